@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint test-vllm record-vllm
+
+install: .venv/installed-demo
+
+demo: .venv/installed-demo
+	@$(BIN)/club demo
+
+test: lint
+	$(BIN)/pytest -n 3
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-vllm: .venv/installed-dev
+	$(BIN)/pytest -m vllm
+
+record-vllm: .venv/installed-dev
+	RECORD_VLLM=1 $(BIN)/pytest -m vllm
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,20 @@
+"""How long-running work tells the user where it is, without knowing about terminals."""
+
+
+class Progress:
+    """Says nothing; the command line overrides it."""
+
+    def done(self, text: str) -> None:
+        """A step has finished."""
+
+    def working(self, text: str, detail: str = "") -> None:
+        """What is under way. `detail` is the part that keeps changing, such as a countdown."""
+
+    def note(self, text: str) -> None:
+        """Something worth knowing."""
+
+    def warn(self, text: str) -> None:
+        """Something that may go wrong."""
+
+    def gate(self, name: str, status: str, detail: str) -> None:
+        """A gate has reached its verdict."""
