@@ -1,0 +1,55 @@
+"""Cuts GBNF into lexemes."""
+
+import re
+from typing import NamedTuple
+
+from club.gbnf.source import Source
+
+_LEXEME = re.compile(
+    r"""
+      (?P<space>[ \t\r]+|\#[^\n]*) | (?P<newline>\n)
+    | (?P<call>(?:Exclude)?Token\(\s*[0-9]{1,9}\s*(?:,\s*[0-9]{1,9}\s*)*\))
+    | (?P<name>[a-zA-Z0-9_-][a-zA-Z0-9_.-]*) | (?P<define>::=)
+    | (?P<string>"[^"\\]*(?:\\.[^"\\]*)*") | (?P<class>\[[^\]\\]*(?:\\.[^\]\\]*)*\])
+    | (?P<angle>!?<[^>\s]+>) | (?P<dot>\.) | (?P<repeat>[*+?]|\{[^{}\n]*\})
+    | (?P<lookahead>\(=) | (?P<open>\() | (?P<close>\)) | (?P<bar>\|)
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+_MISTAKES = {
+    '"': ("This string is never closed.", 'Add the closing ".'),
+    "[": ("This character class is never closed.", "Add the closing ]."),
+    "{": ("This repeat is never closed.", "Add the closing }."),
+    "'": ("GBNF has no single quotes.", "Use double quotes."),
+    "\u201c": ("This is a typographic quote.", 'Use a plain ".'),
+    "/": ("GBNF has no // comments or /patterns/.", "Start a comment with #."),
+    ":": ("A rule is defined with ::=.", "Write name ::= ..."),
+    "=": ("A rule is defined with ::=.", "Write name ::= ..."),
+    ";": ("A rule ends at the end of its line.", "Remove the semicolon."),
+}
+
+
+class Lexeme(NamedTuple):
+    kind: str
+    text: str
+    at: int
+    starts_line: bool
+
+
+def lex(source: Source) -> list[Lexeme]:
+    lexemes = []
+    position, starts_line = 0, True
+    while position < len(source.text):
+        found = _LEXEME.match(source.text, position)
+        if not found:
+            char = source.text[position]
+            raise source.error(position, *_MISTAKES.get(char, (f"Unexpected {char!r}.", "Put text in double quotes.")))
+        if found.lastgroup == "newline":
+            starts_line = True
+        elif found.lastgroup != "space":
+            lexemes.append(Lexeme(str(found.lastgroup), found[0], position, starts_line))
+            starts_line = False
+        position = found.end()
+    # Twice, so that the parser can always look one ahead.
+    return [*lexemes, *[Lexeme("end", "", len(source.text.rstrip()), True)] * 2]
