@@ -1,0 +1,1 @@
+"""What club can serve: models, their variants, and grammars."""

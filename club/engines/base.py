@@ -1,0 +1,106 @@
+"""What club needs to know about an engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from club.engines.logs import Signature
+from club.gbnf.dialect import Dialect
+from club.settings.schema import Settings
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Drafts:
+    drafted: int
+    accepted: int
+    depth: int | None = None  # where the engine tells it
+
+
+@dataclass(frozen=True)
+class Status:
+    """One reading of the engine's status page."""
+
+    in_flight: int
+    progress: object  # changes while any request advances; None if only a working engine can answer at all
+    drafter: str | None = None  # "mtp", "ngram", or the engine's name for another
+    drafts: Drafts | None = None  # since boot, over all clients
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A setting that cannot work as it is."""
+
+    key: str
+    message: str
+    hint: str
+
+
+class Engine(ABC):
+    name: ClassVar[str]  # also what /v1/models gives as `owned_by`
+    title: ClassVar[str]
+    container_port: ClassVar[int]
+    key_variable: ClassVar[str]
+    stop_grace_s: ClassVar[int]  # ample for an idle engine to exit
+    weights_are_folder: ClassVar[bool]
+    own_settings: ClassVar[frozenset[str]]
+    kv_cache_types: ClassVar[Sequence[str]]
+    # Arguments that club must know of, with the setting to use in their place.
+    managed_arguments: ClassVar[Mapping[str, str]]
+    failures: ClassVar[Sequence[Signature]]
+    phases: ClassVar[Sequence[tuple[str, str]]]  # a log fragment, and what the engine is doing from there on
+    status_path: ClassVar[str]
+    prompt_path: ClassVar[str]
+    # How to put right what a gate found.
+    thinking_off_fix: ClassVar[str]
+    no_think_block_fix: ClassVar[str]
+    not_split_fix: ClassVar[str]
+    not_in_reasoning_fix: ClassVar[str]
+    no_drafter_fix: ClassVar[str]
+    # Whether the server can hold a thinking budget of its own, which a grammar would collide with.
+    has_server_budget: ClassVar[bool]
+    # Whether only the real `</think>` token ends the thinking, and not the same letters from other tokens.
+    splits_by_token: ClassVar[bool]
+
+    @property
+    @abstractmethod
+    def dialect(self) -> Dialect: ...
+
+    def conflicts(self, settings: Settings) -> list[Conflict]:
+        return []
+
+    def cautions(self, settings: Settings) -> list[str]:
+        return []
+
+    @abstractmethod
+    def grammar_fields(self, grammar: str) -> Json: ...
+
+    @abstractmethod
+    def budget_fields(self, tokens: int) -> Json: ...
+
+    @abstractmethod
+    def tokenize_request(self, text: str) -> Json: ...
+
+    @abstractmethod
+    def prompt_request(self, messages: list[Json]) -> Json:
+        """Asks `prompt_path` how the chat template renders these messages."""
+
+    @abstractmethod
+    def read_prompt(self, body: Json) -> str: ...
+
+    @abstractmethod
+    def read_status(self, page: str) -> Status: ...
+
+    @abstractmethod
+    def read_drafts(self, reply: Json) -> Drafts | None:
+        """The drafts of this one request."""
+
+    def drafter_in(self, command: Sequence[str]) -> str | None:
+        """For an engine whose status page does not name its drafter."""
+        return None
+
+
+def thinking_fields(enabled: bool) -> Json:
+    return {"chat_template_kwargs": {"enable_thinking": enabled}}

@@ -1,0 +1,62 @@
+"""What each engine's GBNF parser refuses or misreads, as run on llama-server b9222 and xgrammar 0.2.9."""
+
+from club.gbnf.dialect import Dialect, Objection, Quirk
+
+_RENAME = "Use letters, digits and hyphens, starting with a letter."
+
+LLAMACPP_DIALECT = Dialect(
+    "llamacpp",
+    {
+        Quirk.NAME_PUNCTUATION: Objection("llama.cpp allows no underscore or dot in a rule name.", _RENAME),
+        Quirk.REPEATED_NOTHING: Objection("llama.cpp cannot repeat an empty item.", "Remove the item."),
+        Quirk.REPEATED_EMPTY_OPTION: Objection(
+            "llama.cpp takes an endless repeat of an empty alternative for left recursion.",
+            "Remove the empty alternative.",
+        ),
+        Quirk.CONTINUATION: Objection(
+            "llama.cpp ends a rule at the end of its line.",
+            "End the line before with |, or put the rule's body in parentheses.",
+        ),
+        Quirk.ESCAPED_HYPHEN: Objection(r"llama.cpp b9222 has no escape \-.", "Put a bare - last in the class."),
+        Quirk.RARE_ESCAPE: Objection("llama.cpp does not know this escape.", r"Write the character, or \uXXXX."),
+        Quirk.LARGE_REPEAT: Objection(
+            "llama.cpp refuses a repeat of 2000 or more, and newer builds silently drop such an upper bound.",
+            "Count in blocks, through a named rule.",
+        ),
+        Quirk.REPEAT_PRODUCT: Objection(
+            "llama.cpp multiplies nested repeats, and refuses a product of 2000 or more.",
+            "Move the inner part into a rule of its own.",
+        ),
+        Quirk.CALL_TOKEN: Objection("llama.cpp does not know Token(ID).", "Write <[ID]>."),
+        Quirk.LOOKAHEAD: Objection("llama.cpp has no lookahead.", "Remove the (=...)."),
+        Quirk.LEFT_RECURSION: Objection(
+            "This rule is left-recursive, which llama.cpp refuses or, if it does not notice, loops on for ever.",
+            "Write it with * or +.",
+        ),
+        Quirk.DUPLICATE_RULE: Objection(
+            "This rule is defined twice, and llama.cpp silently drops the first, with any bound in it.",
+            "Keep one, or join them with |.",
+            "warning",
+        ),
+        Quirk.BACKWARD_RANGE: Objection("This range runs backwards and matches nothing.", "Swap its ends.", "warning"),
+    },
+)
+
+XGRAMMAR_DIALECT = Dialect(
+    "vllm",
+    {
+        Quirk.NAME_START: Objection("vLLM needs a rule name to start with a letter.", _RENAME),
+        Quirk.NAME_RESERVED: Objection("vLLM reads true and false as values, not names.", "Rename the rule."),
+        Quirk.BARE_EMPTY: Objection("vLLM refuses an alternative with nothing in it.", 'Write "" there.'),
+        Quirk.STACKED_REPEAT: Objection("vLLM refuses a repeat straight after a repeat.", "Add parentheses: (x+)?"),
+        Quirk.HEX_HYPHEN: Objection("vLLM silently reads this hyphen as a range.", "Put a bare - last in the class."),
+        Quirk.HEX_RUN_ON: Objection(
+            r"vLLM silently takes the next character as a further digit of \x.", r"Write \u00XX instead."
+        ),
+        Quirk.RAW_NEWLINE: Objection("vLLM refuses a line break inside quotes or brackets.", r"Write \n."),
+        Quirk.BACKWARD_RANGE: Objection("This range runs backwards, which vLLM refuses.", "Swap its ends."),
+        Quirk.DOT: Objection("vLLM has no . for any character.", r"Write [\u0000-\U0010FFFF]."),
+        Quirk.ANGLE_TOKEN: Objection("vLLM does not know tokens in angle brackets.", "Quote it, or write Token(ID)."),
+        Quirk.DUPLICATE_RULE: Objection("vLLM refuses a rule that is defined twice.", "Keep one, or join them with |."),
+    },
+)

@@ -1,0 +1,95 @@
+"""llama-server."""
+
+import json
+from typing import ClassVar
+
+from club.engines.base import Conflict, Drafts, Engine, Json, Status
+from club.engines.dialects import LLAMACPP_DIALECT
+from club.engines.logs import Signature
+from club.gbnf.dialect import Dialect
+from club.settings.schema import Settings
+
+_FAILURES = (
+    Signature(
+        "no_mtp_head",
+        r"model doesn't contain MTP layers",
+        "The weights have no MTP head, so they cannot draft.",
+        "Use a GGUF with MTP layers, or run `{switch} --set draft=0`.",
+    ),
+    Signature(
+        "bad_argument",
+        r"error: invalid argument: (\S+)|error while handling argument \"([^\"]+)\"",
+        "llama-server does not accept the argument {0}, or its value.",
+        "Correct it in extra_args. A flag and its value are two words: --flag=value is refused.",
+    ),
+)
+
+
+class LlamaCpp(Engine):
+    name = "llamacpp"
+    title = "llama.cpp"
+    container_port = 8080
+    key_variable = "LLAMA_API_KEY"
+    stop_grace_s = 2
+    weights_are_folder = False
+    own_settings = frozenset({"micro_batch", "reasoning_format", "projector"})
+    kv_cache_types = ("auto", "f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
+    managed_arguments: ClassVar = {"--port": "port", "--host": "bind", "--api-key": "api_key"}
+    failures = _FAILURES
+    phases = (
+        ("loading model", "reading the weights"),
+        ("warming up", "warming up"),
+        ("creating MTP draft context", "setting up the drafter"),
+    )
+    status_path = "/slots"
+    prompt_path = "/apply-template"
+    thinking_off_fix = "Start the server with --reasoning on."
+    no_think_block_fix = "Start the server with --jinja (not --no-jinja), and with a thinking model's template."
+    not_split_fix = "Use a chat template that renders reasoning_content between the think tags."
+    not_in_reasoning_fix = "Check that nothing between club and the server drops the top-level `grammar` field."
+    no_drafter_fix = "Start the server with --spec-type draft-mtp --spec-draft-n-max 2, on weights with an MTP head."
+    has_server_budget = True
+    splits_by_token = False
+
+    @property
+    def dialect(self) -> Dialect:
+        return LLAMACPP_DIALECT
+
+    def conflicts(self, settings: Settings) -> list[Conflict]:
+        if settings.vision and not settings.projector:
+            return [Conflict("vision", "llama.cpp needs a projector for that.", "Add --set projector=FILE.")]
+        return []
+
+    def grammar_fields(self, grammar: str) -> Json:
+        return {"grammar": grammar}
+
+    def budget_fields(self, tokens: int) -> Json:
+        return {"thinking_budget_tokens": tokens}
+
+    def tokenize_request(self, text: str) -> Json:
+        return {"content": text}
+
+    def prompt_request(self, messages: list[Json]) -> Json:
+        return {"messages": messages}
+
+    def read_prompt(self, body: Json) -> str:
+        return str(body["prompt"])
+
+    def read_status(self, page: str) -> Status:
+        slots = json.loads(page)
+        # A slot names its drafters once it has served a request; /props says "none" even with MTP on.
+        kinds = {kind for slot in slots for kind in slot.get("params", {}).get("speculative.types", "").split(",")}
+        drafters = sorted({_drafter(kind) for kind in kinds - {"", "none"}})
+        return Status(
+            in_flight=sum(bool(slot.get("is_processing")) for slot in slots),
+            progress=None,  # the page is written by the loop that generates, between two steps
+            drafter=" and ".join(drafters) or None,
+        )
+
+    def read_drafts(self, reply: Json) -> Drafts | None:
+        timings = reply.get("timings")
+        return Drafts(timings.get("draft_n", 0), timings.get("draft_n_accepted", 0)) if timings else None
+
+
+def _drafter(kind: str) -> str:
+    return "ngram" if kind.startswith("ngram") else "mtp" if kind == "draft-mtp" else kind

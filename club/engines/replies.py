@@ -1,0 +1,40 @@
+"""A chat reply, the same whichever engine wrote it and wherever it put the thinking."""
+
+from dataclasses import dataclass, field
+
+from club.engines.base import Drafts, Engine, Json
+from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
+
+
+@dataclass(frozen=True)
+class Reply:
+    reasoning: str
+    content: str
+    finish_reason: str | None
+    completion_tokens: int
+    drafts: Drafts | None = None
+    tool_calls: list[Json] = field(default_factory=list)
+    usage: Json = field(default_factory=dict)
+
+
+def reasoning_in(message: Json) -> str:
+    return str(message.get("reasoning") or message.get("reasoning_content") or "")
+
+
+def read_reply(engine: Engine, body: Json) -> Reply:
+    choice = body["choices"][0]
+    message = choice["message"]
+    reasoning, content = reasoning_in(message), str(message.get("content") or "")
+    if not reasoning and content.lstrip().startswith(OPEN_TAG):
+        reasoning, _, content = content.lstrip().removeprefix(OPEN_TAG).partition(CLOSE_TAG)
+        reasoning = reasoning.lstrip("\n")
+    usage = body.get("usage") or {}
+    return Reply(
+        reasoning=reasoning,
+        content=content.lstrip("\n"),
+        finish_reason=choice.get("finish_reason"),
+        completion_tokens=int(usage.get("completion_tokens", 0)),
+        drafts=engine.read_drafts(body),
+        tool_calls=message.get("tool_calls") or [],
+        usage=usage,
+    )

@@ -1,0 +1,136 @@
+"""vLLM's OpenAI server."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import ClassVar
+
+from club.engines.base import Conflict, Drafts, Engine, Json, Status
+from club.engines.dialects import XGRAMMAR_DIALECT
+from club.engines.logs import Signature
+from club.gbnf.dialect import Dialect
+from club.settings.schema import Settings
+
+_FAILURES = (
+    Signature(
+        "context_too_long",
+        r"estimated maximum model length is (\d+)",
+        "The context does not fit: vLLM has room for {0} tokens.",
+        "Run `{switch} --set context={0}`.",
+    ),
+    Signature(
+        "bad_argument",
+        r"error: (unrecognized arguments: .{1,200}|argument --.{1,200})",
+        "vLLM refused its command line: {0}",
+        "Correct it in extra_args.",
+    ),
+)
+_METRICS = ("vllm:num_requests_", "vllm:generation_tokens", "vllm:kv_cache_usage", "vllm:spec_decode_num_")
+
+
+class Vllm(Engine):
+    name = "vllm"
+    title = "vLLM"
+    container_port = 8000
+    key_variable = "VLLM_API_KEY"
+    stop_grace_s = 10
+    weights_are_folder = True
+    own_settings = frozenset(
+        {
+            "enable_in_reasoning",
+            "gpu_memory_utilization",
+            "dtype",
+            "cudagraph_mode",
+            "async_scheduling",
+            "prefix_caching",
+            "reasoning_parser",
+            "tool_parser",
+        }
+    )
+    kv_cache_types = (
+        *("auto", "float16", "bfloat16", "fp8", "fp8_e4m3", "fp8_e5m2", "int8_per_token_head"),
+        *("turboquant_k8v4", "turboquant_4bit_nc", "turboquant_k3v4_nc", "turboquant_3bit_nc"),
+    )
+    managed_arguments: ClassVar = {"--port": "port", "--host": "bind", "--api-key": "api_key", "--hf-token": "api_key"}
+    failures = _FAILURES
+    phases = (
+        ("Initializing a V1 LLM engine", "starting the engine"),
+        ("Starting to load model", "reading the weights"),
+        ("Model loading took", "compiling kernels"),
+        ("Capturing CUDA graphs", "capturing CUDA graphs"),
+        ("init engine (profile", "starting the API server"),
+    )
+    status_path = "/metrics"
+    prompt_path = "/tokenize"
+    thinking_off_fix = "Remove enable_thinking: false from the server's --default-chat-template-kwargs."
+    no_think_block_fix = "Serve a thinking model with its own chat template."
+    not_split_fix = "Start the server with --reasoning-parser qwen3."
+    not_in_reasoning_fix = (
+        "Start vLLM with --structured-outputs-config.enable_in_reasoning true (in club: enable_in_reasoning=on),"
+        " and do not mix that form with a JSON --structured-outputs-config."
+    )
+    no_drafter_fix = """Start the server with --speculative-config '{"method":"mtp","num_speculative_tokens":3}'."""
+    has_server_budget = False
+    splits_by_token = True
+
+    @property
+    def dialect(self) -> Dialect:
+        return XGRAMMAR_DIALECT
+
+    def conflicts(self, settings: Settings) -> list[Conflict]:
+        if settings.enable_in_reasoning and not settings.reasoning_parser:
+            message = "enable_in_reasoning needs a reasoning parser."
+            return [Conflict("reasoning_parser", message, "Add --set reasoning_parser=qwen3.")]
+        return []
+
+    def cautions(self, settings: Settings) -> list[str]:
+        found = []
+        drafting = settings.draft and settings.drafter == "mtp"
+        if drafting and settings.prefix_caching:
+            found.append("Prefix caching beside MTP has corrupted replies. Turn one of them off if you see garbage.")
+        safe = settings.cudagraph_mode in ("piecewise", "none") and settings.async_scheduling is False
+        if drafting and settings.kv_cache.startswith("turboquant") and not safe:
+            found.append("TurboQuant with MTP writes garbage unless cudagraph_mode=piecewise and async_scheduling=off.")
+        return found
+
+    def grammar_fields(self, grammar: str) -> Json:
+        return {"structured_outputs": {"grammar": grammar}}
+
+    def budget_fields(self, tokens: int) -> Json:
+        return {"thinking_token_budget": tokens}
+
+    def tokenize_request(self, text: str) -> Json:
+        return {"prompt": text, "add_special_tokens": False}
+
+    def prompt_request(self, messages: list[Json]) -> Json:
+        return {"messages": messages, "return_token_strs": True}
+
+    def read_prompt(self, body: Json) -> str:
+        # Byte-level vocabularies spell a newline and a space with these two letters.
+        return "".join(body["token_strs"]).replace("\u010a", "\n").replace("\u0120", " ")
+
+    def read_status(self, page: str) -> Status:
+        from prometheus_client.parser import text_string_to_metric_families
+
+        totals: dict[str, float] = defaultdict(float)
+        wanted = "\n".join(line for line in page.splitlines() if line.startswith(_METRICS))
+        for family in text_string_to_metric_families(wanted):
+            for sample in family.samples:
+                totals[sample.name.removeprefix("vllm:")] += sample.value
+        drafted = totals.get("spec_decode_num_draft_tokens_total")  # absent, not zero, without a drafter
+        accepted = totals["spec_decode_num_accepted_tokens_total"]
+        return Status(
+            in_flight=int(totals["num_requests_running"] + totals["num_requests_waiting"]),
+            progress=(totals["generation_tokens_total"], totals["kv_cache_usage_perc"]),  # the cache fills in prefill
+            drafts=None if drafted is None else Drafts(int(drafted), int(accepted)),
+        )
+
+    def read_drafts(self, reply: Json) -> Drafts | None:
+        found = (reply.get("metrics") or {}).get("speculative_decoding")
+        if not found:
+            return None
+        return Drafts(found["num_draft_tokens"], found["num_accepted_draft_tokens"], found.get("num_spec_tokens"))
+
+    def drafter_in(self, command: Sequence[str]) -> str | None:
+        methods = re.findall(r'(?:"method"\s*:\s*"|speculative[-_]config\.method[= ])(\w+)', " ".join(command))
+        return ("mtp" if methods[-1].endswith("mtp") else methods[-1]) if methods else None

@@ -1,0 +1,63 @@
+"""What a stack is meant to be. It travels in the container's labels, so it holds however the catalog changes."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from club.blueprint import Blueprint
+
+LABEL_PREFIX = "club."
+
+
+class Expectation(msgspec.Struct, frozen=True, omit_defaults=True):
+    """None means unknown, as on a server that club did not start."""
+
+    variant: str = ""
+    engine: str = ""
+    gates: str = "serves parse fire mtp"
+    model: str | None = None
+    context: int | None = None
+    reasoning: bool | None = None
+    draft: int | None = None
+    drafter: str | None = None
+    vram_mib: int = 0  # the least that must be free on each card
+    boot_timeout: int = 600
+    gate_timeout: int = 180
+    drain_timeout: int = 60
+    release_timeout: int = 30
+
+    @classmethod
+    def of(cls, blueprint: Blueprint) -> "Expectation":
+        settings = blueprint.settings
+        return cls(
+            variant=blueprint.variant.name,
+            engine=blueprint.engine.name,
+            gates=" ".join(blueprint.variant.gates),
+            model=settings.served_names[0],
+            context=settings.context,
+            reasoning=settings.reasoning,
+            draft=settings.draft,
+            drafter=settings.drafter if settings.draft else None,
+            vram_mib=0 if settings.on_cpu else blueprint.variant.vram.refuse_below_mib,
+            boot_timeout=settings.boot_timeout,
+            gate_timeout=settings.gate_timeout,
+            drain_timeout=settings.drain_timeout,
+            release_timeout=settings.release_timeout,
+        )
+
+    @classmethod
+    def from_labels(cls, labels: Mapping[str, str]) -> "Expectation":
+        """A label that was edited into nonsense counts as absent: the stack must stay manageable."""
+        values = {}
+        for field in msgspec.structs.fields(cls):
+            try:
+                values[field.name] = msgspec.convert(labels[LABEL_PREFIX + field.name], field.type, strict=False)
+            except (KeyError, msgspec.ValidationError):
+                continue
+        return cls(**values)
+
+    def labels(self) -> dict[str, str]:
+        return {
+            LABEL_PREFIX + key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in msgspec.to_builtins(self).items()
+        }

@@ -1,0 +1,1 @@
+"""Compose files from Jinja templates."""

@@ -1,0 +1,105 @@
+"""Renders a blueprint. Whatever a template prints comes out as one quoted YAML string."""
+
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from club import __version__
+from club.blueprint import Blueprint
+from club.errors import BadInput
+from club.expectation import LABEL_PREFIX, Expectation
+from club.files import read_text
+from club.paths import Home, built_in
+
+HOME_LABEL = LABEL_PREFIX + "home"
+LABEL_FORMAT = 1
+FILE_NAME = "compose.yaml"
+
+
+class _Verbatim(str):
+    """Text that is YAML already."""
+
+
+def render(blueprint: Blueprint, home: Home, cards: Sequence[str], managed: bool) -> str:
+    """A `managed` file is one that a switch boots. Any other belongs to its user: club will not touch its container."""
+    settings = blueprint.settings
+    labels = {LABEL_PREFIX + "format": str(LABEL_FORMAT), HOME_LABEL: home.label, **Expectation.of(blueprint).labels()}
+    name = blueprint.variant.template or f"{blueprint.engine.name}.yaml.j2"
+    try:
+        return (
+            _environment(home)
+            .get_template(name)
+            .render(
+                variant=blueprint.variant,
+                engine=blueprint.engine,
+                s=settings,
+                files=blueprint.files,
+                mounts={file.target: file.mount for file in blueprint.files.values()},
+                cards=cards,
+                labels=labels if managed else {},
+                home=home.label if managed else None,
+                version=__version__,
+            )
+        )
+    except jinja2.TemplateNotFound as error:
+        hint = f"Put it in {home.config / 'templates'}, or correct `template` in {blueprint.variant.path}."
+        raise BadInput("bad_template", f"There is no template {error.name}.", hint) from None
+    except (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.endswith(".py")]
+        where = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else name
+        raise BadInput("bad_template", f"{where}: {error}", "Correct the template.") from None
+
+
+def is_rendered(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"\n# Rendered by club " in file.read(4096)
+
+
+def quoted(value: Any) -> str:
+    """Double quotes keep `on` and `010` text for every YAML reader; `$$` keeps Compose from expanding `$`."""
+    if isinstance(value, _Verbatim):
+        return value
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    dumped: str = yaml.safe_dump(text.replace("$", "$$"), default_style='"', allow_unicode=True, width=float("inf"))
+    return dumped.rstrip("\n")
+
+
+def _json(value: Any) -> _Verbatim:
+    import json
+
+    text = json.dumps(value, separators=(",", ":"))
+    return _Verbatim(quoted(text) if "'" in text or "$" in text else f"'{text}'")
+
+
+def _comment(value: Any) -> _Verbatim:
+    return _Verbatim("".join(char if char.isprintable() else " " for char in str(value)))
+
+
+def _from_environment(name: str) -> _Verbatim:
+    """For secrets. Compose stops if the variable is unset, where a bare name would start the server open."""
+    return _Verbatim(f'"${{{name}:?set {name} to the API key}}"')
+
+
+def _environment(home: Home) -> jinja2.Environment:
+    def load(name: str) -> tuple[str, str, None] | None:
+        folders = [built_in("templates")] if name.startswith("built-in/") else [home.config / "templates"]
+        for folder in (*folders, built_in("templates")):
+            path = folder / name.removeprefix("built-in/")
+            if path.is_file():
+                return read_text(path), str(path), None
+        return None
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(load),
+        undefined=jinja2.StrictUndefined,
+        finalize=quoted,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(json=_json, comment=_comment, verbatim=_Verbatim, from_environment=_from_environment)
+    return environment

@@ -1,0 +1,15 @@
+format: 1
+summary: The longest context on one card, and agents; thinking off by default
+engine: llamacpp
+gates: [serves, mtp]
+vram: {refuse_below_mib: 21400, warn_below_mib: 23400}
+settings:
+  image: ghcr.io/ggml-org/llama.cpp:server-cuda-b10236
+  weights: qwen3.6-27b-gguf/unsloth-mtp-q4km/Qwen3.6-27B-Q4_K_M.gguf
+  served_names: [qwen3.6-27b]
+  context: 200000
+  kv_cache: q4_0
+  batch: 4096
+  micro_batch: 512
+  draft: 2
+  reasoning: off

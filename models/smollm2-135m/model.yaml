@@ -1,0 +1,7 @@
+format: 1
+name: SmolLM2-135M
+max_context: 8192
+weights:
+  - path: club-demo/smollm2-135m-1.gguf
+    recipe: smollm2
+    repo: HuggingFaceTB/SmolLM2-135M-Instruct
