@@ -1,0 +1,167 @@
+"""HTTP to an engine."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import requests
+import urllib3
+
+from club.engines import ENGINES, Engine
+from club.engines.base import Json, Status
+from club.engines.replies import Reply, read_reply
+from club.errors import BadInput, ClubError, shorten
+from club.gbnf.nodes import CLOSE_TAG
+
+T = TypeVar("T")
+CHAT_PATH = "/v1/chat/completions"
+_QUICK_S = 10
+
+
+class ServerError(ClubError):
+    """`status` is None when no HTTP answer came."""
+
+    def __init__(self, code: str, message: str, hint: str, status: int | None = None) -> None:
+        super().__init__(code, message, hint)
+        self.status = status
+
+
+class TooSlow(ServerError):
+    """The server took the request but did not answer in time."""
+
+
+def base_url(given: str) -> str:
+    """Takes an address as people paste it: without a scheme, or with /v1 and more at the end."""
+    try:
+        parts = urlsplit(given.strip() if "://" in given else f"http://{given.strip()}")
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
+    except ValueError:
+        valid = False
+    if not valid or " " in parts.netloc:
+        hint = "Write it as http://127.0.0.1:8020, and give any key with --api-key."
+        raise BadInput("bad_url", "--url is not the address of a server.", hint)
+    return f"{parts.scheme}://{parts.netloc}{(parts.path + '/').partition('/v1/')[0].rstrip('/')}"
+
+
+class Client:
+    def __init__(self, url: str, api_key: str | None = None, engine: Engine | None = None) -> None:
+        self.url = url
+        self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        self._engine = engine
+
+    @contextmanager
+    def _open(self, path: str, body: Json | None, timeout: tuple[float, float]) -> Iterator[requests.Response]:
+        # A connection a request, since llama-server may reset a reused one; and never through a proxy.
+        with requests.Session() as session:
+            session.trust_env = self.url.startswith("https")
+            method = "GET" if body is None else "POST"
+            try:
+                with session.request(
+                    method, self.url + path, json=body, headers=self._headers, timeout=timeout, stream=True
+                ) as response:
+                    if response.status_code != 200:
+                        raise self._refusal(response.status_code, response.text)
+                    yield response
+            except requests.ReadTimeout:
+                raise self._too_slow(timeout[1]) from None
+            except requests.RequestException as error:
+                if error.args and isinstance(error.args[0], urllib3.exceptions.ReadTimeoutError):
+                    raise self._too_slow(timeout[1]) from None
+                hint = "See whether it runs (`club status`), and why not (`club logs`)."
+                raise ServerError("unreachable", f"Nothing answers at {self.url}.", hint) from None
+
+    def _too_slow(self, limit_s: float) -> TooSlow:
+        return TooSlow("timeout", f"{self.url} gave no answer within {limit_s:g} s.", "See `club logs`.")
+
+    def _refusal(self, status: int, text: str) -> ServerError:
+        if status in (401, 403):
+            message = f"{self.url} {'refused the' if self._headers else 'wants an'} API key."
+            return ServerError("unauthorized", message, "Give the right one with --api-key or CLUB_API_KEY.", status)
+        try:
+            error = json.loads(text)["error"]
+            text = str(error["message"] if isinstance(error, dict) else error)
+        except (ValueError, LookupError, TypeError):
+            pass
+        hint = "Wait until it has loaded." if status == 503 else "See the server's log."
+        return ServerError("server_error", f"The server answered {status}: {shorten(text, 200)}.", hint, status)
+
+    @contextmanager
+    def _reading(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, AttributeError):
+            message = f"{self.url}{path} did not answer as vLLM or llama.cpp would."
+            raise ServerError("not_an_engine", message, "Check the address and the port.", 200) from None
+
+    def call(self, path: str, body: Json | None, read: Callable[[Any], T], limit_s: float = _QUICK_S) -> T:
+        with self._open(path, body, (_QUICK_S, limit_s)) as response:
+            content = response.content
+        with self._reading(path):
+            return read(json.loads(content))
+
+    def is_healthy(self) -> bool:
+        try:
+            # A connection made while a container's network comes up can stall for a second; a new one does not.
+            with self._open("/health", None, (0.2, 2)):
+                return True
+        except ServerError:
+            return False
+
+    @cached_property
+    def models(self) -> list[Json]:
+        return self.call("/v1/models", None, lambda body: [{**model, "id": str(model["id"])} for model in body["data"]])
+
+    @property
+    def model_names(self) -> list[str]:
+        return [name for model in self.models for name in (model["id"], *model.get("aliases", ()))]
+
+    @property
+    def engine(self) -> Engine:
+        if self._engine is None:
+            owner = str(self.models[0].get("owned_by")) if self.models else "nobody"
+            if owner not in ENGINES:
+                message = f"{self.url} is neither vLLM nor llama.cpp: its model is owned by {shorten(owner)}."
+                raise ServerError("not_an_engine", message, "Give the engine's own address, not a proxy's.", 200)
+            self._engine = ENGINES[owner]
+        return self._engine
+
+    def naming_model(self, body: Json) -> Json:
+        with self._reading("/v1/models"):
+            return {"model": self.models[0]["id"], **body}
+
+    def chat(self, body: Json, limit_s: float) -> Reply:
+        return self.call(CHAT_PATH, self.naming_model(body), lambda reply: read_reply(self.engine, reply), limit_s)
+
+    def status(self, limit_s: float = 2) -> Status | None:
+        """None if the page is switched off or slow."""
+        try:
+            with self._open(self.engine.status_path, None, (limit_s, limit_s)) as response:
+                page = response.text
+            with self._reading(self.engine.status_path):
+                return self.engine.read_status(page)
+        except ServerError:
+            return None
+
+    def tokens(self, text: str) -> list[int] | None:
+        try:
+            body = self.naming_model(self.engine.tokenize_request(text))
+            return self.call("/tokenize", body, lambda answer: [int(token) for token in answer["tokens"]])
+        except ServerError:
+            return None
+
+    @cached_property
+    def close_token(self) -> int | None:
+        """The id of `</think>`, where that is one token."""
+        tokens = self.tokens(CLOSE_TAG)
+        return tokens[0] if tokens and len(tokens) == 1 else None
+
+    def prompt(self, messages: list[Json]) -> str | None:
+        """As the server's chat template renders it by default."""
+        try:
+            body = self.naming_model(self.engine.prompt_request(messages))
+            return self.call(self.engine.prompt_path, body, self.engine.read_prompt)
+        except ServerError:
+            return None

@@ -1,0 +1,95 @@
+"""The grammar parses, and it fires inside the think block."""
+
+from club.client import ServerError
+from club.engines.base import thinking_fields
+from club.engines.replies import Reply
+from club.errors import shorten
+from club.gates.probe_grammar import Probe, fits, for_server, prefixed
+from club.gates.subject import Subject, nonce
+from club.gates.verdicts import Fail, Skip, Unsure
+from club.gbnf.lint import objections
+from club.gbnf.nodes import CLOSE_TAG
+
+_PARSE_TOKENS = 12
+_CONTROL_TOKENS = 32
+MAX_PROBE_TOKENS = 3000
+
+
+def parse(subject: Subject) -> str:
+    """Thinking is off for this request, so a grammar that only fails to fire is not blamed here."""
+    client, file, word = subject.client, subject.grammar, nonce()
+    dialect = client.engine.dialect
+    if hazards := objections(file.source, dialect, only_hazards=True):
+        raise Fail(f"{file.name} was not sent: {hazards[0]}", hazards[0].fix)
+    # A user's file goes as written, since that is what their clients send.
+    sent = (
+        for_server(prefixed(file.source.grammar, word), client) if file.is_built_in else file.source.with_prefix(word)
+    )
+    try:
+        reply = subject.chat(_PARSE_TOKENS, **client.engine.grammar_fields(sent), **thinking_fields(False))
+    except ServerError as error:
+        if error.status != 400:
+            raise
+        raise _unparsed(subject, f"{client.engine.title} refused {file.name}. {error}") from None
+    if word not in reply.reasoning + reply.content:
+        raise _unparsed(subject, f"{client.engine.title} answered 200 but ignored {file.name}.")
+    return f"a nonce in front of {file.name} came back ({word})"
+
+
+def _unparsed(subject: Subject, what_happened: str) -> Fail:
+    engine = subject.client.engine
+    errors = [found for found in objections(subject.grammar.source, engine.dialect) if found.severity == "error"]
+    if not errors:
+        return Fail(what_happened, "club finds no fault in the grammar: look for the engine's complaint in its log.")
+    return Fail(f"{what_happened} At {errors[0]}", errors[0].fix)
+
+
+def fire(subject: Subject) -> str:
+    probe = tightened(subject)
+    if probe.think and subject.expected.reasoning is False and not subject.grammar_chosen:
+        raise Skip("thinking is off (reasoning=off)")
+    reply = obeyed(subject, probe)
+    control = subject.chat(_CONTROL_TOKENS, **({} if probe.think else thinking_fields(False)))
+    free_text = control.reasoning if probe.think else control.content
+    proof = "a control without it did not"
+    if free_text.strip() and fits(probe.think or probe.answer, free_text, cut_off=True):
+        # The model might have written that shape anyway. It cannot have guessed a nonce.
+        reply = obeyed(subject, probe.starting_with(nonce()))
+        proof = "so did a control, but a nonce in the grammar came back too"
+    subject.bound_reply = reply
+    if probe.think is None:
+        return f"{subject.grammar.name} has no think block; with thinking off the answer matched it; {proof}"
+    return f"{len(reply.reasoning)} characters of thinking matched {subject.grammar.name}, then an answer; {proof}"
+
+
+def tightened(subject: Subject) -> Probe:
+    return Probe.tightening(subject.grammar.source.grammar, subject.client.close_token)
+
+
+def obeyed(subject: Subject, probe: Probe) -> Reply:
+    """Thinking is left at the server's default, because that is what its clients get."""
+    sent = for_server(probe.whole, subject.client)
+    max_tokens = probe.max_tokens(sent)
+    if max_tokens > MAX_PROBE_TOKENS:
+        message = f"Even the shortest form of {subject.grammar.name} may take {max_tokens:,} tokens."
+        raise Unsure(message, f"The gate sends {MAX_PROBE_TOKENS:,} at most: lower the grammar's minimum counts.")
+    fields = subject.client.engine.grammar_fields(sent)
+    reply = subject.chat(max_tokens, **fields, **({} if probe.think else thinking_fields(False)))
+    is_split = bool(reply.reasoning) or CLOSE_TAG not in reply.content
+    if probe.think and not (is_split and fits(probe.think, reply.reasoning)):
+        raise _did_not_fire(subject, reply)
+    if reply.finish_reason == "length" or not fits(probe.answer, reply.content):
+        raise Fail(f"No answer in the grammar's shape followed: {shorten(reply.content)}.", "Read the server's log.")
+    return reply
+
+
+def _did_not_fire(subject: Subject, reply: Reply) -> Fail:
+    engine = subject.client.engine
+    if subject.prompt_end == CLOSE_TAG:
+        return Fail("Thinking is off on the server, so the plan lands in the answer.", engine.thinking_off_fix)
+    if subject.prompt_end == "":
+        return Fail("The prompt opens no think block, so the plan lands in the answer.", engine.no_think_block_fix)
+    if not reply.reasoning and reply.content:
+        return Fail("The server does not split the thinking from the answer.", engine.not_split_fix)
+    message = f"The grammar did not apply inside the think block, which began {shorten(reply.reasoning, 40)}."
+    return Fail(message, engine.not_in_reasoning_fix)

@@ -1,0 +1,60 @@
+"""The drafter drafts, under the grammar too."""
+
+from club.engines.base import Drafts, thinking_fields
+from club.engines.replies import Reply
+from club.gates.grammar import obeyed, tightened
+from club.gates.subject import Subject
+from club.gates.verdicts import Fail, Skip
+
+_LOW_ACCEPTANCE = 0.15
+_REFRAIN = "one two three four five, " * 3
+_NAMES = {"mtp": "MTP", "ngram": "the n-gram drafter"}
+
+
+def mtp(subject: Subject) -> str:
+    expected, engine = subject.expected, subject.client.engine
+    if expected.draft == 0:
+        raise Skip("drafting is off (draft=0)")
+    reply = subject.bound_reply
+    if reply is None or not _drafted(reply):
+        reply = _repetitive_reply(subject)
+    drafts = _drafted(reply)
+    if drafts is None:
+        known = expected.draft is not None
+        hint = "Look for the drafter in the boot log, or use --set draft=0." if known else engine.no_drafter_fix
+        raise Fail(f"No token was drafted in a reply of {reply.completion_tokens} tokens.", hint)
+    status = subject.client.status()
+    drafter = (status and status.drafter) or engine.drafter_in(subject.command)
+    if expected.drafter and drafter and drafter != expected.drafter:
+        raise Fail(
+            f"The server drafts by {drafter}, not {expected.drafter}.", "Use the setting drafter, not extra_args."
+        )
+    _check_depth(expected.draft, drafts, reply)
+    rate = drafts.accepted / drafts.drafted
+    return (
+        f"{_NAMES.get(drafter, drafter) if drafter else 'a drafter (the server does not name it)'}"
+        f" proposed {drafts.drafted} tokens{f' at depth {drafts.depth}' if drafts.depth else ''}"
+        f"{' under the grammar' if subject.bound_reply else ''}, {drafts.accepted} accepted ({rate:.0%})"
+        f"{'; warning: that is low, and drafting may cost more than it saves' if rate < _LOW_ACCEPTANCE else ''}"
+    )
+
+
+def _drafted(reply: Reply) -> Drafts | None:
+    return reply.drafts if reply.drafts and reply.drafts.drafted > 0 else None
+
+
+def _repetitive_reply(subject: Subject) -> Reply:
+    """An n-gram drafter proposes nothing until the text repeats itself."""
+    if subject.bound_reply:
+        return obeyed(subject, tightened(subject).starting_with(_REFRAIN))
+    return subject.chat(48, f"Say this again, word for word: {_REFRAIN}", **thinking_fields(False))
+
+
+def _check_depth(depth: int | None, drafts: Drafts, reply: Reply) -> None:
+    hint = "Use the setting draft, not extra_args."
+    if depth and drafts.depth and drafts.depth != depth:
+        raise Fail(f"The server drafts {drafts.depth} tokens a step, not {depth}.", hint)
+    # Each step yields one token that was not drafted, which bounds the depth where the engine does not state it.
+    steps = reply.completion_tokens - drafts.accepted + 1
+    if depth and drafts.drafted > depth * steps:
+        raise Fail(f"The server drafted {drafts.drafted} tokens in {steps} steps: over {depth} a step.", hint)

@@ -1,0 +1,74 @@
+"""Runs gates in order. A failure counts only when a second try confirms it."""
+
+from collections.abc import Callable, Sequence
+from types import MappingProxyType
+
+from tenacity import Retrying, retry_if_result, wait_fixed
+
+from club.client import ServerError
+from club.gates import grammar, mtp, serves
+from club.gates.subject import Subject
+from club.gates.verdicts import Fail, GateResult, Skip, Unsure
+from club.gbnf.dialect import GrammarError
+from club.progress import Progress
+
+Gate = Callable[[Subject], str]
+GATES = MappingProxyType({"serves": serves.serves, "parse": grammar.parse, "fire": grammar.fire, "mtp": mtp.mtp})
+_NEEDS = MappingProxyType({"fire": "parse"})
+_TRIES = 3
+
+
+def run_gates(subject: Subject, names: Sequence[str], progress: Progress) -> list[GateResult]:
+    results: dict[str, GateResult] = {}
+    for name in (name for name in GATES if name in names):
+        progress.working(f"Gate {name}")
+        result = _blocked(name, results) or _confirmed(name, GATES[name], subject)
+        results[name] = result
+        progress.gate(name, result.status, result.detail)
+    return list(results.values())
+
+
+def _blocked(name: str, results: dict[str, GateResult]) -> GateResult | None:
+    for needed in ("serves", _NEEDS.get(name)):
+        earlier = results.get(needed or "")
+        if earlier and earlier.status == "fail":
+            return GateResult(name, "skip", f"{needed} failed")
+        if earlier and earlier.status == "inconclusive":
+            return GateResult(name, "inconclusive", f"not tried, as {needed} was inconclusive", earlier.hint)
+    return None
+
+
+def _confirmed(name: str, gate: Gate, subject: Subject) -> GateResult:
+    tries: list[GateResult] = []
+
+    def attempt() -> GateResult:
+        tries.append(_once(name, gate, subject))
+        return tries[-1]
+
+    def failed_twice() -> bool:
+        return sum(result.status == "fail" for result in tries) == 2
+
+    result: GateResult = Retrying(
+        retry=retry_if_result(lambda result: result.status in ("fail", "inconclusive")),
+        stop=lambda state: failed_twice() or len(tries) == _TRIES,
+        wait=wait_fixed(0.05),
+        retry_error_callback=lambda _: tries[-1],
+    )(attempt)
+    if result.status == "fail" and not failed_twice():
+        return GateResult(name, "inconclusive", f"It failed once, unconfirmed: {result.detail}", result.hint)
+    return result
+
+
+def _once(name: str, gate: Gate, subject: Subject) -> GateResult:
+    try:
+        return GateResult(name, "pass", gate(subject))
+    except Skip as skip:
+        return GateResult(name, "skip", skip.detail)
+    except Unsure as unsure:
+        return GateResult(name, "inconclusive", unsure.detail, unsure.hint)
+    except Fail as fail:
+        return GateResult(name, "fail", fail.detail, fail.hint)
+    except GrammarError as error:
+        return GateResult(name, "fail", f"{subject.grammar.name} cannot be used: {error}", error.findings[0].fix)
+    except ServerError as error:
+        return GateResult(name, "inconclusive" if error.status == 429 else "fail", str(error), error.problem.hint)

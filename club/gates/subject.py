@@ -1,0 +1,79 @@
+"""The server under test, and what one gate learns about it for the next."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from club.catalog.grammars import GrammarFile
+from club.client import Client, TooSlow
+from club.engines.base import Drafts, Json, Status
+from club.engines.replies import Reply
+from club.expectation import Expectation
+from club.gates.verdicts import Fail, Unsure
+from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
+from club.waiting import wait_until
+
+BUSY_LIMIT_S = 20  # how long one try queues behind other clients
+_HANG_UP_S = 2  # an engine notices within this time that a client has gone
+
+# It repeats itself so that an n-gram drafter has something to look up.
+QUESTION = "Plan how to add two numbers. First add two numbers, then check the sum of the two numbers."
+
+
+def nonce() -> str:
+    """A word that no model writes by chance."""
+    return "Z" + "".join(secrets.choice("bcdfghjkmnpqrstvwxz") for _ in range(7))
+
+
+def question(text: str = QUESTION) -> list[Json]:
+    return [{"role": "user", "content": text}]
+
+
+@dataclass
+class Subject:
+    client: Client
+    expected: Expectation
+    grammar: GrammarFile
+    grammar_chosen: bool = False  # by the user, who then wants an answer about it rather than a skip
+    command: Sequence[str] = ()  # the container's, for a stack of ours
+    bound_reply: Reply | None = None  # one that obeyed the grammar
+
+    def chat(self, max_tokens: int, text: str = QUESTION, **fields: object) -> Reply:
+        # Never fewer than 2 tokens: a one-token request can abort llama-server.
+        body = {"messages": question(text), "temperature": 0, "max_tokens": max(2, max_tokens), **fields}
+        before = self.client.status()
+        try:
+            reply = self.client.chat(body, self.limit_s(before))
+        except TooSlow:
+            raise self.why_slow(before) from None
+        if reply.drafts is None and before and before.drafts:
+            after = self.client.status()
+            if after and after.drafts:
+                drafted, accepted = after.drafts.drafted - before.drafts.drafted, after.drafts.accepted
+                return replace(reply, drafts=Drafts(drafted, accepted - before.drafts.accepted))
+        return reply
+
+    def limit_s(self, status: Status | None) -> float:
+        limit = self.expected.gate_timeout
+        return min(limit, BUSY_LIMIT_S) if status and status.in_flight else limit
+
+    def why_slow(self, before: Status | None) -> Fail | Unsure:
+        """Tells a busy server from a dead one."""
+        wait_until(lambda: not ((status := self.client.status()) and status.in_flight), _HANG_UP_S)
+        after = self.client.status(limit_s=min(10, self.expected.gate_timeout))
+        is_working = after and (after.progress is None or before is None or after.progress != before.progress)
+        if after and is_working and (after.in_flight or (before and before.in_flight)):
+            return Unsure("The server is busy with other clients.", "Run `club verify` when it is idle.")
+        return Fail(
+            f"The server took a request but finished no reply in {self.limit_s(before):g} s.",
+            "Read its log. If it is only slow, raise the setting gate_timeout.",
+        )
+
+    @cached_property
+    def prompt_end(self) -> str | None:
+        """The tag that the chat template ends on by default: OPEN_TAG, CLOSE_TAG, "" for neither, None if unknown."""
+        prompt = self.client.prompt(question())
+        if prompt is None:
+            return None
+        return next((tag for tag in (OPEN_TAG, CLOSE_TAG) if prompt.rstrip().endswith(tag)), "")
