@@ -1,0 +1,3 @@
+from club.cli.main import club
+
+club()

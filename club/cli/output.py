@@ -1,0 +1,95 @@
+"""Results on stdout, everything else on stderr. No text from outside can drive the terminal, or stop a switch."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, TextIO
+
+import click
+
+from club.errors import ClubError, Refused
+
+# Control characters but tab and newline, and the marks that reorder a line.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def write(stream: TextIO | None, text: str) -> None:
+    """When the terminal or the pipe is gone, the work goes on unseen."""
+    if stream is None:
+        return
+    try:
+        try:
+            stream.write(text)
+        except UnicodeEncodeError:
+            stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def styled(stream: TextIO | None, text: str, **style: Any) -> str:
+    text = printable(text)
+    return click.style(text, **style) if style and is_terminal(stream) and not os.environ.get("NO_COLOR") else text
+
+
+def say(text: str = "", end: str = "\n", **style: Any) -> None:
+    write(sys.stdout, styled(sys.stdout, text, **style) + end)
+
+
+def tell(text: str, label: str = "", **style: Any) -> None:
+    """On stderr, with only the label in colour."""
+    write(sys.stderr, styled(sys.stderr, label, **style) + printable(text) + "\n")
+
+
+def warn(text: str) -> None:
+    tell(text, "warning: ", fg="yellow")
+
+
+def columns(rows: Sequence[Sequence[str]]) -> None:
+    """A long cell pushes its own row out of line instead of widening every other."""
+    cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
+    widths = [max((len(cell) for cell in column if len(cell) <= 44), default=0) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
+    say(lines[0], bold=True)
+    say("\n".join(lines[1:]))
+
+
+def result(as_json: bool, data: Mapping[str, Any], for_people: Callable[[], None]) -> None:
+    if as_json:
+        _json({"ok": True, **data})
+    else:
+        for_people()
+
+
+def failure(error: ClubError, as_json: bool) -> None:
+    if as_json:
+        _json({"ok": False, "error": asdict(error.problem), **error.details})
+        return
+    details = error.details
+    listed = details.get("problems") if isinstance(error, Refused) else None
+    for problem in listed or [asdict(error.problem)]:
+        tell(problem["message"], "error: ", fg="red", bold=True)
+        if problem["hint"]:
+            tell(problem["hint"], "  fix: ", bold=True)
+    for line in details.get("log_lines", ()):
+        tell(line, "  | ", dim=True)
+    if details.get("log"):
+        tell(details["log"], "  full log: ", dim=True)
+    if "outcome" in details or isinstance(error, Refused):
+        tell(details.get("outcome", "Nothing was stopped."))
+
+
+def _json(data: Mapping[str, Any]) -> None:
+    import json
+
+    write(sys.stdout, json.dumps(data, indent=2, default=str) + "\n")

@@ -1,0 +1,103 @@
+"""status, logs and down."""
+
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from club.cli import output
+from club.cli.live import Live
+from club.cli.options import json_option, now_option, queue_option, stack_argument
+from club.errors import BadInput
+from club.paths import Home
+from club.progress import Progress
+from club.rig.daemon import Daemon
+from club.switching.rig import Rig
+
+if TYPE_CHECKING:
+    from club.switching.status import Status
+
+_NEXT_STEPS = {
+    "failed": "it was left in place by --no-rollback. See `club logs`, then `club rollback`.",
+    "missing": "its container was removed. Switch again, or run `club rollback`.",
+    "restarting": "it keeps crashing. See `club logs`, then `club rollback`.",
+    "stopped": "`club rollback` starts it again.",
+    "unhealthy": "it runs but does not answer. See `club logs`.",
+}
+
+
+@click.command()
+@stack_argument
+@json_option
+def status(stack: str | None, as_json: bool) -> None:
+    """Show what runs. STACK is a variant or a port."""
+    from club.switching.status import status as read_status
+
+    found = read_status(Rig(Home.locate(), Daemon(), Progress()), stack)
+    output.result(as_json, asdict(found), lambda: _print_status(found))
+
+
+def _print_status(found: "Status") -> None:
+    rows = [
+        [
+            stack.variant,
+            stack.state,
+            f"{stack.url}/v1" if stack.url else "-",
+            time.strftime("%b %d %H:%M", time.localtime(stack.started_at)) if stack.started_at else "-",
+            ", ".join(stack.previous) or "-",
+        ]
+        for stack in found.stacks
+    ]
+    if rows:
+        output.columns([["VARIANT", "STATE", "URL", "STARTED", "PREVIOUS"], *rows])
+    else:
+        output.say("Nothing is running. `club list` shows what you can switch to.")
+    if found.switching:
+        output.say(f"In progress: {found.switching}.")
+    elif found.interrupted:
+        output.say(
+            f"The switch to {found.interrupted} was cut short. `club rollback` or another switch puts that right."
+        )
+    else:
+        for stack in found.stacks:
+            if stack.state in _NEXT_STEPS:
+                output.say(f"{stack.variant}: {_NEXT_STEPS[stack.state]}")
+
+
+@click.command()
+@stack_argument
+@click.option("-n", "--tail", type=click.IntRange(0, 10**9), metavar="N", help="Only the last N lines.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing.")
+@json_option
+def logs(stack: str | None, tail: int | None, follow: bool, as_json: bool) -> None:
+    """Print the log of the engine's latest boot. STACK is a variant or a port."""
+    from club.switching.diagnosis import log_lines
+    from club.switching.status import one_stack
+
+    if follow and as_json:
+        raise BadInput("usage", "--follow never ends, and --json prints one object.", "Give one of them.")
+    rig = Rig(Home.locate(), Daemon(), Progress())
+    found = one_stack(rig, stack, must_run=False)
+    lines = log_lines(rig.daemon.log(found.container, tail, follow), found.api_key)
+    if as_json:
+        output.result(True, {"variant": found.variant, "lines": list(lines)}, lambda: None)
+        return
+    for line in lines:
+        click.echo(output.printable(click.unstyle(line)))  # click ends quietly when a pipe closes, as `| head` needs
+
+
+@click.command()
+@stack_argument
+@now_option
+@queue_option
+@json_option
+def down(stack: str | None, now: bool, queue: bool, as_json: bool) -> None:
+    """Stop every stack, or STACK (a variant or a port), and remove its containers, the previous one too."""
+    from club.switching.down import down as take_down
+    from club.switching.transaction import Options
+
+    with Live() as live:
+        stopped = take_down(Rig(Home.locate(), Daemon(), live), stack, Options(now=now, queue=queue))
+    message = f"Stopped {' and '.join(stopped)}." if stopped else "Nothing was running."
+    output.result(as_json, {"stopped": stopped}, lambda: output.say(message))

@@ -1,0 +1,81 @@
+"""verify."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import click
+import msgspec
+
+from club.catalog.grammars import DEFAULT_GRAMMAR, load_built_in, load_grammar
+from club.cli import output
+from club.cli.live import GATE_COLOURS, Live
+from club.cli.options import json_option, stack_argument
+from club.cli.target import find_target, target_options
+from club.errors import BadInput, ClubError, suggest
+from club.gates.run import GATES, run_gates
+from club.gates.subject import Subject
+from club.gates.verdicts import GateResult
+from club.paths import Home
+
+
+class _Working(Live):
+    """The verdicts are this command's result, so they go to stdout."""
+
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def gate(self, name: str, status: str, detail: str) -> None:
+        self.pause()
+        if not self._as_json:
+            output.say(f"{status:<4}", end="", fg=GATE_COLOURS[status])
+            output.say(f"  {name:<7}{detail}")
+
+
+@click.command()
+@stack_argument
+@target_options
+@click.option("--grammar", metavar="G", help=f"A name or a file, instead of {DEFAULT_GRAMMAR}.")
+@click.option("--gates", metavar="A,B", help=f"Which to run, of: {', '.join(GATES)}.")
+@click.option("--timeout", type=click.IntRange(1, 3600), metavar="S", help="Seconds that one request may take.")
+@json_option
+def verify(
+    stack: str | None,
+    url: str | None,
+    api_key: str | None,
+    grammar: str | None,
+    gates: str | None,
+    timeout: int | None,
+    as_json: bool,
+) -> None:
+    """Prove from the server's replies that it works. STACK is a variant or a port."""
+    chosen = _gate_names(gates) if gates is not None else None
+    file = load_grammar(Home.locate(), grammar) if grammar is not None else load_built_in(DEFAULT_GRAMMAR)
+    target = find_target(stack, url, api_key)
+    expected = msgspec.structs.replace(target.expected, gate_timeout=timeout or target.expected.gate_timeout)
+    names = chosen or [*expected.gates.split(), *(("parse", "fire") if grammar else ())]
+    command = target.stack.container.command if target.stack else ()
+    with _Working(as_json) as live:
+        results = run_gates(Subject(target.client, expected, file, grammar is not None, command), names, live)
+    data = {"url": target.client.url, "variant": expected.variant or None, "gates": [asdict(r) for r in results]}
+    _judge(results, data)
+    passed = sum(result.status == "pass" for result in results)
+    skipped = f", {len(results) - passed} skipped" if passed < len(results) else ""
+    output.result(
+        as_json, data, lambda: output.say(f"{expected.variant or target.client.url}: {passed} passed{skipped}.")
+    )
+
+
+def _gate_names(given: str) -> list[str]:
+    names = given.lower().replace(",", " ").split()
+    for name in names or [given]:
+        if name not in GATES:
+            raise BadInput("usage", f"There is no gate {name!r}.", suggest(name, GATES))
+    return names
+
+
+def _judge(results: list[GateResult], data: Mapping[str, object]) -> None:
+    for status, code, verb in (("fail", "gate_failed", "failed"), ("inconclusive", "inconclusive", "was inconclusive")):
+        if found := [result for result in results if result.status == status]:
+            message = " ".join(f"The gate {result.name} {verb}." for result in found)
+            raise ClubError(code, message, " ".join(dict.fromkeys(result.hint for result in found)), **data)

@@ -1,0 +1,77 @@
+"""Makes the demo variants' weights and image on first use."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from club.blueprint import Blueprint, ModelFile
+from club.demo import images
+from club.errors import BadInput, ClubError, missing_extra, suggest
+from club.progress import Progress
+from club.rig.daemon import Daemon
+
+_RECIPES = ("tiny-mtp", "smollm2")
+
+
+def makeable(blueprint: Blueprint) -> set[str]:
+    """The codes of the preflight problems that `make` would solve."""
+    known = blueprint.files["weights"].known
+    codes = {"no_weights": known and known.recipe, "no_image": blueprint.settings.image == images.ENGINE.image}
+    return {code for code, can in codes.items() if can}
+
+
+def make(blueprint: Blueprint, daemon: Daemon | None, cache: Path, progress: Progress) -> None:
+    """Without a daemon, the engine is only installed."""
+    with one_maker(cache):
+        file = blueprint.files["weights"]
+        if "no_weights" in makeable(blueprint) and not file.path.exists():
+            _make_weights(file, progress)
+        if daemon is None:
+            images.install(images.ENGINE, cache, progress)
+        elif "no_image" in makeable(blueprint) and daemon.image(images.ENGINE.image) is None:
+            images.build(images.ENGINE, daemon, cache, progress)
+
+
+@contextmanager
+def one_maker(cache: Path) -> Iterator[None]:
+    """Homes share the cache, and their own locks do not cover it."""
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "make.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _make_weights(file: ModelFile, progress: Progress) -> None:
+    assert file.known is not None
+    if file.known.recipe not in _RECIPES:
+        raise BadInput(
+            "bad_file", f"There is no recipe {file.known.recipe}.", suggest(str(file.known.recipe), _RECIPES)
+        )
+    try:
+        from club.demo.smollm2 import convert_smollm2
+        from club.demo.tiny_mtp import write_tiny_model
+
+        if file.known.recipe == "tiny-mtp":
+            write_tiny_model(file.path)
+        else:
+            source = download_smollm2(str(file.known.repo), progress)
+            progress.working("Converting it to GGUF")
+            convert_smollm2(source, file.path)
+    except ImportError as error:
+        raise missing_extra("demo", error) from None
+    progress.done(f"Made the model {file.path}")
+
+
+def download_smollm2(repo: str, progress: Progress) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    from club.demo.smollm2 import FILES
+
+    progress.working(f"Downloading {repo} (270 MB) from Hugging Face, once")
+    try:
+        paths = [hf_hub_download(repo, name) for name in FILES]
+    except Exception as error:  # noqa: BLE001 - the hub's HTTP library, and so its errors, vary with its version
+        message = f"Could not download {repo}: {' '.join(str(error).split())[:300]}"
+        raise ClubError("download_failed", message, "Check the network. demo/mtp needs no model download.") from None
+    return Path(paths[0]).parent

@@ -1,0 +1,1 @@
+"""The machine: its cards, its Docker engine, Compose and its ports."""

@@ -1,0 +1,87 @@
+"""A container as one inspection found it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+CDI_PREFIX = "nvidia.com/gpu="
+
+
+@dataclass(frozen=True)
+class Port:
+    address: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"[{self.address}]:{self.number}" if ":" in self.address else f"{self.address}:{self.number}"
+
+    @property
+    def is_everywhere(self) -> bool:
+        return self.address in ("0.0.0.0", "::")
+
+    @property
+    def url(self) -> str:
+        """Where this machine reaches it."""
+        address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.address, self.address)
+        return f"http://{Port(address, self.number)}"
+
+    def collides(self, other: "Port") -> bool:
+        shared = self.address == other.address or self.is_everywhere or other.is_everywhere
+        return shared and self.number == other.number
+
+
+@dataclass(frozen=True)
+class Container:
+    id: str
+    name: str
+    image_id: str
+    labels: Mapping[str, str]
+    command: tuple[str, ...]
+    variables: Mapping[str, str] = field(repr=False)
+    ports: tuple[Port, ...]
+    cards: tuple[str, ...]
+    bind_sources: tuple[str, ...]
+    restart_policy: str
+    status: str
+    restarts: int
+    exit_code: int
+    out_of_memory: bool
+    started_at: float  # seconds since 1970; 0 for never
+    finished_at: float
+
+    @property
+    def is_up(self) -> bool:
+        """Whether it holds, or is about to take again, its port and its cards."""
+        return self.status in ("running", "restarting", "paused")
+
+    @classmethod
+    def inspected(cls, found: Mapping[str, Any]) -> "Container":
+        config, host, state = found["Config"], found["HostConfig"], found["State"]
+        # A stopped container's NetworkSettings is empty, while a port that Docker chose is nowhere else.
+        bindings = found["NetworkSettings"].get("Ports") or host.get("PortBindings") or {}
+        ports = [binding for group in bindings.values() for binding in group or () if binding["HostPort"].isdigit()]
+        devices = [device for request in host.get("DeviceRequests") or () for device in request["DeviceIDs"] or ()]
+        return cls(
+            id=found["Id"],
+            name=found["Name"].lstrip("/"),
+            image_id=found["Image"],
+            labels=config.get("Labels") or {},
+            command=tuple(config.get("Cmd") or ()),
+            variables=dict(pair.partition("=")[::2] for pair in config.get("Env") or ()),
+            ports=tuple(Port(port["HostIp"] or "0.0.0.0", int(port["HostPort"])) for port in ports),
+            cards=tuple(device.removeprefix(CDI_PREFIX) for device in devices),
+            bind_sources=tuple(mount["Source"] for mount in found.get("Mounts") or () if mount["Type"] == "bind"),
+            restart_policy=host["RestartPolicy"]["Name"] or "no",
+            status=state["Status"],
+            restarts=found["RestartCount"],
+            exit_code=state["ExitCode"],
+            out_of_memory=state["OOMKilled"],
+            started_at=_seconds(state["StartedAt"]),
+            finished_at=_seconds(state["FinishedAt"]),
+        )
+
+
+def _seconds(stamp: str) -> float:
+    whole, _, fraction = stamp.rstrip("Z").partition(".")  # Python 3.10 reads neither nanoseconds nor Z
+    return max(0, datetime.fromisoformat(whole + "+00:00").timestamp() + float(f"0.{fraction or 0}"))

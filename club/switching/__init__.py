@@ -1,0 +1,1 @@
+"""The switch: check, create, stop, start, prove, and commit or undo."""

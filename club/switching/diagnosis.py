@@ -1,0 +1,113 @@
+"""Keeps the log of a failed stack, and finds the cause in it."""
+
+import re
+import shlex
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from club.engines.logs import HOST_FAILURES, Signature
+from club.errors import ClubError, Problem
+from club.switching.rig import Rig
+from club.switching.stack import Stack
+
+KEPT_LOGS = 10
+_LINE_BYTES = 16 * 1024
+_SHOWN_LINES = 8
+_SHOWN_CHARS = 240
+_ERROR_LINE = re.compile(r"^\S+ E |error|failed|Error|ERROR|fatal")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    problem: Problem | None
+    lines: list[str]
+    path: Path | None
+
+
+def log_lines(pieces: Iterable[bytes], secret: str | None) -> Iterator[str]:
+    """Whole lines of bounded length, without the API key or the end of it that llama-server prints."""
+    rest = b""
+    for piece in pieces:
+        *lines, rest = (rest + piece).split(b"\n")
+        if len(rest) > _LINE_BYTES:
+            lines, rest = [*lines, rest], b""
+        yield from (_hidden(line, secret) for line in lines)
+    if rest:
+        yield _hidden(rest, secret)
+
+
+def _hidden(raw: bytes, secret: str | None) -> str:
+    line = raw.decode(errors="replace").rstrip("\r")
+    return line.replace(secret, "(hidden)").replace(f"****{secret[-4:]}", "(hidden)") if secret else line
+
+
+def recognise(text: str, signatures: Sequence[Signature], variant: str) -> Problem | None:
+    for signature in signatures:
+        if found := re.search(signature.pattern, text):
+            groups = [group for group in found.groups() if group]
+            fix = signature.fix.format(*groups, switch=f"club switch {shlex.quote(variant)}")
+            return Problem(signature.code, signature.cause.format(*groups), fix)
+    return None
+
+
+def diagnose(rig: Rig, stack: Stack) -> Diagnosis:
+    """Reads the whole log, because vLLM's real error comes long before its last traceback."""
+    signatures = (*stack.engine.failures, *HOST_FAILURES)
+    any_signature = re.compile("|".join(f"(?:{signature.pattern})" for signature in signatures))
+    known: deque[str] = deque(maxlen=50)
+    errors: deque[str] = deque(maxlen=_SHOWN_LINES)
+    last: deque[str] = deque(maxlen=_SHOWN_LINES)
+    with suppress(ClubError), _KeptLog(rig.home.state / "logs", stack.key) as kept:
+        container = rig.daemon.inspect(stack.container.id) or stack.container
+        for line in log_lines(rig.daemon.log(container), stack.api_key):
+            kept.add(line)
+            if line.strip():
+                last.append(line)
+            if any_signature.search(line):
+                known.append(line)
+            elif _ERROR_LINE.search(line):
+                errors.append(line)
+    problem = recognise("\n".join(known), signatures, stack.variant)
+    shown = [*dict.fromkeys([*known, *errors])][:_SHOWN_LINES] or list(last)
+    return Diagnosis(problem, [line[:_SHOWN_CHARS] for line in shown], kept.path)
+
+
+class _KeptLog:
+    """A full disk costs the copy, not the diagnosis."""
+
+    def __init__(self, folder: Path, key: str) -> None:
+        self.path: Path | None = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{key}.log"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for old in sorted(folder.glob("*.log"), reverse=True)[KEPT_LOGS - 1 :]:
+                old.unlink()
+            self._file = self.path.open("w", encoding="utf-8")
+        except OSError:
+            self.path = None
+
+    def add(self, line: str) -> None:
+        if self.path:
+            try:
+                self._file.write(line + "\n")
+            except OSError:
+                self._give_up(self.path)
+
+    def _give_up(self, path: Path) -> None:
+        self.path = None
+        with suppress(OSError):
+            self._file.close()
+        path.unlink(missing_ok=True)
+
+    def __enter__(self) -> "_KeptLog":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.path:
+            try:
+                self._file.close()
+            except OSError:
+                self._give_up(self.path)

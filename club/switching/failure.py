@@ -1,0 +1,76 @@
+"""Turns a failed switch into the one error that the user sees, with the exit code that says what still serves."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, NoReturn
+
+from club.engines.logs import HOST_FAILURES
+from club.errors import ClubError, Interrupted, NothingServes, Problem, Refused, RolledBack
+from club.gates.verdicts import GateResult
+from club.switching.diagnosis import diagnose, recognise
+from club.switching.rig import Rig
+from club.switching.settle import Undone
+from club.switching.stack import Stack, names
+
+_LOG_EXPLAINS = ("boot_crashed", "boot_timeout", "engine_died")
+
+
+def abandon(rig: Rig, failure: BaseException) -> NoReturn:
+    """For a failure before anything was stopped."""
+    rig.interrupts.ignore_from_now()
+    try:
+        rig.sweep(rig.look()[1].kept)
+        rig.journal.close()
+    except (ClubError, OSError):
+        pass  # the journal stays open, so the next switch tidies up
+    if isinstance(failure, KeyboardInterrupt):
+        raise Interrupted("interrupted", "Interrupted. Nothing was stopped.", "") from None
+    if isinstance(failure, ClubError) and failure.exit_code != 1:
+        raise failure
+    raise Refused.because([_problem_of(failure)]) from None
+
+
+def _problem_of(failure: BaseException) -> Problem:
+    if isinstance(failure, ClubError):
+        return failure.problem
+    if isinstance(failure, OSError):
+        message = f"Cannot write {failure.filename or 'to the state folder'}: {failure.strerror}."
+        return Problem("state_unwritable", message, "Free some disk space, or correct the permissions.")
+    if isinstance(failure, KeyboardInterrupt):
+        return Problem("interrupted", "Interrupted.", "")
+    return Problem("internal_error", f"club itself failed: {failure!r}.", "Please report this.")
+
+
+class Report:
+    def __init__(self, rig: Rig, variant: str, failure: BaseException, gates: list[GateResult]) -> None:
+        self._rig, self._variant = rig, variant
+        self._interrupted = isinstance(failure, KeyboardInterrupt)
+        self._problem = _problem_of(failure)
+        if self._problem.code == "docker_refused":
+            self._problem = recognise(self._problem.message, HOST_FAILURES, variant) or self._problem
+        self._details: dict[str, Any] = {"variant": variant, "gates": [asdict(gate) for gate in gates]}
+
+    def read_log(self, stacks: Sequence[Stack]) -> None:
+        for stack in () if self._interrupted else stacks[:1]:
+            diagnosis = diagnose(self._rig, stack)
+            self._details["log"] = diagnosis.path and str(diagnosis.path)
+            if self._problem.code in _LOG_EXPLAINS:
+                self._problem = diagnosis.problem or self._problem
+                self._details["log_lines"] = diagnosis.lines
+
+    def after(self, undone: Undone) -> ClubError:
+        self._details["serving"] = [stack.variant for stack in undone.serving]
+        if undone.problems:
+            causes = " ".join(problem.message for problem in undone.problems)
+            fixes = " ".join(problem.hint for problem in undone.problems)
+            return self.error(NothingServes, causes, f"{fixes} Then run `club rollback`, or switch again.")
+        if not undone.serving:
+            kind = Interrupted if self._interrupted else NothingServes
+            return self.error(kind, "No stack was running in its place before, so none is now.")
+        outcome = f"{names(undone.serving)} serves again at {undone.serving[0].url}."
+        return self.error(Interrupted if self._interrupted else RolledBack, outcome)
+
+    def error(self, kind: type[ClubError], outcome: str, next_step: str = "") -> ClubError:
+        cause = self._problem
+        message = cause.message if self._interrupted else f"{self._variant} failed. {cause.message}"
+        return kind(cause.code, message, cause.hint, outcome=f"{outcome} {next_step}".strip(), **self._details)

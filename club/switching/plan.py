@@ -1,0 +1,90 @@
+"""Chooses cards and judges their memory. Pure: it is given what was read, and reads nothing."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from club.errors import ClubError, Problem
+from club.rig.cards import Card, Cards
+
+
+@dataclass(frozen=True)
+class Room:
+    """A card as it will be once the outgoing stacks have stopped."""
+
+    card: Card
+    released_mib: int | None  # None: they use it, but the driver does not say how much
+
+    @property
+    def certain_mib(self) -> int:
+        return self.card.free_mib + (self.released_mib or 0)
+
+    @property
+    def possible_mib(self) -> int:
+        if self.released_mib is not None:
+            return self.certain_mib
+        return self.card.total_mib
+
+
+def rooms(cards: Sequence[Card], outgoing: Mapping[str, Collection[int]]) -> list[Room]:
+    """`outgoing` gives, by card UUID, the processes of the outgoing stacks that were handed that card."""
+    found = []
+    for card in cards:
+        released = card.held_by(outgoing[card.uuid]) if card.uuid in outgoing else 0
+        found.append(Room(card, released))
+    return found
+
+
+def allowed(cards: Cards, wanted: Sequence[str]) -> list[Card]:
+    """Raises ClubError for a card that is not there."""
+    if tuple(wanted) == ("auto",):
+        return list(cards.working)
+    found = []
+    for name in wanted:
+        for broken in cards.broken:
+            if name == str(broken.index):
+                raise broken.error
+        matching = [card for card in cards.working if name == str(card.index) or card.uuid.startswith(name)]
+        if len(matching) != 1:
+            if cards.broken and not name.isdigit():
+                raise cards.broken[0].error
+            present = ", ".join(f"{card.index} ({card.uuid})" for card in cards.working) or "none"
+            message = f"{'More than one card matches' if matching else 'There is no card'} {name}."
+            raise ClubError("unknown_card", message, f"Set gpu to one of: {present}.")
+        found += [card for card in matching if card not in found]
+    return found
+
+
+def choose(
+    candidates: Sequence[Room],
+    count: int,
+    need_mib: int,
+    preferred: Collection[str] = (),
+    avoided: Collection[str] = (),
+) -> list[Room]:
+    """The roomiest cards, all of one model if that can be. Among those that are enough, wishes come first."""
+
+    def rank(room: Room) -> tuple[bool | int, ...]:
+        uuid, may_do = room.card.uuid, room.possible_mib >= need_mib
+        wishes = (uuid in preferred, uuid not in avoided) if may_do else (False, False)
+        return may_do, *wishes, room.certain_mib >= need_mib, room.possible_mib
+
+    ranked = sorted(candidates, key=rank, reverse=True)  # stable, so a tie goes to the lower index
+    for model in dict.fromkeys(room.card.name for room in ranked):
+        alike = [room for room in ranked if room.card.name == model][:count]
+        if len(alike) == count and all(room.possible_mib >= need_mib for room in alike):
+            return sorted(alike, key=lambda room: room.card.index)
+    return sorted(ranked[:count], key=lambda room: room.card.index)
+
+
+def shortage(room: Room, need_mib: int, variant: str, ours: Collection[int], name: Callable[[int], str]) -> Problem:
+    card = room.card
+    figures = f"{room.certain_mib:,} MiB free of {card.total_mib:,}"
+    if room.released_mib:
+        figures += f", counting {room.released_mib:,} that the running stack gives back"
+    others = sorted((h for h in card.holders or () if h.pid not in ours), key=lambda holder: -(holder.mib or 0))
+    held = ", ".join(name(h.pid) + (f" {h.mib:,} MiB" if h.mib is not None else "") for h in others[:5])
+    return Problem(
+        "not_enough_vram",
+        f"{variant} needs {need_mib:,} MiB, and {card} has {figures}.{f' Held by: {held}.' if held else ''}",
+        f"{'Stop what holds it, c' if held else 'C'}hoose another card with --set gpu=N, or try anyway with --force.",
+    )

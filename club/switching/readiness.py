@@ -1,0 +1,77 @@
+"""Waits for a stack to go idle, to stop, and to boot."""
+
+import time
+from collections.abc import Sequence
+
+from club.errors import ClubError
+from club.rig.containers import Container
+from club.switching.diagnosis import log_lines
+from club.switching.rig import Rig
+from club.switching.stack import Stack
+from club.waiting import wait_until
+
+_PHASE_EVERY_S = 1.0
+
+
+def drain(rig: Rig, stacks: Sequence[Stack], limit_s: float) -> set[str]:
+    """Returns the keys of the stacks that still have a request open."""
+    clients = {stack.key: stack.client() for stack in stacks if stack.container.status == "running"}
+    open_requests: dict[str, int] = {}
+
+    def idle() -> bool:
+        for key, client in clients.items():
+            status = client.status()
+            open_requests[key] = status.in_flight if status else 0
+        return not any(open_requests.values())
+
+    def count_down(waited: float) -> None:
+        text = f"Waiting for {sum(open_requests.values())} request(s) in flight; --now skips this"
+        rig.progress.working(text, f"{limit_s - waited:.0f} s left")
+
+    if not wait_until(idle, limit_s, count_down):
+        rig.progress.warn(f"Cutting off {sum(open_requests.values())} request(s) in flight.")
+    return {key for key, count in open_requests.items() if count}
+
+
+def stop(rig: Rig, stack: Stack, at_once: bool = False) -> None:
+    """Both engines hang on SIGTERM while a request is open, so a busy one is stopped `at_once`."""
+    rig.daemon.stop(stack.container, 0 if at_once else stack.engine.stop_grace_s)
+    stopped = rig.daemon.inspect(stack.container.id)
+    if stopped and stopped.is_up:
+        hint = f"Stop it by hand: docker kill {stack.container.name}"
+        raise ClubError("would_not_stop", f"{stack.variant} still runs after Docker stopped it.", hint)
+
+
+def await_healthy(rig: Rig, stack: Stack) -> None:
+    """Raises ClubError as soon as the container exits. Call it only after the start has returned."""
+    client, limit_s = stack.client(), stack.expected.boot_timeout
+    first = _alive(rig, stack, None)
+    phase, phase_read_at = "", time.monotonic()
+
+    def report(waited: float) -> None:
+        nonlocal phase, phase_read_at
+        _alive(rig, stack, first)
+        if time.monotonic() - phase_read_at > _PHASE_EVERY_S:
+            phase, phase_read_at = _phase(rig, stack, first) or phase, time.monotonic()
+        rig.progress.working(f"Booting {stack.variant}{': ' if phase else ''}{phase}", f"{waited:.0f} s")
+
+    if not wait_until(client.is_healthy, limit_s, report):
+        message = f"It was not healthy after {limit_s} s{f' (last seen {phase})' if phase else ''}."
+        raise ClubError("boot_timeout", message, f"If it is only slow, add --set boot_timeout={limit_s * 2}.")
+
+
+def _alive(rig: Rig, stack: Stack, first: Container | None) -> Container:
+    now = rig.daemon.inspect(stack.container.id)
+    if now is None:
+        raise ClubError("container_gone", "Its container was removed while it booted.", "Switch again.")
+    if now.status == "running" and (first is None or now.restarts == first.restarts):
+        return now
+    if now.out_of_memory:
+        raise ClubError("host_memory", "The kernel killed it for want of host RAM.", "Free some RAM, or add swap.")
+    ending = f"exited with code {now.exit_code}" if now.exit_code else "exited"
+    raise ClubError("boot_crashed", f"The engine {ending} while booting.", "Read its log for the cause.")
+
+
+def _phase(rig: Rig, stack: Stack, container: Container) -> str | None:
+    lines = list(log_lines(rig.daemon.log(container, tail=100), None))
+    return next((name for line in reversed(lines) for mark, name in stack.engine.phases if mark in line), None)

@@ -1,0 +1,46 @@
+"""What every step of a switch works with."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from club.paths import Home
+from club.progress import Progress
+from club.rig.compose import PROJECT_LABEL
+from club.rig.daemon import Daemon
+from club.switching.interrupts import Interrupts
+from club.switching.journal import Journal
+from club.switching.stack import Stack, find_stacks, home_containers
+from club.switching.state import State
+
+
+@dataclass(frozen=True)
+class Rig:
+    home: Home
+    daemon: Daemon
+    progress: Progress
+    interrupts: Interrupts = field(default_factory=Interrupts)
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(self.home)
+
+    def folder(self, key: str) -> Path:
+        return self.home.state / "stacks" / key
+
+    def look(self) -> tuple[dict[str, Stack], State]:
+        stacks = find_stacks(self.daemon, self.home)
+        return stacks, State.load(self.home, stacks)
+
+    def sweep(self, kept: set[str]) -> None:
+        """Removes this home's containers and rendered files, but for the stacks in `kept`."""
+        for container in home_containers(self.daemon, self.home):
+            if container.labels.get(PROJECT_LABEL) not in kept:
+                self.daemon.remove(container.id)
+        for folder in (self.home.state / "stacks").glob("*"):
+            if folder.name not in kept:
+                shutil.rmtree(folder, ignore_errors=True)
+        for scratch in self.home.state.glob(".*.tmp"):  # from a write that was killed
+            with suppress(OSError):
+                scratch.unlink()

@@ -1,0 +1,95 @@
+"""`club rollback`: the same transaction, with the stopped containers as the incoming ones."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from club.errors import NothingServes, Problem, Refused
+from club.switching import settle
+from club.switching.journal import Intent
+from club.switching.lock import locked
+from club.switching.ports import port_problem
+from club.switching.rig import Rig
+from club.switching.stack import Stack, names
+from club.switching.state import State
+from club.switching.status import select
+from club.switching.transaction import Options, Outcome, Transaction
+from club.switching.vram import Demand, await_release, place
+
+
+def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:
+    with rig.interrupts.handled(), locked(rig.home, "rollback", rig.progress, options.queue):
+        with rig.interrupts.held():
+            undone = settle.recover(rig)
+        if undone and undone.problems:
+            problem = undone.problems[0]
+            raise NothingServes(problem.code, problem.message, problem.hint)
+        if undone and undone.serving:  # undoing the killed switch was the rollback
+            return Outcome(names(undone.serving), undone.serving[0].url, True, downtime_s=None)
+        stacks, state = rig.look()
+        incoming = _way_back(state, stacks, name)
+        leaving = _in_the_way(incoming, state, stacks)
+        outgoing = [stacks[key] for key in leaving if key in stacks and stacks[key].container.is_up]
+        demands = [_demand(stack) for stack in incoming if stack.container.cards]
+        placements = [place(rig.daemon, demand, outgoing) for demand in demands]
+        problems = [problem for stack in incoming for problem in _problems(rig, stack, outgoing)]
+        for placement in placements:
+            problems += [*placement.problems, *([] if options.force else placement.shortages)]
+        if problems:
+            raise Refused.because(problems)
+        keys = tuple(stack.key for stack in incoming)
+        intent = Intent(
+            variant=names(incoming),
+            incoming=keys,
+            leaving=tuple(leaving),
+            restore=tuple(stack.key for stack in outgoing),
+            previous=tuple(
+                key for key in (*state.last_good(leaving, stacks), *_own_past(state, keys)) if key not in keys
+            ),
+        )
+
+        def await_vram() -> None:
+            limit_s = incoming[0].expected.release_timeout
+            for demand, placement in zip(demands, placements, strict=True):
+                await_release(placement.rooms, demand, limit_s, rig.progress, options.force)
+
+        return Transaction(rig, intent, incoming, outgoing, options, await_vram).run()
+
+
+def _way_back(state: State, stacks: Mapping[str, Stack], name: str | None) -> list[Stack]:
+    for key in select(state, stacks, name)[-1:]:
+        entry, stack = state.current[key], stacks.get(key)
+        if stack and not stack.container.is_up and not entry.failed:
+            return [stack]  # it was stopped by hand or did not come back, so it is the last thing that served
+        earlier = [stacks[key] for key in entry.replaced if key in stacks and not stacks[key].container.is_up]
+        if earlier:
+            return earlier
+    raise Refused("no_previous", "There is no previous stack to go back to.", "Use `club switch VARIANT`.")
+
+
+def _own_past(state: State, keys: Sequence[str]) -> list[str]:
+    """A current stack that is only started again keeps what it replaced."""
+    return [earlier for key in keys if key in state.current for earlier in state.current[key].replaced]
+
+
+def _in_the_way(incoming: Sequence[Stack], state: State, stacks: Mapping[str, Stack]) -> list[str]:
+    keys = {stack.key for stack in incoming}
+    return [
+        key
+        for key, entry in state.current.items()
+        if keys & set(entry.replaced) or (key in stacks and any(map(stacks[key].shares_with, incoming)))
+    ]
+
+
+def _demand(stack: Stack) -> Demand:
+    cards, need_mib = stack.container.cards, stack.expected.vram_mib
+    return Demand(stack.variant, cards, len(cards), need_mib)
+
+
+def _problems(rig: Rig, stack: Stack, outgoing: Sequence[Stack]) -> list[Problem]:
+    running, leaving = rig.daemon.containers(stopped_too=False), [stack.container for stack in outgoing]
+    found = [problem for port in stack.container.ports if (problem := port_problem(port, running, leaving))]
+    return found + [
+        Problem("no_weights", f"{stack.variant} mounts {source}, which is gone.", "Put it back, or switch afresh.")
+        for source in stack.container.bind_sources
+        if not Path(source).exists()
+    ]

@@ -1,0 +1,135 @@
+"""The two ways that a switch ends. Each can be repeated from the journal alone, which is all that recovery does."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from club.errors import ClubError, Problem
+from club.gates.run import run_gates
+from club.progress import Progress
+from club.rig.daemon import DockerLost
+from club.switching import readiness
+from club.switching.diagnosis import diagnose
+from club.switching.journal import Intent, Step
+from club.switching.proof import subject_of
+from club.switching.rig import Rig
+from club.switching.stack import Stack, names
+from club.switching.state import Entry
+from club.switching.vram import await_need
+
+RESTART_POLICY = "unless-stopped"
+
+
+@dataclass
+class Undone:
+    serving: list[Stack] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)  # of those that did not come back
+
+
+def commit(rig: Rig, intent: Intent, failed: bool = False) -> None:
+    """A running container with its restart policy on is committed, whatever the files say."""
+    _note(rig, intent, "commit")
+    stacks, state = rig.look()
+    for key in () if failed else intent.incoming:
+        rig.daemon.set_restart_policy(stacks[key].container, RESTART_POLICY)
+    entries = {key: Entry(stacks[key].variant, intent.previous, failed) for key in intent.incoming}
+    state.replace(intent.leaving, entries)
+    try:
+        state.save(rig.home)
+    except OSError as error:
+        rig.progress.warn(f"Could not save the state ({error.strerror}). The next switch will try again.")
+        return
+    rig.sweep(state.kept)
+    rig.journal.close()
+
+
+def undo(rig: Rig, intent: Intent, stop_was_cut: bool, before_sweep: Callable[[], None] = lambda: None) -> Undone:
+    """Starts the very containers that were stopped; nothing is rendered again."""
+    _note(rig, intent, "undo")
+    stacks, state = rig.look()
+    for key in intent.incoming:
+        if key in stacks and stacks[key].container.is_up:
+            readiness.stop(rig, stacks[key], at_once=True)
+    undone = Undone()
+    started = []
+    for key in intent.restore:
+        if key in stacks:
+            with _attempt(rig, stacks[key], undone):
+                _start_again(rig, stacks[key], stop_was_cut)
+                started.append(stacks[key])
+        else:
+            undone.problems.append(Problem("container_gone", "The previous container was removed.", "Switch again."))
+    for stack in started:
+        with _attempt(rig, stack, undone):
+            _await_serving(rig, stack)
+            undone.serving.append(stack)
+    before_sweep()
+    back = {stack.key: state.current.get(stack.key, Entry(stack.variant)) for stack in undone.serving}
+    replaced_failures = [key for key in intent.leaving if back and key in state.current and state.current[key].failed]
+    newcomers = [key for key in intent.incoming if key not in intent.leaving]
+    state.replace([*newcomers, *replaced_failures], back)
+    with suppress(OSError):
+        state.save(rig.home)
+    rig.sweep(state.kept)
+    rig.journal.close()
+    return undone
+
+
+def recover(rig: Rig) -> Undone | None:
+    """Ends a switch whose process died. Returns None unless that took a rollback."""
+    intent = rig.journal.unfinished()
+    stacks, state = rig.look()
+    if intent is None or intent.step == "create":
+        if rig.journal.is_open:
+            rig.sweep(state.kept)
+            rig.journal.close()
+        return None
+    incoming = [stacks[key].container for key in intent.incoming if key in stacks]
+    is_up = len(incoming) == len(intent.incoming) and all(container.is_up for container in incoming)
+    has_policy = all(container.restart_policy == RESTART_POLICY for container in incoming)
+    if is_up and has_policy and intent.step != "undo":
+        commit(rig, intent)
+        return None
+    rig.progress.warn(f"The switch to {intent.variant} was cut short, and is being undone.")
+    undone = undo(rig, intent, stop_was_cut=intent.step == "stop")
+    if undone.serving:
+        rig.progress.done(f"{names(undone.serving)} serves again")
+    for problem in undone.problems:
+        rig.progress.warn(problem.message)
+    return undone
+
+
+def _note(rig: Rig, intent: Intent, step: Step) -> None:
+    with suppress(OSError):  # a full disk must not keep the rig dark, and recovery can tell these two steps apart
+        rig.journal.write(intent, step)
+
+
+def _start_again(rig: Rig, stack: Stack, stop_was_cut: bool) -> None:
+    rig.progress.working(f"Bringing {stack.variant} back")
+    if stop_was_cut and stack.container.is_up:
+        readiness.stop(rig, stack)  # Docker may still be carrying that stop out, and would kill it after we left
+    elif stack.container.is_up:
+        return
+    await_need(stack, rig.progress)
+    rig.daemon.set_restart_policy(stack.container, RESTART_POLICY)
+    rig.daemon.start(stack.container)
+
+
+def _await_serving(rig: Rig, stack: Stack) -> None:
+    readiness.await_healthy(rig, stack)
+    [result] = run_gates(subject_of(stack), ["serves"], Progress())
+    if result.status == "fail":
+        raise ClubError("gate_failed", result.detail, result.hint)
+
+
+@contextmanager
+def _attempt(rig: Rig, stack: Stack, undone: Undone) -> Iterator[None]:
+    """Records why a stack did not come back, and stops it so that it does not restart for ever."""
+    try:
+        yield
+    except DockerLost:
+        raise
+    except ClubError as error:
+        rig.daemon.stop(stack.container, 0)
+        cause = diagnose(rig, stack).problem or error.problem
+        undone.problems.append(Problem(cause.code, f"{stack.variant} did not come back. {cause.message}", cause.hint))

@@ -1,0 +1,37 @@
+"""Versioned JSON in the state folder."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from club.errors import Refused
+from club.files import write_text
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def decode(raw: bytes, kind: type[T], path: Path) -> T | None:
+    """None if it is cut off or corrupt. A newer format is not corrupt, and is left alone."""
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        if msgspec.json.decode(raw, type=_Header).format > FORMAT:
+            raise Refused("newer_state", f"{path} was written by a newer club.", "Upgrade club.")
+        return msgspec.json.decode(raw, type=kind)
+    return None
+
+
+def read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def save(path: Path, value: object) -> None:
+    write_text(path, msgspec.json.format(msgspec.json.encode(value)).decode() + "\n")

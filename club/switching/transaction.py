@@ -1,0 +1,131 @@
+"""Swaps containers that already exist. From the stop to the first healthy reply there are only Engine API calls."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from club.errors import ClubError, NothingServes
+from club.gates.verdicts import GateResult
+from club.rig.daemon import DockerLost
+from club.switching import readiness, settle
+from club.switching.failure import Report, abandon
+from club.switching.journal import Intent, Step
+from club.switching.proof import prove
+from club.switching.rig import Rig
+from club.switching.stack import Stack
+from club.waiting import wait_until
+
+_DAEMON_RETURN_S = 10
+
+
+@dataclass(frozen=True)
+class Options:
+    dry_run: bool = False
+    force: bool = False
+    keep: bool = False
+    now: bool = False
+    queue: bool = False
+    wait: bool = True
+    rollback: bool = True
+
+
+@dataclass(frozen=True)
+class Outcome:
+    variant: str
+    url: str
+    changed: bool = False
+    gates: list[GateResult] = field(default_factory=list)
+    downtime_s: float | None = 0.0  # None if the boot was not waited for
+    replaced: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Transaction:
+    rig: Rig
+    intent: Intent
+    incoming: Sequence[Stack]
+    outgoing: list[Stack]
+    options: Options
+    await_vram: Callable[[], None]
+    _step: Step = "create"
+    _gates: list[GateResult] = field(default_factory=list)
+
+    def run(self) -> Outcome:
+        try:
+            busy = readiness.drain(self.rig, self.outgoing, 0 if self.options.now else self._drain_limit_s)
+            dark_since = time.monotonic()
+            self._stop_outgoing(busy)
+            self.await_vram()
+            self._start_incoming()
+            downtime_s = self._boot_and_prove(dark_since) if self.options.wait else None
+            self.rig.interrupts.ignore_from_now()
+            settle.commit(self.rig, self.intent)
+        except BaseException as failure:  # noqa: BLE001 - whatever went wrong, the rig must serve again
+            self.rig.interrupts.ignore_from_now()
+            self._give_up(failure)
+        replaced = [stack.variant for stack in self.outgoing]
+        return Outcome(self.intent.variant, self.incoming[0].url, True, self._gates, downtime_s, replaced)
+
+    @property
+    def _drain_limit_s(self) -> int:
+        return self.incoming[0].expected.drain_timeout
+
+    def _begin(self, step: Step) -> None:
+        self.rig.journal.write(self.intent, step)
+        self._step = step
+
+    def _stop_outgoing(self, busy: set[str]) -> None:
+        with self.rig.interrupts.held():
+            for stack in self.incoming:  # so that a crash is seen at once, not restarted
+                self.rig.daemon.set_restart_policy(stack.container, "no")
+            self._begin("stop")
+            for stack in self.outgoing:
+                self.rig.progress.working(f"Stopping {stack.variant}")
+                readiness.stop(self.rig, stack, at_once=stack.key in busy)
+                self.rig.progress.done(f"Stopped {stack.variant}")
+
+    def _start_incoming(self) -> None:
+        with self.rig.interrupts.held():
+            self._begin("start")
+            for stack in self.incoming:
+                self.rig.daemon.start(stack.container)
+
+    def _boot_and_prove(self, dark_since: float) -> float:
+        for stack in self.incoming:
+            readiness.await_healthy(self.rig, stack)
+        downtime_s = time.monotonic() - dark_since
+        self.rig.progress.done(f"{self.intent.variant} is healthy after {downtime_s:.1f} s")
+        for stack in self.incoming:
+            self._gates += prove(self.rig, stack)
+            now = self.rig.daemon.inspect(stack.container.id)
+            if now is None or not now.is_up:
+                raise ClubError("engine_died", "The engine died during the gates.", "Read its log for the cause.")
+            for gate in self._gates:
+                if gate.status == "fail":
+                    raise ClubError("gate_failed", f"The gate {gate.name} failed. {gate.detail}", gate.hint)
+        return round(downtime_s, 3) if self.outgoing else 0.0
+
+    def _give_up(self, failure: BaseException) -> NoReturn:
+        report = Report(self.rig, self.intent.variant, failure, self._gates)
+        if self._step == "create":
+            abandon(self.rig, failure)
+        try:
+            if isinstance(failure, DockerLost):
+                self._await_daemon()
+            if not self.options.rollback and self._step == "start" and not isinstance(failure, KeyboardInterrupt):
+                report.read_log(self.incoming)
+                settle.commit(self.rig, self.intent, failed=True)
+                raise report.error(NothingServes, "It is left in place.", "`club rollback` brings the last stack back.")
+            booted = self.incoming if self._step == "start" else []
+            undone = settle.undo(self.rig, self.intent, self._step == "stop", lambda: report.read_log(booted))
+        except NothingServes:
+            raise
+        except ClubError as error:
+            outcome = f"The switch could not be undone. {error}"
+            raise report.error(NothingServes, outcome, "Once Docker works again, run `club rollback`.") from None
+        raise report.after(undone) from None
+
+    def _await_daemon(self) -> None:
+        self.rig.progress.working("Waiting for Docker to answer again")
+        wait_until(self.rig.daemon.answers, _DAEMON_RETURN_S)
