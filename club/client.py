@@ -132,8 +132,10 @@ class Client:
         with self._reading("/v1/models"):
             return {"model": self.models[0]["id"], **body}
 
-    def chat(self, body: Json, limit_s: float) -> Reply:
-        return self.call(CHAT_PATH, self.naming_model(body), lambda reply: read_reply(self.engine, reply), limit_s)
+    def generate(self, body: Json, limit_s: float) -> Reply:
+        """A chat, or with `prompt` in the body a plain continuation."""
+        path = "/v1/completions" if "prompt" in body else CHAT_PATH
+        return self.call(path, self.naming_model(body), lambda reply: read_reply(self.engine, reply), limit_s)
 
     def status(self, limit_s: float = 2) -> Status | None:
         """None if the page is switched off or slow."""

@@ -108,11 +108,11 @@ def parse(text: str, path: Path) -> Document:
     events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     try:
         for event in events:
-            if isinstance(event, yaml.NodeEvent):
-                value = _build(event, events, document, ())
-                if document.data and value:
-                    raise document.error((), "holds more than one document.", "Remove the second `---` line.")
-                document.data = document.data or value
+            if not isinstance(event, yaml.NodeEvent) or getattr(event, "value", None) == "":
+                continue
+            if document.data is not None:
+                raise document.error((), "holds more than one document.", "Remove the second `---` line.")
+            document.data = _build(event, events, document, ())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "Indent with spaces, not tabs, and quote values that hold `: ` or start with a symbol."

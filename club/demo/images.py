@@ -5,7 +5,7 @@ import platform
 import sys
 import tarfile
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +35,7 @@ ENGINE = Recipe(
     packages=("llama.cpp ==9222 cpu*",),
     download="llama.cpp b9222 (about 250 MB)",
     files=("bin/llama-server", *(f"lib/lib{name}*so*" for name in _LIBRARIES)),
-    changes=("ENV MKL_THREADING_LAYER=SEQUENTIAL", 'ENTRYPOINT ["/bin/llama-server"]'),
+    changes=("ENV MKL_THREADING_LAYER=SEQUENTIAL OMP_WAIT_POLICY=PASSIVE", 'ENTRYPOINT ["/bin/llama-server"]'),
 )
 
 
@@ -71,15 +71,20 @@ def install(recipe: Recipe, cache: Path, progress: Progress) -> Path:
 def build(recipe: Recipe, daemon: Daemon, cache: Path, progress: Progress) -> None:
     prefix = install(recipe, cache, progress)
     progress.working(f"Making the image {recipe.image}")
-    with tempfile.NamedTemporaryFile(dir=cache, suffix=".tar") as file:
+    pack(prefix, recipe, daemon, {})
+    progress.done(f"Made the image {recipe.image}")
+
+
+def pack(prefix: Path, recipe: Recipe, daemon: Daemon, extra_files: Mapping[str, Path]) -> None:
+    glibc = [path for pattern in _GLIBC for path in (prefix / _SYSROOT / "lib64").glob(pattern)]
+    files = {str(path.relative_to(prefix)): path for pattern in recipe.files for path in prefix.glob(pattern)}
+    files |= {f"lib64/{path.name}": path.resolve() for path in glibc} | dict(extra_files)
+    with tempfile.NamedTemporaryFile(dir=prefix, suffix=".tar") as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
-            for path in sorted({path for pattern in recipe.files for path in prefix.glob(pattern)}):
-                archive.add(path, path.relative_to(prefix))
-            for path in {path for pattern in _GLIBC for path in (prefix / _SYSROOT / "lib64").glob(pattern)}:
-                archive.add(path.resolve(), f"lib64/{path.name}")
+            for name, path in files.items():
+                archive.add(path, name)
             scratch = tarfile.TarInfo("tmp")
             scratch.type, scratch.mode = tarfile.DIRTYPE, 0o1777
             archive.addfile(scratch)
         file.flush()
         daemon.import_image(Path(file.name), recipe.image, ["ENV LD_LIBRARY_PATH=/lib:/lib64", *recipe.changes])
-    progress.done(f"Made the image {recipe.image}")

@@ -32,7 +32,7 @@ class LlamaCpp(Engine):
     key_variable = "LLAMA_API_KEY"
     stop_grace_s = 2
     weights_are_folder = False
-    own_settings = frozenset({"micro_batch", "reasoning_format", "projector"})
+    own_settings = frozenset({"micro_batch", "reasoning_format", "projector", "threads"})
     kv_cache_types = ("auto", "f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
     managed_arguments: ClassVar = {"--port": "port", "--host": "bind", "--api-key": "api_key"}
     failures = _FAILURES

@@ -23,7 +23,7 @@ def reasoning_in(message: Json) -> str:
 
 def read_reply(engine: Engine, body: Json) -> Reply:
     choice = body["choices"][0]
-    message = choice["message"]
+    message = choice["message"] if "message" in choice else {"content": choice["text"]}
     reasoning, content = reasoning_in(message), str(message.get("content") or "")
     if not reasoning and content.lstrip().startswith(OPEN_TAG):
         reasoning, _, content = content.lstrip().removeprefix(OPEN_TAG).partition(CLOSE_TAG)

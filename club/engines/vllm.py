@@ -78,10 +78,13 @@ class Vllm(Engine):
         return XGRAMMAR_DIALECT
 
     def conflicts(self, settings: Settings) -> list[Conflict]:
+        found = []
         if settings.enable_in_reasoning and not settings.reasoning_parser:
             message = "enable_in_reasoning needs a reasoning parser."
-            return [Conflict("reasoning_parser", message, "Add --set reasoning_parser=qwen3.")]
-        return []
+            found.append(Conflict("reasoning_parser", message, "Add --set reasoning_parser=qwen3."))
+        if {settings.kv_cache, settings.dtype} == {"float16", "bfloat16"}:
+            found.append(Conflict("kv_cache", f"vLLM cannot mix it with dtype={settings.dtype}.", "Use kv_cache=auto."))
+        return found
 
     def cautions(self, settings: Settings) -> list[str]:
         found = []

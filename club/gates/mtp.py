@@ -1,6 +1,6 @@
 """The drafter drafts, under the grammar too."""
 
-from club.engines.base import Drafts, thinking_fields
+from club.engines.base import Drafts
 from club.engines.replies import Reply
 from club.gates.grammar import obeyed, tightened
 from club.gates.subject import Subject
@@ -47,7 +47,8 @@ def _repetitive_reply(subject: Subject) -> Reply:
     """An n-gram drafter proposes nothing until the text repeats itself."""
     if subject.bound_reply:
         return obeyed(subject, tightened(subject).starting_with(_REFRAIN))
-    return subject.chat(48, f"Say this again, word for word: {_REFRAIN}", **thinking_fields(False))
+    # Any model continues a pattern, where a chat template may send it off to write something new.
+    return subject.generate(24, {"prompt": _REFRAIN + "one", "ignore_eos": True})
 
 
 def _check_depth(depth: int | None, drafts: Drafts, reply: Reply) -> None:

@@ -40,11 +40,14 @@ class Subject:
     bound_reply: Reply | None = None  # one that obeyed the grammar
 
     def chat(self, max_tokens: int, text: str = QUESTION, **fields: object) -> Reply:
+        return self.generate(max_tokens, {"messages": question(text), **fields})
+
+    def generate(self, max_tokens: int, fields: Json) -> Reply:
         # Never fewer than 2 tokens: a one-token request can abort llama-server.
-        body = {"messages": question(text), "temperature": 0, "max_tokens": max(2, max_tokens), **fields}
+        body = {"temperature": 0, "max_tokens": max(2, max_tokens), **fields}
         before = self.client.status()
         try:
-            reply = self.client.chat(body, self.limit_s(before))
+            reply = self.client.generate(body, self.limit_s(before))
         except TooSlow:
             raise self.why_slow(before) from None
         if reply.drafts is None and before and before.drafts:

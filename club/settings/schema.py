@@ -64,6 +64,7 @@ class Settings:
     reasoning_format: str = _setting(
         "deepseek", read.one_of("auto", "none", "deepseek", "deepseek-legacy"), "Where a reply holds the thinking."
     )
+    threads: int | None = _setting(None, read.optional(read.whole(1, 1024), "auto"), "CPU threads.")
     projector: str | None = _setting(None, read.optional(read.file_name), "Vision projector, under model_dir.")
 
     @property

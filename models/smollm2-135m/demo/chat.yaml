@@ -6,5 +6,6 @@ model: smollm2-135m
 settings:
   weights: club-demo/smollm2-135m-1.gguf
   served_names: [smollm2-135m]
+  threads: auto
   drafter: ngram
   draft: 4

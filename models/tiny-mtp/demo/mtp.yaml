@@ -8,6 +8,7 @@ settings:
   weights: club-demo/tiny-mtp-1.gguf
   served_names: [tiny-mtp]
   gpu: none
+  threads: 1  # more would only wait for each other
   context: 4096
   draft: 2
   boot_timeout: 120

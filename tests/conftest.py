@@ -1,0 +1,179 @@
+import os
+from contextlib import ExitStack, suppress
+
+import docker.errors
+import pytest
+from hypothesis import HealthCheck, settings
+
+from club.demo import images, supply
+from club.demo.tiny_mtp import write_tiny_model
+from club.errors import ClubError
+from club.progress import Progress
+from club.rig.daemon import Daemon
+from club.switching.stack import home_containers
+
+from support import nvml as fake_cards
+from support.cli import Club
+from support.docker_proxy import DockerProxy
+from support.rendering import EMPTY_HOME, resolver
+from support.servers import serving
+from support.tools import CACHE, compose_binary, installed, made_once, unavailable
+from support.vllm_standin import standin_image, write_weights
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+def _demo_blueprint(variant):
+    return resolver(EMPTY_HOME, model_dir=CACHE / "models").resolve(variant)
+
+
+@pytest.fixture
+def club(tmp_path):
+    """The command line, with no Docker engine in reach."""
+    club = Club(tmp_path)
+    club.env["DOCKER_HOST"] = f"unix://{tmp_path}/none"
+    yield club
+    club.end_processes()
+
+
+@pytest.fixture(scope="session")
+def engine_program():
+    return installed(images.ENGINE) / "bin" / "llama-server"
+
+
+@pytest.fixture(scope="session")
+def tiny_model(engine_program):
+    supply.make(_demo_blueprint("demo/mtp"), None, CACHE, Progress())
+    return _demo_blueprint("demo/mtp").files["weights"].path
+
+
+@pytest.fixture(scope="session")
+def headless_model():
+    return made_once("tiny-without-mtp.gguf", lambda path: write_tiny_model(path, mtp_head=False))
+
+
+@pytest.fixture(scope="session")
+def smol_model(engine_program):
+    try:
+        supply.make(_demo_blueprint("demo/chat"), None, CACHE, Progress())
+    except ClubError as error:
+        unavailable(str(error))
+    return _demo_blueprint("demo/chat").files["weights"].path
+
+
+@pytest.fixture
+def llama(engine_program, tiny_model):
+    """Starts real llama-server with these flags, and returns its URL."""
+    with ExitStack() as servers:
+
+        def start(*flags, model=tiny_model):
+            command = [engine_program, "-m", model, "--alias", "tiny", "-np", "1", "-c", "4096", "-t", "1", *flags]
+            return servers.enter_context(serving(command))
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def daemon(engine_program):
+    try:
+        daemon = Daemon()
+    except ClubError as error:
+        unavailable(str(error))
+    supply.make(_demo_blueprint("demo/mtp"), daemon, CACHE, Progress())
+    return daemon
+
+
+@pytest.fixture(scope="session")
+def current_compose():
+    return compose_binary("5")
+
+
+@pytest.fixture(scope="session", params=["1.29", "5"])
+def each_compose(request):
+    return compose_binary(request.param)
+
+
+@pytest.fixture
+def make_rig(daemon, current_compose):
+    made = []
+
+    def make(folder):
+        club = Club(folder)
+        club.env["COMPOSE_BIN"] = current_compose
+        club.containers = lambda: home_containers(daemon, club.home)
+        club.running = lambda: [container for container in club.containers() if container.is_up]
+        made.append(club)
+        return club
+
+    yield make
+    for club in made:
+        club.end_processes()
+        for container in club.containers():
+            daemon.remove(container.id)
+        with suppress(docker.errors.NotFound):
+            daemon.api.remove_volume(f"club-{club.home.label}-vllm-cache")
+
+
+@pytest.fixture
+def rig(make_rig, tmp_path):
+    """The command line, on the real Docker engine."""
+    return make_rig(tmp_path)
+
+
+@pytest.fixture
+def proxy(rig, daemon):
+    proxy = DockerProxy(daemon.endpoint)
+    rig.env["DOCKER_HOST"] = proxy.endpoint
+    yield proxy
+    proxy.close()
+
+
+@pytest.fixture(scope="session")
+def nvml_library(tmp_path_factory):
+    return fake_cards.compile_library(tmp_path_factory.mktemp("nvml"))
+
+
+@pytest.fixture
+def nvml(nvml_library, tmp_path):
+    """One idle RTX 3090, for a process that is given `nvml.env`."""
+    return fake_cards.Nvml(nvml_library, tmp_path / "nvml-state")
+
+
+@pytest.fixture(scope="session")
+def vllm_image(daemon):
+    return standin_image(daemon)
+
+
+@pytest.fixture
+def vllm_rig(rig, vllm_image):
+    """Every vLLM variant runs the stand-in image, on weights of the right form."""
+    write_weights(rig.folder / "weights")
+    variants = "".join(
+        f"  {name}: {{image: '{vllm_image}', model_dir: '{rig.folder / 'weights'}'}}\n"
+        for name in resolver().catalog.paths
+        if name.startswith("vllm/")
+    )
+    rig.write("config.yaml", f"variants:\n{variants}")
+    return rig
+
+
+@pytest.fixture
+def gpu_rig(vllm_rig, proxy, nvml):
+    """As if it had cards: a stack that starts on one takes `gpu_rig.takes_mib` of it until it exits."""
+    vllm_rig.env |= nvml.env
+    vllm_rig.takes_mib = 22000
+    proxy.has_gpu_runtime = True
+
+    def take_memory(inspected, devices):
+        for device in devices:
+            nvml.hold(int(device.partition("c1ab")[2][:4]), inspected["State"]["Pid"], vllm_rig.takes_mib)
+
+    proxy.on_gpu_start = take_memory
+    return vllm_rig
+
+
+@pytest.fixture
+def no_real_cards():
+    if os.access("/dev/nvidiactl", os.F_OK):
+        pytest.skip("this is about a machine without a GPU")

@@ -1,0 +1,113 @@
+"""The gates on real llama-server, each passing, and each failing for the real reason."""
+
+import json
+
+import pytest
+
+from support.servers import MTP, answering, chat, forward
+
+ALL_PASS = {"serves": "pass", "parse": "pass", "fire": "pass", "mtp": "pass"}
+UNDERSCORED = 'root ::= "PLAN: " one_line "</think>\\n\\n" one_line\none_line ::= [a-z ]{1,20} "\\n"\n'
+
+
+@pytest.mark.parametrize("reasoning_format", ["auto", "none", "deepseek", "deepseek-legacy"])
+def test_a_healthy_server_passes_under_every_reasoning_format(club, llama, reasoning_format):
+    ran = club.json("verify", "--url", llama(*MTP, "--reasoning-format", reasoning_format))
+    assert ran.gates == ALL_PASS
+    assert "MTP proposed" in ran.gate("mtp")
+    assert "under the grammar" in ran.gate("mtp")
+
+
+@pytest.mark.parametrize("form", ["{}/", "{}/v1", "{}/v1/chat/completions", " {} "])
+def test_a_url_is_taken_as_people_paste_it(club, llama, form):
+    url = llama(*MTP)
+    assert (
+        club.json("verify", "--url", form.format(url.removeprefix("http://")), "--gates", "serves").json["url"] == url
+    )
+
+
+def test_a_grammar_that_the_server_cannot_parse(club, llama):
+    url = llama(*MTP)
+    assert chat(url, grammar=UNDERSCORED).status_code == 200, "the trap: no error"
+    ran = club.json("verify", "--url", url, "--grammar", club.write("mine.gbnf", UNDERSCORED), code=1)
+    assert ran.gates == ALL_PASS | {"parse": "fail", "fire": "skip"}
+    assert "answered 200 but ignored" in ran.gate("parse")
+    assert "line 2, column 1: llama.cpp allows no underscore" in ran.gate("parse")
+    mended = club.write("mine.gbnf", UNDERSCORED.replace("_", "-"))
+    assert club.json("verify", "--url", url, "--grammar", mended).gates == ALL_PASS
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause", "fix"),
+    [
+        (("--reasoning", "off"), "Thinking is off", "--reasoning on"),
+        (("--reasoning", "off", "--reasoning-format", "none"), "Thinking is off", "--reasoning on"),
+        (("--no-jinja",), "opens no think block", "--jinja"),
+    ],
+)
+def test_a_grammar_that_cannot_reach_the_thinking(club, llama, flags, cause, fix):
+    ran = club.json("verify", "--url", llama(*MTP, *flags), code=1)
+    assert ran.gates == ALL_PASS | {"fire": "fail"}
+    assert cause in ran.gate("fire")
+    assert fix in ran.error["hint"]
+
+
+def test_no_drafter(club, llama):
+    ran = club.json("verify", "--url", llama(), code=1)
+    assert ran.gates == ALL_PASS | {"mtp": "fail"}
+    assert "--spec-type draft-mtp" in ran.error["hint"]
+
+
+def test_a_model_without_an_mtp_head(club, llama, headless_model):
+    with pytest.raises(AssertionError, match="doesn't contain MTP layers"):
+        llama(*MTP, model=headless_model)
+    ran = club.json("verify", "--url", llama(model=headless_model), code=1)
+    assert ran.gates == ALL_PASS | {"mtp": "fail"}
+    assert "weights with an MTP head" in ran.error["hint"]
+
+
+def test_another_drafter_is_not_called_mtp(club, llama):
+    ngram = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "2", "--spec-ngram-simple-size-m", "4")
+    detail = club.json("verify", "--url", llama(*ngram)).gate("mtp")
+    assert "n-gram" in detail
+    assert "MTP" not in detail
+
+
+def test_nothing_there_fails_serves_and_skips_the_rest(club):
+    ran = club.json("verify", "--url", club.url, code=1)
+    assert ran.gates == dict.fromkeys(ALL_PASS, "skip") | {"serves": "fail"}
+
+
+@pytest.mark.parametrize("page", ["<html>", "[]", '{"data": [{"id": "x", "owned_by": "ollama"}]}'])
+def test_some_other_server_is_named_as_such(club, page):
+    with answering(lambda handler, body: (200, page)) as url:
+        assert "vLLM" in club.json("verify", "--url", url, code=1).gate("serves")
+
+
+@pytest.mark.parametrize(("glitches", "status"), [(1, "pass"), (2, "fail")])
+def test_only_a_second_failure_counts(club, llama, glitches, status):
+    real, errors = llama(*MTP), [(500, "hiccup")] * glitches
+
+    def glitching(handler, body):
+        return errors.pop() if errors and body and "grammar" in body else forward(real, handler, body)
+
+    with answering(glitching) as url:
+        assert club.json("verify", "--url", url, code=None).gates["parse"] == status
+
+
+def test_gates_send_nothing_that_is_known_to_crash_an_engine(club, llama):
+    real, sent = llama(*MTP), []
+
+    def watching(handler, body):
+        sent.append(body or {})
+        return forward(real, handler, body)
+
+    with answering(watching) as url:
+        club("verify", "--url", url)
+        assert min(body["max_tokens"] for body in sent if "max_tokens" in body) >= 2
+        sent.clear()
+        for hazard in ('root ::= "a"{3,1}', 'root ::= ("x"?) root "y" | "z"'):
+            ran = club.json("verify", "--url", url, "--grammar", club.write("bad.gbnf", hazard), code=1)
+            assert ran.gates["parse"] == "fail"
+            club("verify", "--url", url, "--grammar", club.write("bad.gbnf", hazard), "--gates", "serves")
+        assert "grammar" not in json.dumps(sent)

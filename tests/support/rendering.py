@@ -1,0 +1,34 @@
+"""Resolves and renders in this process, for tests that need no command line."""
+
+from pathlib import Path
+
+import yaml
+
+from club.blueprint import Resolver
+from club.paths import Home
+from club.render.compose import render
+from club.settings.environment import Environment
+from club.settings.overrides import Override
+
+EMPTY_HOME = Home(*[Path("/nonexistent", part) for part in ("config", "state", "cache", "data")])
+
+
+def resolver(home=EMPTY_HOME, **settings):
+    return Resolver(home, Environment({}), [Override(key, str(value), "--set") for key, value in settings.items()])
+
+
+def built_in_variants(prefix=""):
+    return [name for name in resolver().catalog.paths if name.startswith(prefix)]
+
+
+def service(variant, cards=("0",), **settings):
+    text = render(resolver(**settings).resolve(variant), EMPTY_HOME, cards, managed=False)
+    return yaml.safe_load(text)["services"]["engine"]
+
+
+def command(variant, **settings):
+    return service(variant, **settings)["command"]
+
+
+def after(arguments, flag):
+    return arguments[arguments.index(flag) + 1]

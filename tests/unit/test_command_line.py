@@ -1,0 +1,70 @@
+"""The contract that scripts rely on: one JSON object, exit codes, and the same behaviour once installed."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.rendering import built_in_variants
+from support.tools import ROOT
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "error"),
+    [
+        (["swich"], 2, "usage"),
+        (["show"], 2, "usage"),
+        (["list", "--nope"], 2, "usage"),
+        (["switch"], 2, "usage"),
+        (["switch", "demo/mtp", "demo/chat"], 2, "usage"),
+        (["switch", "demo/mtp", "--down"], 2, "usage"),
+        (["verify", "--url", "ftp://x"], 2, "bad_url"),
+        (["verify", "--gates", "fier"], 2, "usage"),
+        (["show", "demo/mtp", "--env-file", "none.env"], 2, "unreadable_file"),
+        (["switch", "demo/mtp"], 3, "no_docker"),
+        (["status"], 1, "no_docker"),
+        (["down"], 1, "no_docker"),
+        (["logs"], 1, "no_docker"),
+    ],
+)
+def test_failures_are_one_json_object(club, arguments, code, error):
+    ran = club.json(*arguments, code=code)
+    assert ran.error.keys() == {"code", "message", "hint"}
+    assert ran.error["code"] == error
+    plain = club(*arguments, code=code) if arguments != ["switch"] else None
+    assert plain is None or (plain.out == "" and "fix:" in plain.err)
+
+
+def test_without_anything_a_switch_names_all_that_is_missing(club, no_real_cards):
+    ran = club.json("vllm/bounded-thinking", program="switch", code=3, env={"COMPOSE_BIN": "/no/such"})
+    assert [p["code"] for p in ran.json["problems"]] == ["no_docker", "no_compose", "no_driver", "no_weights"]
+
+
+def test_help_needs_no_arguments(club):
+    assert "rollback" in club().out
+    assert "--dry-run" in club(program="switch").out
+    assert "--dry-run" in club("switch", "-h").out
+
+
+def test_switch_py_is_the_switch_command(club):
+    ran = subprocess.run([sys.executable, ROOT / "switch.py", "--list"], env=club.env, capture_output=True, text=True)
+    assert ran.stdout == club("list").out
+
+
+def test_a_wheel_works_outside_the_checkout(club, tmp_path):
+    uv, venv = Path(sys.executable).with_name("uv"), tmp_path / "venv"
+    subprocess.run([uv, "build", "-q", "-p", sys.executable, "-o", tmp_path / "dist", ROOT], check=True)  # by the sdist
+    subprocess.run([uv, "venv", "-q", "-p", sys.executable, venv], check=True)
+    subprocess.run([uv, "pip", "install", "-q", "-p", venv, *(tmp_path / "dist").glob("*.whl")], check=True)
+
+    def installed(*arguments):
+        return subprocess.run([venv / "bin/club", *arguments], cwd=os.sep, env=club.env, capture_output=True, text=True)
+
+    for variant in built_in_variants():
+        assert installed("render", variant).stdout == club("render", variant).out
+    assert "club/_data/models" in installed("show", "demo/mtp").stdout
+    assert "Nothing answers" in installed("verify", "--url", club.url, "--grammar", "scratchpad").stdout
+    club.env["CLUB_CACHE"] = str(tmp_path / "empty")
+    assert "pip install '.[demo]'" in installed("demo").stderr
