@@ -1,6 +1,6 @@
 """Grammars by name or by path. Lines that start with `#:` hold YAML about the grammar."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,11 +9,16 @@ import msgspec
 from club import yamlfile
 from club.errors import BadInput, shorten, suggest
 from club.files import read_text
+from club.gbnf.dialect import PORTABLE
+from club.gbnf.emit import emit
+from club.gbnf.nodes import EMPTY, Grammar, Repeat, Seq, repeat, seq
 from club.gbnf.parse import parse
 from club.gbnf.source import MAX_CHARS, Source
 from club.paths import Home, absolute, built_in
 
 DEFAULT_GRAMMAR = "scratchpad"
+_ABOUT = "#: "
+_LINE_RULE = "line"
 
 
 class Figures(msgspec.Struct, frozen=True):
@@ -41,16 +46,39 @@ class GrammarFile:
     def is_built_in(self) -> bool:
         return self.path.parent == built_in("grammars")
 
+    @property
+    def rules_text(self) -> str:
+        return "\n".join(line for line in self.text.split("\n") if not line.startswith(_ABOUT)).strip()
+
     @cached_property
     def about(self) -> About:
         # Other lines stay as blanks, so that an error's line number is the file's.
-        lines = [line[3:] if line.startswith("#: ") else "" for line in self.text.split("\n")]
+        lines = [line[len(_ABOUT) :] if line.startswith(_ABOUT) else "" for line in self.text.split("\n")]
         return yamlfile.parse("\n".join(lines).rstrip() + "\n", self.path).convert(About)
 
     @cached_property
     def source(self) -> Source:
         """Raises GrammarError."""
         return parse(self.text)
+
+    def as_published(self) -> "GrammarFile":
+        if self.about.published is None:
+            raise BadInput("usage", f"{self.name} has no published form.", "Leave --as-published out.")
+        return self._with_rules(parse(f"{self.text}\n{self.about.published}").grammar)  # the later definition wins
+
+    def with_line_limit(self, limit: int) -> "GrammarFile":
+        rules = dict(self.source.grammar.rules)
+        line = rules.get(_LINE_RULE, EMPTY)
+        first, *rest = line.items if isinstance(line, Seq) and line.items else (line,)
+        if not isinstance(first, Repeat):
+            message = f"{self.name} has no rule `{_LINE_RULE}` that starts with a repeat."
+            raise BadInput("usage", message, "Leave --line-limit out.")
+        rules[_LINE_RULE] = seq(repeat(first.item, min(first.low, limit), limit), *rest)
+        return self._with_rules(Grammar(rules))
+
+    def _with_rules(self, grammar: Grammar) -> "GrammarFile":
+        about = "".join(f"{line}\n" for line in self.text.split("\n") if line.startswith(_ABOUT))
+        return replace(self, text=emit(grammar, PORTABLE) + about)
 
 
 def grammar_paths(home: Home) -> dict[str, Path]:

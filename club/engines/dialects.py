@@ -33,6 +33,11 @@ LLAMACPP_DIALECT = Dialect(
             "This rule is left-recursive, which llama.cpp refuses or, if it does not notice, loops on for ever.",
             "Write it with * or +.",
         ),
+        Quirk.AMBIGUITY: Objection(
+            "A short text can be read in thousands of ways, and llama.cpp hangs trying to follow them all.",
+            "Make the options of recursive rules, and neighbouring repeats, start differently.",
+            "warning",
+        ),
         Quirk.DUPLICATE_RULE: Objection(
             "This rule is defined twice, and llama.cpp silently drops the first, with any bound in it.",
             "Keep one, or join them with |.",
@@ -45,11 +50,10 @@ LLAMACPP_DIALECT = Dialect(
 XGRAMMAR_DIALECT = Dialect(
     "vllm",
     {
-        Quirk.NAME_START: Objection("vLLM needs a rule name to start with a letter.", _RENAME),
+        Quirk.NAME_START: Objection("vLLM allows no digit at the start of a rule name.", _RENAME),
         Quirk.NAME_RESERVED: Objection("vLLM reads true and false as values, not names.", "Rename the rule."),
         Quirk.BARE_EMPTY: Objection("vLLM refuses an alternative with nothing in it.", 'Write "" there.'),
         Quirk.STACKED_REPEAT: Objection("vLLM refuses a repeat straight after a repeat.", "Add parentheses: (x+)?"),
-        Quirk.HEX_HYPHEN: Objection("vLLM silently reads this hyphen as a range.", "Put a bare - last in the class."),
         Quirk.HEX_RUN_ON: Objection(
             r"vLLM silently takes the next character as a further digit of \x.", r"Write \u00XX instead."
         ),

@@ -10,7 +10,7 @@ class Quirk(Enum):
     """A construct with a clear meaning that at least one engine refuses or misreads."""
 
     NAME_PUNCTUATION = auto()  # my_rule, my.rule
-    NAME_START = auto()  # 2nd, -x
+    NAME_START = auto()  # 2nd
     NAME_RESERVED = auto()  # true, false
     BARE_EMPTY = auto()  # ("a" | )
     REPEATED_NOTHING = auto()  # ""*, []?
@@ -18,9 +18,8 @@ class Quirk(Enum):
     STACKED_REPEAT = auto()  # x+?
     CONTINUATION = auto()  # a rule goes on in the next line
     ESCAPED_HYPHEN = auto()  # \-
-    HEX_HYPHEN = auto()  # [a\x2Dc]
     RARE_ESCAPE = auto()  # \. \f \x9
-    HEX_RUN_ON = auto()  # "\x41B"
+    HEX_RUN_ON = auto()  # "\x41B", [\x2Dc]
     RAW_NEWLINE = auto()
     BACKWARD_RANGE = auto()  # [z-a]
     LARGE_REPEAT = auto()  # {1,2000}
@@ -31,10 +30,11 @@ class Quirk(Enum):
     LOOKAHEAD = auto()
     DUPLICATE_RULE = auto()
     LEFT_RECURSION = auto()
+    AMBIGUITY = auto()  # x ::= "a" x x | "a"
 
 
-# What no gate may send to an engine that refuses it: unnoticed left recursion makes the engine loop for ever.
-HAZARDS = frozenset({Quirk.LEFT_RECURSION})
+# What makes an engine that objects to it hang, and so is never sent to one.
+HAZARDS = frozenset({Quirk.LEFT_RECURSION, Quirk.AMBIGUITY})
 
 # From this many copies of a rule on, a repeat counts as LARGE_REPEAT or REPEAT_PRODUCT.
 EXPANSION_LIMIT = 2000
@@ -56,6 +56,10 @@ class Dialect:
 
     def refuses(self, quirk: Quirk) -> bool:
         return quirk in self.objections and self.objections[quirk].severity == "error"
+
+
+# For a grammar that is rewritten before its engine is known.
+PORTABLE = Dialect("club", {Quirk.LARGE_REPEAT: Objection("", "")})
 
 
 @dataclass(frozen=True)

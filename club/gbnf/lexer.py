@@ -1,6 +1,8 @@
 """Cuts GBNF into lexemes."""
 
+import itertools
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from club.gbnf.source import Source
@@ -37,8 +39,8 @@ class Lexeme(NamedTuple):
     starts_line: bool
 
 
-def lex(source: Source) -> list[Lexeme]:
-    lexemes = []
+def lex(source: Source) -> Iterator[Lexeme]:
+    """Lazily, so that an error or a limit early in a large text is met at once. It ends with "end" for ever."""
     position, starts_line = 0, True
     while position < len(source.text):
         found = _LEXEME.match(source.text, position)
@@ -48,8 +50,7 @@ def lex(source: Source) -> list[Lexeme]:
         if found.lastgroup == "newline":
             starts_line = True
         elif found.lastgroup != "space":
-            lexemes.append(Lexeme(str(found.lastgroup), found[0], position, starts_line))
+            yield Lexeme(str(found.lastgroup), found[0], position, starts_line)
             starts_line = False
         position = found.end()
-    # Twice, so that the parser can always look one ahead.
-    return [*lexemes, *[Lexeme("end", "", len(source.text.rstrip()), True)] * 2]
+    yield from itertools.repeat(Lexeme("end", "", len(source.text.rstrip()), True))

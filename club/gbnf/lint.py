@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from club.gbnf.ambiguity import explodes
 from club.gbnf.dialect import HAZARDS, Dialect, Finding, Quirk
 from club.gbnf.graph import productive_rules
 from club.gbnf.nodes import ROOT
@@ -13,9 +14,10 @@ MAX_OF_A_KIND = 20
 
 def objections(source: Source, dialect: Dialect, only_hazards: bool = False) -> list[Finding]:
     quirks = list(source.quirks)
-    if Quirk.LEFT_RECURSION in dialect.objections:
-        for group in left_recursive_groups(source.grammar):
-            quirks.append((Quirk.LEFT_RECURSION, min(source.definitions[name] for name in group)))
+    left_recursive = left_recursive_groups(source.grammar) if HAZARDS & dialect.objections.keys() else []
+    quirks += [(Quirk.LEFT_RECURSION, min(source.definitions[name] for name in group)) for group in left_recursive]
+    if Quirk.AMBIGUITY in dialect.objections and not left_recursive and explodes(source.grammar):
+        quirks.append((Quirk.AMBIGUITY, source.definitions[ROOT]))
     findings = []
     counts: Counter[Quirk] = Counter()
     for quirk, at in sorted(quirks, key=lambda pair: pair[1]):

@@ -36,9 +36,6 @@ def read_class(source: Source, start: int, end: int) -> Node:
             source.quirks.append((Quirk.BACKWARD_RANGE, at))
         ranges.append((ord(low), ord(high)))
         index += 3 if is_range else 1
-    for char, spelling, at in found[1:-1]:
-        if char == "-" and len(spelling) > 2:
-            source.quirks.append((Quirk.HEX_HYPHEN, at))
     return complement(chars(ranges)) if negated else chars(ranges)
 
 

@@ -5,6 +5,7 @@ folded away. Right recursion then reuses a few frames instead of stacking one pe
 cached, and ordinary grammars match in linear time. No grammar takes more than polynomial time.
 """
 
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from club.gbnf.dialect import Finding, GrammarError
@@ -34,6 +35,20 @@ def as_text(node: Node) -> Node:
     if not isinstance(node, Token):
         return node
     return Text(node.text) if node.text and not node.negated else repeat(ANY, 1, LONGEST_TOKEN)
+
+
+def moves(rules: Mapping[str, Node], node: Node, at: int) -> tuple[bool, tuple[Node, ...], int]:
+    """Whether a node may end at this place in it, which nodes may come next, and the place after them."""
+    if isinstance(node, Repeat):
+        following = min(at + 1, node.low) if node.high is None else at + 1
+        return at >= node.low, () if at == node.high else (node.item,), following
+    if at == _length(node):
+        return True, (), at
+    if isinstance(node, Seq):
+        return False, (node.items[at],), at + 1
+    if isinstance(node, Choice):
+        return False, node.options, 1
+    return False, (rules[node.name],) if isinstance(node, Ref) else (), 1
 
 
 class _Run:
@@ -84,20 +99,6 @@ class _Run:
             self._nullable.append(is_nullable(node, self._nullable_rules))
         return self._numbers[id(node)]
 
-    def _moves(self, node: Node, at: int) -> tuple[bool, tuple[Node, ...], int]:
-        """Whether the node may end here, what may come next in it, and where that leads."""
-        if isinstance(node, Repeat):
-            enough = at >= node.low or self._nullable[self._number(node.item)]
-            following = min(at + 1, node.low) if node.high is None else at + 1
-            return enough, () if at == node.high else (node.item,), following
-        if at == _length(node):
-            return True, (), at
-        if isinstance(node, Seq):
-            return False, (node.items[at],), at + 1
-        if isinstance(node, Choice):
-            return False, node.options, 1
-        return False, (self._rules[node.name],) if isinstance(node, Ref) else (), 1
-
     def _close(self, seen: set[Item]) -> State:
         """Everything that follows from `seen` without reading a character. A frame still open is minus its node."""
         pending = list(seen)
@@ -106,7 +107,8 @@ class _Run:
         while pending:
             item = number, at, frame = pending.pop()
             node = self._nodes[number]
-            ends, calls, following = self._moves(node, at)
+            ends, calls, following = moves(self._rules, node, at)
+            ends = ends or (isinstance(node, Repeat) and self._nullable[self._number(node.item)])
             found = list(self._frames[frame]) if ends and frame > 0 else []
             if item == _ACCEPT or (not ends and isinstance(node, Text | Chars)):
                 readers.append(item)

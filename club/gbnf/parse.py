@@ -54,7 +54,8 @@ class _Parser:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._lexemes = lex(source)
-        self._index = 0
+        self._last = self._next = next(self._lexemes)
+        self._after_next = next(self._lexemes)
         self._open_groups = 0
         self._seen_names: set[str] = set()
         self._helper_rules = 0
@@ -75,18 +76,14 @@ class _Parser:
                 self._source.quirks.append((Quirk.REPEATED_EMPTY_OPTION, at))
 
     @property
-    def _next(self) -> Lexeme:
-        return self._lexemes[self._index]
-
-    @property
     def _at_rule_head(self) -> bool:
-        return self._next.kind == "name" and self._lexemes[self._index + 1].kind == "define"
+        return self._next.kind == "name" and self._after_next.kind == "define"
 
     def _take(self, may_start_line: bool = False) -> Lexeme:
         lexeme = self._next
         if lexeme.starts_line and not (may_start_line or self._open_groups):
             self._note(Quirk.CONTINUATION, lexeme)
-        self._index += 1
+        self._last, self._next, self._after_next = lexeme, self._after_next, next(self._lexemes)
         return lexeme
 
     def _note(self, quirk: Quirk, lexeme: Lexeme) -> None:
@@ -107,7 +104,7 @@ class _Parser:
             self._note(Quirk.DUPLICATE_RULE, name)
         if "_" in name.text or "." in name.text:
             self._note(Quirk.NAME_PUNCTUATION, name)
-        if name.text[0].isdigit() or name.text[0] == "-":
+        if name.text[0].isdigit():
             self._note(Quirk.NAME_START, name)
         if name.text in RESERVED_NAMES:
             self._note(Quirk.NAME_RESERVED, name)
@@ -131,7 +128,7 @@ class _Parser:
         )
 
     def _sequence(self) -> _Piece:
-        before = self._lexemes[self._index - 1]
+        before = self._last
         pieces: list[_Piece] = []
         while self._next.kind in _ATOMS and not self._at_rule_head:
             pieces.append(self._repeated(self._take(may_start_line=not pieces)))

@@ -40,7 +40,7 @@ def tighten(grammar: Grammar, run: int, aim: int) -> Grammar:
     """Runs of at most `run` characters, and tighter still until no text is longer than `aim`, if that can be."""
     narrow = trimmed(grammar.rewritten(_narrowed))
     for limits in (_Limits(run, 2, 4), _Limits(run // 3, 2, 2), _Limits(run // 8, 1, 1), _Limits(0, 0, 0)):
-        tight = _capped(_unrolled(narrow, limits.depth), limits)
+        tight = _without_long_parts(_capped(_unrolled(narrow, limits.depth), limits), aim)
         length = longest(tight)
         if isinstance(length, int) and length <= aim:
             break
@@ -109,3 +109,21 @@ def _capped(grammar: Grammar, limits: _Limits) -> Grammar:
         return repeat(node.item, node.low, high if node.high is None else min(node.high, high))
 
     return trimmed(grammar.rewritten(cap))
+
+
+def _without_long_parts(grammar: Grammar, aim: int) -> Grammar:
+    """Drops what is optional and too long all by itself."""
+    lengths = longest_by_rule(grammar)
+
+    def is_long(node: Node) -> bool:
+        length = longest_of(node, lengths, ROOT)
+        return not isinstance(length, int) or length > aim
+
+    def drop(node: Node) -> Node:
+        if isinstance(node, Repeat) and is_long(node.item):
+            return repeat(node.item, node.low, node.low)
+        if isinstance(node, Choice):
+            return choice(*([option for option in node.options if not is_long(option)] or node.options))
+        return node
+
+    return trimmed(grammar.rewritten(drop))
