@@ -3,9 +3,9 @@ BIN := .venv/bin
 
 .PHONY: install demo test lint test-vllm record-vllm
 
-install: .venv/installed-demo
+install: .venv/installed-all
 
-demo: .venv/installed-demo
+demo: install
 	@$(BIN)/club demo
 
 test: lint

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from club.catalog.schema import Weights
+from club.catalog.schema import GATE_NAMES, Weights
 from club.catalog.variants import Catalog, Variant
 from club.engines import ENGINES, Engine
 from club.engines.base import Conflict
@@ -90,12 +90,31 @@ class Resolver:
         for key in _REQUIRED:
             if key not in values:
                 raise BadInput("bad_file", f"{variant.path}: the setting `{key}` is missing.", "Add it under settings.")
+        warnings += _settle_budget(engine, values, sources, users)
         settings = Settings(**values)
         for conflict in _conflicts(variant, engine, settings):
             message = f"{sources[conflict.key]}: {conflict.key}: {conflict.message}"
             raise BadInput("bad_setting", message, conflict.hint)
         overridden = tuple(dict.fromkeys(override.key for override in users if override.key in sources))
         return Blueprint(variant, engine, settings, sources, overridden, (*warnings, *engine.cautions(settings)))
+
+
+def _settle_budget(engine: Engine, values: dict[str, Any], sources: dict[str, str], users: list[Override]) -> list[str]:
+    budget, source = values.get("reasoning_budget"), sources["reasoning_budget"]
+    if budget == 0:  # llama-server's own budget of 0 lets thinking run on unbounded
+        values.update(reasoning_budget=None, reasoning=False)
+        sources["reasoning"] = f"reasoning_budget=0, from {source}"
+    elif budget and not engine.has_server_budget:
+        [field] = engine.budget_fields(budget)
+        message = f"{source}: {engine.title} has no server-side reasoning_budget."
+        hint = f"Send {field} with each request, as `club ask --budget {budget}` does, or use llamacpp/budget."
+        if not any(override.source == source and override.shared for override in users):
+            raise BadInput("bad_setting", message, hint)
+        values["reasoning_budget"] = None
+        return [f"{message} {hint}"]
+    elif budget and values.get("reasoning") is False:
+        return [f"{source}: thinking is off by default, so the budget holds only for requests that turn it on."]
+    return []
 
 
 def _engine_of(variant: Variant) -> Engine:
@@ -116,9 +135,23 @@ def _conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Con
     if settings.gpu[0] not in ("auto", "none") and len(settings.gpu) < settings.cards:
         message = f"{variant.name} needs {settings.cards} cards, and this names {len(settings.gpu)}."
         found.append(Conflict("gpu", message, "Name more cards, or use gpu=auto."))
-    for argument in settings.extra_args:
-        flag = argument.partition("=")[0].replace("_", "-")
-        if flag in engine.managed_arguments:
-            hint = f"Use the setting {engine.managed_arguments[flag]} instead."
-            found.append(Conflict("extra_args", f"club sets {flag} itself.", hint))
+    for gate in settings.skip_gates or ():
+        if gate not in GATE_NAMES[1:]:
+            found.append(Conflict("skip_gates", f"{shorten(gate)} cannot be skipped.", suggest(gate, GATE_NAMES[1:])))
+    return found + _argument_conflicts(variant, engine, settings)
+
+
+def _argument_conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conflict]:
+    given = {argument.partition("=")[0].replace("_", "-"): "extra_args" for argument in settings.extra_args}
+    given |= {name: "env" for name, _ in settings.env}
+    found = [
+        Conflict(key, f"club sets {name} itself.", f"Use the setting {engine.managed_arguments[name]} instead.")
+        for name, key in given.items()
+        if name in engine.managed_arguments
+    ]
+    # A variant that lists both gates, as the demo's do, may be run either way.
+    is_for_grammars = "fire" in variant.gates and "budget" not in variant.gates
+    if settings.reasoning_budget and (is_for_grammars or given.keys() & engine.grammar_arguments):
+        message = f"{variant.name} takes a grammar, and a budget beside one crashes {engine.title}."
+        found.append(Conflict("reasoning_budget", message, "Use llamacpp/budget for a budget."))
     return found

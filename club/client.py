@@ -13,8 +13,9 @@ import urllib3
 from club.engines import ENGINES, Engine
 from club.engines.base import Json, Status
 from club.engines.replies import Reply, read_reply
+from club.engines.streams import Piece, StreamReader
 from club.errors import BadInput, ClubError, shorten
-from club.gbnf.nodes import CLOSE_TAG
+from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 
 T = TypeVar("T")
 CHAT_PATH = "/v1/chat/completions"
@@ -128,14 +129,41 @@ class Client:
             self._engine = ENGINES[owner]
         return self._engine
 
+    @property
+    def context(self) -> int | None:
+        return self.engine.read_context(self.models[0]) if self.models else None
+
     def naming_model(self, body: Json) -> Json:
         with self._reading("/v1/models"):
             return {"model": self.models[0]["id"], **body}
 
     def generate(self, body: Json, limit_s: float) -> Reply:
         """A chat, or with `prompt` in the body a plain continuation."""
+        if body.get("stream"):
+            return self.stream(body, limit_s)
         path = "/v1/completions" if "prompt" in body else CHAT_PATH
         return self.call(path, self.naming_model(body), lambda reply: read_reply(self.engine, reply), limit_s)
+
+    def stream(
+        self, body: Json, silence_s: float, show: Callable[[Piece], None] = lambda _: None, thinks_first: bool = False
+    ) -> Reply:
+        reader = StreamReader(self.engine, thinks_first)
+        body = self.naming_model(body) | {"stream": True, "stream_options": {"include_usage": True}}
+        with self._open(CHAT_PATH, body, (_QUICK_S, silence_s)) as response:
+            for line in response.iter_lines(chunk_size=None):
+                data = line.removeprefix(b"data:").strip()
+                if not line.startswith(b"data:") or data == b"[DONE]":
+                    continue
+                with self._reading(CHAT_PATH):
+                    chunk = json.loads(data)
+                    if "error" in chunk:  # vLLM has sent its 200 by the time that it reads a grammar
+                        raise self._refusal(int(chunk["error"].get("code", 500)), data.decode())
+                    pieces = reader.feed(chunk)
+                for piece in pieces:
+                    show(piece)
+        if reader.finish_reason is None:
+            raise ServerError("unreachable", f"{self.url} ended the reply halfway.", "See the server's log.")
+        return reader.reply()
 
     def status(self, limit_s: float = 2) -> Status | None:
         """None if the page is switched off or slow."""
@@ -160,10 +188,12 @@ class Client:
         tokens = self.tokens(CLOSE_TAG)
         return tokens[0] if tokens and len(tokens) == 1 else None
 
-    def prompt(self, messages: list[Json]) -> str | None:
-        """As the server's chat template renders it by default."""
+    @cached_property
+    def prompt_end(self) -> str | None:
+        """The tag that the chat template ends on by default: OPEN_TAG, CLOSE_TAG, "" for neither, None if unknown."""
         try:
-            body = self.naming_model(self.engine.prompt_request(messages))
-            return self.call(self.engine.prompt_path, body, self.engine.read_prompt)
+            body = self.naming_model(self.engine.prompt_request([{"role": "user", "content": "Hello"}]))
+            prompt = self.call(self.engine.prompt_path, body, self.engine.read_prompt).rstrip()
         except ServerError:
             return None
+        return next((tag for tag in (OPEN_TAG, CLOSE_TAG) if prompt.endswith(tag)), "")

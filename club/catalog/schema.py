@@ -6,7 +6,7 @@ import msgspec
 
 from club.yamlfile import FORMAT
 
-GateName = Literal["serves", "parse", "fire", "mtp"]
+GateName = Literal["serves", "parse", "fire", "mtp", "budget", "recall", "tools", "vision", "gpu"]
 GATE_NAMES: tuple[str, ...] = get_args(GateName)
 
 

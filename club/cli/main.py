@@ -23,6 +23,8 @@ _COMMANDS = {
     "logs": ("stacks:logs", "Print the engine's log."),
     "down": ("stacks:down", "Stop the stack and remove its containers."),
     "verify": ("verify:verify", "Run the gates, on our stack or on any vLLM or llama.cpp."),
+    "ask": ("ask:ask", "Ask one question, with a grammar, a budget or a schema."),
+    "grammar": ("grammar:grammar", "List, show, check and convert thinking grammars."),
     "demo": ("demo:demo", "Take a tour that needs no GPU."),
 }
 

@@ -6,8 +6,9 @@ from dataclasses import asdict
 import click
 import msgspec
 
-from club.catalog.grammars import DEFAULT_GRAMMAR, load_built_in, load_grammar
+from club.catalog.grammars import DEFAULT_GRAMMAR, load_built_in
 from club.cli import output
+from club.cli.grammars import chosen_grammar, form_options
 from club.cli.live import GATE_COLOURS, Live
 from club.cli.options import json_option, stack_argument
 from club.cli.target import find_target, target_options
@@ -16,6 +17,10 @@ from club.gates.run import GATES, run_gates
 from club.gates.subject import Subject
 from club.gates.verdicts import GateResult
 from club.paths import Home
+from club.progress import Progress
+from club.rig.daemon import Daemon
+from club.switching.proof import subject_of
+from club.switching.rig import Rig
 
 
 class _Working(Live):
@@ -36,6 +41,7 @@ class _Working(Live):
 @stack_argument
 @target_options
 @click.option("--grammar", metavar="G", help=f"A name or a file, instead of {DEFAULT_GRAMMAR}.")
+@form_options
 @click.option("--gates", metavar="A,B", help=f"Which to run, of: {', '.join(GATES)}.")
 @click.option("--timeout", type=click.IntRange(1, 3600), metavar="S", help="Seconds that one request may take.")
 @json_option
@@ -44,19 +50,23 @@ def verify(
     url: str | None,
     api_key: str | None,
     grammar: str | None,
+    as_published: bool,
+    line_limit: int | None,
     gates: str | None,
     timeout: int | None,
     as_json: bool,
 ) -> None:
     """Prove from the server's replies that it works. STACK is a variant or a port."""
     chosen = _gate_names(gates) if gates is not None else None
-    file = load_grammar(Home.locate(), grammar) if grammar is not None else load_built_in(DEFAULT_GRAMMAR)
+    is_chosen = grammar is not None or as_published or line_limit is not None
+    name = DEFAULT_GRAMMAR if grammar is None else grammar
+    file = chosen_grammar(name, as_published, line_limit) if is_chosen else load_built_in(name)
     target = find_target(stack, url, api_key)
     expected = msgspec.structs.replace(target.expected, gate_timeout=timeout or target.expected.gate_timeout)
-    names = chosen or [*expected.gates.split(), *(("parse", "fire") if grammar else ())]
-    command = target.stack.container.command if target.stack else ()
+    names = chosen or [*expected.gates.split(), *(("parse", "fire") if is_chosen else ())]
+    seat = subject_of(Rig(Home.locate(), Daemon(), Progress()), target.stack).seat if target.stack else None
     with _Working(as_json) as live:
-        results = run_gates(Subject(target.client, expected, file, grammar is not None, command), names, live)
+        results = run_gates(Subject(target.client, expected, file, is_chosen, seat), names, live)
     data = {"url": target.client.url, "variant": expected.variant or None, "gates": [asdict(r) for r in results]}
     _judge(results, data)
     passed = sum(result.status == "pass" for result in results)

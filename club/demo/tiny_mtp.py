@@ -24,8 +24,8 @@ def byte_vocabulary() -> Vocabulary:
     return Vocabulary([*pieces, newline * 2, *specials, *TAGS], frozenset(specials), [f"{newline} {newline}"], "qwen35")
 
 
-def write_tiny_model(path: Path, mtp_head: bool = True) -> None:
-    vocabulary = byte_vocabulary()
+def write_tiny_model(path: Path, mtp_head: bool = True, vocabulary: Vocabulary | None = None) -> None:
+    vocabulary = vocabulary or byte_vocabulary()
     with gguf_file(path, _ARCHITECTURE, vocabulary) as writer:
         _describe(writer, mtp_head)
         tensors = _Tensors(writer)

@@ -79,7 +79,7 @@ class Tour:
         self._heading(f"1. Switch to {_GOOD}: real llama.cpp, in Docker, on the CPU")
         supply.make(good, rig.daemon, rig.home.cache, self._progress)
         gates = switch(rig.home, Request(good, Options(), self._compose_bin), self._progress).gates
-        self._show_thinking(subject_of(one_stack(rig, None)), good)
+        self._show_thinking(subject_of(rig, one_stack(rig, None)), good)
         self._heading(f"3. Switch to {_BROKEN}, which looks healthy but has thinking turned off")
         try:
             switch(rig.home, Request(broken, Options(), self._compose_bin), self._progress)

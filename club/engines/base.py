@@ -49,6 +49,8 @@ class Engine(ABC):
     kv_cache_types: ClassVar[Sequence[str]]
     # Arguments that club must know of, with the setting to use in their place.
     managed_arguments: ClassVar[Mapping[str, str]]
+    grammar_arguments: ClassVar[frozenset[str]] = frozenset()  # those that put a grammar on every request
+    inline_thinking_fields: ClassVar[Json] = {}
     failures: ClassVar[Sequence[Signature]]
     phases: ClassVar[Sequence[tuple[str, str]]]  # a log fragment, and what the engine is doing from there on
     status_path: ClassVar[str]
@@ -59,6 +61,8 @@ class Engine(ABC):
     not_split_fix: ClassVar[str]
     not_in_reasoning_fix: ClassVar[str]
     no_drafter_fix: ClassVar[str]
+    no_tools_fix: ClassVar[str]
+    no_vision_fix: ClassVar[str]
     # Whether the server can hold a thinking budget of its own, which a grammar would collide with.
     has_server_budget: ClassVar[bool]
     # Whether only the real `</think>` token ends the thinking, and not the same letters from other tokens.
@@ -79,6 +83,17 @@ class Engine(ABC):
 
     @abstractmethod
     def budget_fields(self, tokens: int) -> Json: ...
+
+    def message_fields(self, message: str) -> Json:
+        """Gives a request's budget its message, where the engine may take one that way."""
+        return {}
+
+    def biased_fields(self, token: int, bias: int) -> Json:
+        return {"logit_bias": {str(token): bias}}
+
+    @abstractmethod
+    def read_context(self, model: Json) -> int | None:
+        """From an entry of /v1/models."""
 
     @abstractmethod
     def tokenize_request(self, text: str) -> Json: ...

@@ -34,7 +34,16 @@ class LlamaCpp(Engine):
     weights_are_folder = False
     own_settings = frozenset({"micro_batch", "reasoning_format", "projector", "threads"})
     kv_cache_types = ("auto", "f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
-    managed_arguments: ClassVar = {"--port": "port", "--host": "bind", "--api-key": "api_key"}
+    managed_arguments: ClassVar = {
+        "--port": "port",
+        "--host": "bind",
+        "--api-key": "api_key",
+        "--reasoning-budget": "reasoning_budget",
+        "LLAMA_ARG_THINK_BUDGET": "reasoning_budget",
+        "--reasoning-budget-message": "reasoning_budget_message",
+    }
+    grammar_arguments = frozenset({"--grammar", "--grammar-file", "-j", "--json-schema", "-jf", "--json-schema-file"})
+    inline_thinking_fields: ClassVar = {"reasoning_format": "none"}
     failures = _FAILURES
     phases = (
         ("loading model", "reading the weights"),
@@ -48,6 +57,8 @@ class LlamaCpp(Engine):
     not_split_fix = "Use a chat template that renders reasoning_content between the think tags."
     not_in_reasoning_fix = "Check that nothing between club and the server drops the top-level `grammar` field."
     no_drafter_fix = "Start the server with --spec-type draft-mtp --spec-draft-n-max 2, on weights with an MTP head."
+    no_tools_fix = "Start the server with --jinja, on a model whose chat template knows tools."
+    no_vision_fix = "Start the server with --mmproj and the model's own projector."
     has_server_budget = True
     splits_by_token = False
 
@@ -65,6 +76,13 @@ class LlamaCpp(Engine):
 
     def budget_fields(self, tokens: int) -> Json:
         return {"thinking_budget_tokens": tokens}
+
+    def message_fields(self, message: str) -> Json:
+        return {"reasoning_budget_message": message}
+
+    def read_context(self, model: Json) -> int | None:
+        context = (model.get("meta") or {}).get("n_ctx")
+        return context if isinstance(context, int) else None
 
     def tokenize_request(self, text: str) -> Json:
         return {"content": text}

@@ -15,6 +15,7 @@ class Reply:
     drafts: Drafts | None = None
     tool_calls: list[Json] = field(default_factory=list)
     usage: Json = field(default_factory=dict)
+    was_inline: bool = False  # the thinking came between tags in the content
 
 
 def reasoning_in(message: Json) -> str:
@@ -25,7 +26,8 @@ def read_reply(engine: Engine, body: Json) -> Reply:
     choice = body["choices"][0]
     message = choice["message"] if "message" in choice else {"content": choice["text"]}
     reasoning, content = reasoning_in(message), str(message.get("content") or "")
-    if not reasoning and content.lstrip().startswith(OPEN_TAG):
+    was_inline = "message" in choice and not reasoning and content.lstrip().startswith(OPEN_TAG)
+    if was_inline:
         reasoning, _, content = content.lstrip().removeprefix(OPEN_TAG).partition(CLOSE_TAG)
         reasoning = reasoning.lstrip("\n")
     usage = body.get("usage") or {}
@@ -37,4 +39,5 @@ def read_reply(engine: Engine, body: Json) -> Reply:
         drafts=engine.read_drafts(body),
         tool_calls=message.get("tool_calls") or [],
         usage=usage,
+        was_inline=was_inline,
     )

@@ -55,7 +55,7 @@ class Vllm(Engine):
     failures = _FAILURES
     phases = (
         ("Initializing a V1 LLM engine", "starting the engine"),
-        ("Starting to load model", "reading the weights"),
+        ("Loading model from scratch", "reading the weights"),
         ("Model loading took", "compiling kernels"),
         ("Capturing CUDA graphs", "capturing CUDA graphs"),
         ("init engine (profile", "starting the API server"),
@@ -70,6 +70,8 @@ class Vllm(Engine):
         " and do not mix that form with a JSON --structured-outputs-config."
     )
     no_drafter_fix = """Start the server with --speculative-config '{"method":"mtp","num_speculative_tokens":3}'."""
+    no_tools_fix = "Start the server with --enable-auto-tool-choice --tool-call-parser qwen3_coder."
+    no_vision_fix = "Serve a vision model, without --language-model-only."
     has_server_budget = False
     splits_by_token = True
 
@@ -101,6 +103,10 @@ class Vllm(Engine):
 
     def budget_fields(self, tokens: int) -> Json:
         return {"thinking_token_budget": tokens}
+
+    def read_context(self, model: Json) -> int | None:
+        context = model.get("max_model_len")
+        return context if isinstance(context, int) else None
 
     def tokenize_request(self, text: str) -> Json:
         return {"prompt": text, "add_special_tokens": False}

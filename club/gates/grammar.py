@@ -4,11 +4,13 @@ from club.client import ServerError
 from club.engines.base import thinking_fields
 from club.engines.replies import Reply
 from club.errors import shorten
-from club.gates.probe_grammar import Probe, fits, for_server, prefixed
+from club.gates.probe_grammar import Probe
 from club.gates.subject import Subject, nonce
 from club.gates.verdicts import Fail, Skip, Unsure
 from club.gbnf.lint import objections
 from club.gbnf.nodes import CLOSE_TAG
+from club.thinking.budget import SERVER_BUDGET
+from club.thinking.control import fits, for_server, prefixed
 
 _PARSE_TOKENS = 12
 _CONTROL_TOKENS = 32
@@ -18,6 +20,7 @@ MAX_PROBE_TOKENS = 3000
 def parse(subject: Subject) -> str:
     """Thinking is off for this request, so a grammar that only fails to fire is not blamed here."""
     client, file, word = subject.client, subject.grammar, nonce()
+    _ensure_no_budget(subject)
     dialect = client.engine.dialect
     if hazards := objections(file.source, dialect, only_hazards=True):
         raise Fail(f"{file.name} was not sent: {hazards[0]}", hazards[0].fix)
@@ -36,6 +39,15 @@ def parse(subject: Subject) -> str:
     return f"a nonce in front of {file.name} came back ({word})"
 
 
+def _ensure_no_budget(subject: Subject) -> None:
+    if not subject.has_budget:
+        return
+    is_surprise = subject.seat is not None and not subject.expected.budget
+    if subject.grammar_chosen or is_surprise:
+        raise Fail(SERVER_BUDGET.message, SERVER_BUDGET.hint)
+    raise Skip("the server has a thinking budget, so no grammar was sent: one would crash it")
+
+
 def _unparsed(subject: Subject, what_happened: str) -> Fail:
     engine = subject.client.engine
     errors = [found for found in objections(subject.grammar.source, engine.dialect) if found.severity == "error"]
@@ -45,6 +57,7 @@ def _unparsed(subject: Subject, what_happened: str) -> Fail:
 
 
 def fire(subject: Subject) -> str:
+    _ensure_no_budget(subject)
     probe = tightened(subject)
     if probe.think and subject.expected.reasoning is False and not subject.grammar_chosen:
         raise Skip("thinking is off (reasoning=off)")
@@ -63,7 +76,7 @@ def fire(subject: Subject) -> str:
 
 
 def tightened(subject: Subject) -> Probe:
-    return Probe.tightening(subject.grammar.source.grammar, subject.client.close_token)
+    return Probe.tightening(subject.grammar.source.grammar, subject.client)
 
 
 def obeyed(subject: Subject, probe: Probe) -> Reply:
@@ -85,9 +98,9 @@ def obeyed(subject: Subject, probe: Probe) -> Reply:
 
 def _did_not_fire(subject: Subject, reply: Reply) -> Fail:
     engine = subject.client.engine
-    if subject.prompt_end == CLOSE_TAG:
+    if subject.client.prompt_end == CLOSE_TAG:
         return Fail("Thinking is off on the server, so the plan lands in the answer.", engine.thinking_off_fix)
-    if subject.prompt_end == "":
+    if subject.client.prompt_end == "":
         return Fail("The prompt opens no think block, so the plan lands in the answer.", engine.no_think_block_fix)
     if not reply.reasoning and reply.content:
         return Fail("The server does not split the thinking from the answer.", engine.not_split_fix)

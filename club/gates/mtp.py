@@ -24,7 +24,7 @@ def mtp(subject: Subject) -> str:
         hint = "Look for the drafter in the boot log, or use --set draft=0." if known else engine.no_drafter_fix
         raise Fail(f"No token was drafted in a reply of {reply.completion_tokens} tokens.", hint)
     status = subject.client.status()
-    drafter = (status and status.drafter) or engine.drafter_in(subject.command)
+    drafter = (status and status.drafter) or (subject.seat and engine.drafter_in(subject.seat.command))
     if expected.drafter and drafter and drafter != expected.drafter:
         raise Fail(
             f"The server drafts by {drafter}, not {expected.drafter}.", "Use the setting drafter, not extra_args."

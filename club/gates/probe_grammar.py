@@ -4,27 +4,14 @@ from dataclasses import dataclass
 
 from club.client import Client
 from club.gbnf.bound import longest
-from club.gbnf.emit import emit
-from club.gbnf.graph import combine
-from club.gbnf.match import matches, starts
-from club.gbnf.nodes import OPEN_TAG, Grammar, Text, seq
-from club.gbnf.think import closing_with_token, join, naming_close_token, split
-from club.gbnf.tighten import ignoring_spaces, tighten
+from club.gbnf.nodes import Grammar
+from club.gbnf.think import join
+from club.gbnf.tighten import tighten
+from club.thinking.control import halves_of, prefixed
 
 _LINE_CHARS, _THINK_CHARS = 60, 320
 _ANSWER_RUN_CHARS, _ANSWER_CHARS = 40, 120
 _SPARE_TOKENS = 8
-
-
-def prefixed(grammar: Grammar, words: str) -> Grammar:
-    return combine(lambda root: seq(Text(words), root), grammar)
-
-
-def for_server(grammar: Grammar, client: Client) -> str:
-    """In the server's dialect, closing the think block with the real token where the engine needs that."""
-    if client.engine.splits_by_token and client.close_token is not None:
-        grammar = closing_with_token(grammar, client.close_token)
-    return emit(grammar, client.engine.dialect)
 
 
 @dataclass(frozen=True)
@@ -33,8 +20,8 @@ class Probe:
     answer: Grammar
 
     @classmethod
-    def tightening(cls, grammar: Grammar, close_token: int | None) -> "Probe":
-        halves = split(grammar if close_token is None else naming_close_token(grammar, close_token))
+    def tightening(cls, grammar: Grammar, client: Client) -> "Probe":
+        halves = halves_of(grammar, client)
         if halves is None:
             return cls(None, tighten(Grammar(grammar.rules), _ANSWER_RUN_CHARS, _THINK_CHARS))
         think = tighten(halves.think, _LINE_CHARS, _THINK_CHARS)
@@ -55,9 +42,3 @@ class Probe:
         assert isinstance(length, int), "a tightened grammar is finite"
         is_ascii = sent.isascii() and "\\u" not in sent.replace("\\u005E", "") and "\\U" not in sent
         return length * (1 if is_ascii else 4) + _SPARE_TOKENS
-
-
-def fits(grammar: Grammar, text: str, cut_off: bool = False) -> bool:
-    """White space aside, and with or without the opening tag, which an engine may have taken off."""
-    loose, squeezed = ignoring_spaces(grammar), "".join(text.split())
-    return any((starts if cut_off else matches)(loose, lead + squeezed) for lead in ("", OPEN_TAG))

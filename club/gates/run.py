@@ -6,14 +6,22 @@ from types import MappingProxyType
 from tenacity import Retrying, retry_if_result, wait_fixed
 
 from club.client import ServerError
-from club.gates import grammar, mtp, serves
+from club.gates import budget, gpu, grammar, mtp, recall, serves, tools, vision
 from club.gates.subject import Subject
 from club.gates.verdicts import Fail, GateResult, Skip, Unsure
 from club.gbnf.dialect import GrammarError
 from club.progress import Progress
 
 Gate = Callable[[Subject], str]
-GATES = MappingProxyType({"serves": serves.serves, "parse": grammar.parse, "fire": grammar.fire, "mtp": mtp.mtp})
+GATES = MappingProxyType(
+    {
+        gate.__name__: gate
+        for gate in (
+            *(serves.serves, gpu.gpu, grammar.parse, grammar.fire, mtp.mtp),
+            *(budget.budget, recall.recall, tools.tools, vision.vision),
+        )
+    }
+)
 _NEEDS = MappingProxyType({"fire": "parse"})
 _TRIES = 3
 
@@ -60,6 +68,8 @@ def _confirmed(name: str, gate: Gate, subject: Subject) -> GateResult:
 
 
 def _once(name: str, gate: Gate, subject: Subject) -> GateResult:
+    if name in subject.expected.skip_gates.split():
+        return GateResult(name, "skip", "it is in skip_gates")
     try:
         return GateResult(name, "pass", gate(subject))
     except Skip as skip:

@@ -1,7 +1,7 @@
 """The server under test, and what one gate learns about it for the next."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,10 +11,11 @@ from club.engines.base import Drafts, Json, Status
 from club.engines.replies import Reply
 from club.expectation import Expectation
 from club.gates.verdicts import Fail, Unsure
-from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
+from club.thinking.budget import QUICK_REACH, has_server_budget
 from club.waiting import wait_until
 
 BUSY_LIMIT_S = 20  # how long one try queues behind other clients
+_FOREIGN_REACH = 128  # tokens: about as far as the fire gate thinks
 _HANG_UP_S = 2  # an engine notices within this time that a client has gone
 
 # It repeats itself so that an n-gram drafter has something to look up.
@@ -30,13 +31,24 @@ def question(text: str = QUESTION) -> list[Json]:
     return [{"role": "user", "content": text}]
 
 
+@dataclass(frozen=True)
+class Seat:
+    """What is known about a stack of ours from outside its HTTP."""
+
+    command: Sequence[str]
+    cards: Sequence[str]
+    weights_mib: int
+    pids: Callable[[], set[int]]
+    free_before: Mapping[str, int]  # MiB by card, just before it started
+
+
 @dataclass
 class Subject:
     client: Client
     expected: Expectation
     grammar: GrammarFile
     grammar_chosen: bool = False  # by the user, who then wants an answer about it rather than a skip
-    command: Sequence[str] = ()  # the container's, for a stack of ours
+    seat: Seat | None = None
     bound_reply: Reply | None = None  # one that obeyed the grammar
 
     def chat(self, max_tokens: int, text: str = QUESTION, **fields: object) -> Reply:
@@ -74,9 +86,7 @@ class Subject:
         )
 
     @cached_property
-    def prompt_end(self) -> str | None:
-        """The tag that the chat template ends on by default: OPEN_TAG, CLOSE_TAG, "" for neither, None if unknown."""
-        prompt = self.client.prompt(question())
-        if prompt is None:
-            return None
-        return next((tag for tag in (OPEN_TAG, CLOSE_TAG) if prompt.rstrip().endswith(tag)), "")
+    def has_budget(self) -> bool:
+        """Probed on a stack of ours too, since an image or a template can set one behind club's back."""
+        reach = QUICK_REACH if self.seat else _FOREIGN_REACH
+        return bool(self.expected.budget) or has_server_budget(self.client, self.generate, reach)

@@ -33,6 +33,12 @@ class Settings:
     drafter: str = _setting("mtp", read.one_of("mtp", "ngram"), "What drafts them: mtp or ngram.")
     vision: bool = _setting(False, read.on_off, "Accept pictures.")
     reasoning: bool = _setting(True, read.on_off, "Think by default.")
+    reasoning_budget: int | None = _setting(
+        None, read.optional(read.whole(0, 1_000_000), "-1"), "Tokens after which thinking is cut; 0 turns it off."
+    )
+    reasoning_budget_message: str = _setting(
+        read.BUDGET_MESSAGE, read.budget_message, "What the model reads when a budget cuts it off."
+    )
     temperature: float = _setting(0.6, read.number(0, 2), "Default temperature.")
     top_p: float = _setting(0.95, read.number(0.01, 1), "Default top-p.")
     top_k: int = _setting(20, read.whole(0, 1_000_000), "Default top-k.")
@@ -40,6 +46,7 @@ class Settings:
     repeat_penalty: float = _setting(1.0, read.number(0.1, 2), "Default repetition penalty.")
     extra_args: tuple[str, ...] = _setting((), read.arguments, "Further engine arguments, put last.", private=True)
     env: tuple[tuple[str, str], ...] = _setting((), read.variables, "Further container variables.", private=True)
+    skip_gates: tuple[str, ...] | None = _setting(None, read.optional(read.names), "Gates not to run.")
     boot_timeout: int = _setting(600, read.whole(1, 86400), "Seconds that a boot may take.")
     gate_timeout: int = _setting(180, read.whole(1, 3600), "Seconds that one request of a gate may take.")
     drain_timeout: int = _setting(60, read.whole(0, 3600), "Seconds to wait for requests in flight before a stop.")

@@ -14,6 +14,7 @@ Raw = str | list[Any] | dict[str, Any]
 Reader = Callable[[Raw], Any]
 
 MAX_VALUE_CHARS = 8192
+BUDGET_MESSAGE = "\n\nMy time to think is up, so I will answer now.\n"
 _SECRET_NAME = re.compile(r"(_KEY|_TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _GPU_UUID = re.compile(r"GPU-[0-9a-f]{8}[0-9a-f-]{0,28}", re.IGNORECASE)
 
@@ -153,6 +154,14 @@ def variables(raw: Raw) -> tuple[tuple[str, str], ...]:
             raise ValueError(f"{name} looks like a secret, and these are written to the compose file. Use api_key.")
         found[name] = value
     return tuple(found.items())
+
+
+def budget_message(raw: Raw) -> str:
+    """Without a message a cut costs accuracy, and without a final newline thinking escapes into the answer."""
+    message = text(raw).replace("\\n", "\n")  # a shell passes \n on as two characters
+    if "think>" in message:
+        raise ValueError("Leave the think tags out: the engine closes the block itself.")
+    return message.removesuffix("\n") + "\n" if message.strip() else BUDGET_MESSAGE
 
 
 def secret(raw: Raw) -> Secret:

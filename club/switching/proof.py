@@ -1,24 +1,29 @@
 """The gates, on a stack of ours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from pathlib import Path
 
-from club.catalog.grammars import DEFAULT_GRAMMAR, GrammarFile, load_built_in
+from club.catalog.grammars import DEFAULT_GRAMMAR, load_built_in
 from club.gates.run import run_gates
-from club.gates.subject import Subject
+from club.gates.subject import Seat, Subject
 from club.gates.verdicts import GateResult
+from club.rig.cards import MIB
 from club.switching.rig import Rig
 from club.switching.stack import Stack
+from club.weights.files import size_on_disk
 
 
-def subject_of(stack: Stack, grammar: GrammarFile | None = None) -> Subject:
-    return Subject(
-        stack.client(),
-        stack.expected,
-        grammar or load_built_in(DEFAULT_GRAMMAR),
-        grammar_chosen=grammar is not None,
-        command=stack.container.command,
+def subject_of(rig: Rig, stack: Stack, free_before: Mapping[str, int] | None = None) -> Subject:
+    container = stack.container
+    seat = Seat(
+        container.command, container.cards, _weights_mib(stack), lambda: rig.daemon.pids(container), free_before or {}
     )
+    return Subject(stack.client(), stack.expected, load_built_in(DEFAULT_GRAMMAR), seat=seat)
 
 
-def prove(rig: Rig, stack: Stack, gates: Sequence[str] | None = None) -> list[GateResult]:
-    return run_gates(subject_of(stack), gates or stack.expected.gates.split(), rig.progress)
+def prove(rig: Rig, stack: Stack, free_before: Mapping[str, int]) -> list[GateResult]:
+    return run_gates(subject_of(rig, stack, free_before), stack.expected.gates.split(), rig.progress)
+
+
+def _weights_mib(stack: Stack) -> int:
+    return size_on_disk(Path(stack.expected.weights)) // MIB if stack.expected.weights else 0

@@ -117,7 +117,7 @@ def _start_again(rig: Rig, stack: Stack, stop_was_cut: bool) -> None:
 
 def _await_serving(rig: Rig, stack: Stack) -> None:
     readiness.await_healthy(rig, stack)
-    [result] = run_gates(subject_of(stack), ["serves"], Progress())
+    [result] = run_gates(subject_of(rig, stack), ["serves"], Progress())
     if result.status == "fail":
         raise ClubError("gate_failed", result.detail, result.hint)
 

@@ -14,6 +14,7 @@ from club.switching.journal import Intent, Step
 from club.switching.proof import prove
 from club.switching.rig import Rig
 from club.switching.stack import Stack
+from club.switching.vram import free_now
 from club.waiting import wait_until
 
 _DAEMON_RETURN_S = 10
@@ -57,8 +58,9 @@ class Transaction:
             dark_since = time.monotonic()
             self._stop_outgoing(busy)
             self.await_vram()
+            free_before = free_now(self.incoming)
             self._start_incoming()
-            downtime_s = self._boot_and_prove(dark_since) if self.options.wait else None
+            downtime_s = self._boot_and_prove(dark_since, free_before) if self.options.wait else None
             self.rig.interrupts.ignore_from_now()
             settle.commit(self.rig, self.intent)
         except BaseException as failure:  # noqa: BLE001 - whatever went wrong, the rig must serve again
@@ -91,13 +93,13 @@ class Transaction:
             for stack in self.incoming:
                 self.rig.daemon.start(stack.container)
 
-    def _boot_and_prove(self, dark_since: float) -> float:
+    def _boot_and_prove(self, dark_since: float, free_before: dict[str, int]) -> float:
         for stack in self.incoming:
             readiness.await_healthy(self.rig, stack)
         downtime_s = time.monotonic() - dark_since
         self.rig.progress.done(f"{self.intent.variant} is healthy after {downtime_s:.1f} s")
         for stack in self.incoming:
-            self._gates += prove(self.rig, stack)
+            self._gates += prove(self.rig, stack, free_before)
             now = self.rig.daemon.inspect(stack.container.id)
             if now is None or not now.is_up:
                 raise ClubError("engine_died", "The engine died during the gates.", "Read its log for the cause.")

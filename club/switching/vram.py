@@ -117,3 +117,10 @@ def await_need(stack: Stack, progress: Progress) -> None:
     if stack.container.cards:
         with suppress(ClubError):
             wait_until(enough, stack.expected.release_timeout, lambda _: progress.working("Waiting for VRAM"))
+
+
+def free_now(stacks: Sequence[Stack]) -> dict[str, int]:
+    """MiB by card, for the gpu gate to compare with."""
+    if not any(stack.container.cards for stack in stacks):
+        return {}
+    return {card.uuid: card.free_mib for card in read_cards().working}

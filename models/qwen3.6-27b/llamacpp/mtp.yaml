@@ -1,7 +1,7 @@
 format: 1
 summary: The longest context on one card, and agents; thinking off by default
 engine: llamacpp
-gates: [serves, mtp]
+gates: [serves, gpu, mtp]
 vram: {refuse_below_mib: 21400, warn_below_mib: 23400}
 settings:
   image: ghcr.io/ggml-org/llama.cpp:server-cuda-b10236

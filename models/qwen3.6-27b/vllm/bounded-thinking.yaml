@@ -1,7 +1,7 @@
 format: 1
 summary: Short thinking, held to a grammar that the client sends
 extends: vllm/long-text
-gates: [serves, parse, fire, mtp]
+gates: [serves, gpu, parse, fire, mtp, recall]
 settings:
   reasoning: on
   enable_in_reasoning: on

@@ -1,0 +1,47 @@
+"""The engine still reads its own context. A grammar cannot show that: it shapes a corrupt engine's text too."""
+
+import itertools
+import re
+import secrets
+
+from club.errors import shorten
+from club.gates.subject import Subject
+from club.gates.verdicts import Fail
+
+WORDS = (
+    *("amber", "badger", "candle", "dolphin", "falcon", "garlic", "hammer", "island", "jacket", "lemon", "marble"),
+    *("needle", "orange", "pepper", "rabbit", "silver", "tiger", "velvet", "walnut", "zebra"),
+)
+LEAD = "The secret password of the harbour master is"
+_USUAL_CHUNK = 4128  # the largest among the built-in variants, for a server whose own is unknown
+_REPLY_TOKENS = 32
+_SPARE_TOKENS = 96
+_SAMPLE = 32  # sentences
+_LOOP = re.compile(r"(\S.{0,11}?)\1{6,}", re.DOTALL)
+_FIX = "The engine's state is corrupt. Try --set draft=0, or another kv_cache."
+
+
+def recall(subject: Subject) -> str:
+    client, chunk = subject.client, subject.expected.batch or _USUAL_CHUNK
+    length = min(chunk + chunk // 8, (client.context or 2 * chunk) * 9 // 10 - _SPARE_TOKENS)
+    sample = client.tokens(_filler(_SAMPLE))
+    sentences = length * _SAMPLE // len(sample) if sample else length // 8
+    password = " ".join(secrets.SystemRandom().sample(WORDS, 2))
+    # A plain continuation, which any model can do, where a question would test how well it follows instructions.
+    prompt = f"{LEAD} {password}.\n\n{_filler(sentences)}\n\n{LEAD}"
+    reply = subject.generate(_REPLY_TOKENS, {"prompt": prompt})
+    tokens = reply.usage.get("prompt_tokens", length)
+    if password not in reply.content.lower():
+        raise Fail(f"{tokens:,} tokens after reading {password!r}, the model wrote {shorten(reply.content, 40)}.", _FIX)
+    if loop := _LOOP.search(reply.content):
+        raise Fail(f"The model read the words back, then repeated {shorten(loop[1])} over and over.", _FIX)
+    chunk_note = f" (a chunk is {chunk:,})" if tokens > chunk else ""
+    return f"two random words came back across {tokens:,} tokens{chunk_note}"
+
+
+def _filler(sentences: int) -> str:
+    people = ("A sailor", "The cook", "Her brother", "An old friend", "The teacher")
+    deeds = ("walked to", "looked at", "wrote about", "came back from", "asked about", "waited near", "talked of")
+    places = ("the market", "the bridge", "the school", "the river", "the station", "the garden")
+    parts = zip(*map(itertools.cycle, (people, deeds, places)), strict=False)
+    return " ".join(f"{' '.join(sentence)}." for sentence in itertools.islice(parts, sentences))

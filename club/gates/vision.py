@@ -1,0 +1,51 @@
+"""A picture made for this run is read."""
+
+import base64
+import re
+import secrets
+import struct
+import zlib
+
+from club.client import ServerError
+from club.engines.base import thinking_fields
+from club.errors import shorten
+from club.gates.subject import Subject
+from club.gates.verdicts import Fail, Skip
+
+COLOURS = {
+    "red": (230, 0, 0),
+    "green": (0, 170, 0),
+    "blue": (0, 0, 230),
+    "yellow": (255, 235, 0),
+    "black": (0, 0, 0),
+    "white": (255, 255, 255),
+}
+_SIDE = 336
+_QUESTION = f"Which colour is the top half, and which the bottom half? Answer with two of: {', '.join(COLOURS)}."
+
+
+def vision(subject: Subject) -> str:
+    if subject.expected.vision is False:
+        raise Skip("pictures are off (vision=off)")
+    shown = secrets.SystemRandom().sample(list(COLOURS), 2)
+    picture = {"url": "data:image/png;base64," + base64.b64encode(_png(*shown)).decode()}
+    parts = [{"type": "image_url", "image_url": picture}, {"type": "text", "text": _QUESTION}]
+    fix = subject.client.engine.no_vision_fix
+    try:
+        reply = subject.generate(48, {"messages": [{"role": "user", "content": parts}], **thinking_fields(False)})
+    except ServerError as error:
+        if error.status not in (400, 500):
+            raise
+        raise Fail(f"The picture was refused. {error}", fix) from None
+    if list(dict.fromkeys(re.findall(rf"\b({'|'.join(COLOURS)})\b", reply.content.lower()))) != shown:
+        raise Fail(f"Shown {shown[0]} above {shown[1]}, the model said {shorten(reply.content)}.", fix)
+    return f"a picture of {shown[0]} above {shown[1]} was read"
+
+
+def _png(top: str, bottom: str) -> bytes:
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    rows = b"".join((b"\0" + bytes(COLOURS[colour]) * _SIDE) * (_SIDE // 2) for colour in (top, bottom))
+    header = struct.pack(">IIBBBBB", _SIDE, _SIDE, 8, 2, 0, 0, 0)  # 8-bit RGB
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")

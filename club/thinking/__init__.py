@@ -1,0 +1,1 @@
+"""Ways to bound thinking, as request fields for the server at hand."""

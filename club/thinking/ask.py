@@ -1,0 +1,83 @@
+"""One streamed question, and the figures about its answer."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from club.client import Client
+from club.engines.base import Json
+from club.engines.replies import Reply
+from club.engines.streams import Piece
+from club.errors import BadInput, Problem
+from club.expectation import Expectation
+from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
+from club.thinking.budget import SERVER_BUDGET, has_server_budget
+from club.thinking.control import Applied, Control
+
+SILENCE_LIMIT_S = 600  # a long prompt, or other clients, may come first
+_LONGEST_MESSAGE_TOKENS = 64
+
+
+@dataclass(frozen=True)
+class Answer:
+    reply: Reply
+    think_tokens: int | None
+    seconds: float
+    tokens_per_second: float | None
+
+    @property
+    def draft_acceptance(self) -> float | None:
+        drafts = self.reply.drafts
+        return drafts.accepted / drafts.drafted if drafts and drafts.drafted else None
+
+
+def ensure_safe(control: Control, client: Client, expected: Expectation) -> None:
+    """Refuses a grammar for a server that it would crash."""
+
+    def generate(max_tokens: int, fields: Json) -> Reply:
+        return client.generate({"temperature": 0, "max_tokens": max_tokens, **fields}, SILENCE_LIMIT_S)
+
+    if control.has_grammar and (expected.budget or has_server_budget(client, generate)):
+        raise BadInput(SERVER_BUDGET.code, SERVER_BUDGET.message, SERVER_BUDGET.hint)
+
+
+def ask(client: Client, applied: Applied, body: Json, show: Callable[[Piece], None] = lambda _: None) -> Answer:
+    started, first_at = time.monotonic(), None
+
+    def timed(piece: Piece) -> None:
+        nonlocal first_at
+        first_at = first_at or time.monotonic()
+        show(piece)
+
+    reply = client.stream(body | applied.fields, SILENCE_LIMIT_S, timed, applied.thinks_first)
+    ended = time.monotonic()
+    if not reply.reasoning and CLOSE_TAG in reply.content and client.prompt_end == OPEN_TAG:
+        # The template opened the block and the server does not split it: that shows only once the tag has come.
+        reasoning, _, content = reply.content.partition(CLOSE_TAG)
+        reply = replace(reply, reasoning=reasoning, content=content.lstrip("\n"))
+    writing_s = ended - (first_at or started)
+    speed = (reply.completion_tokens - 1) / writing_s if reply.completion_tokens > 1 and writing_s > 0 else None
+    return Answer(reply, _think_tokens(client, reply), ended - started, speed)
+
+
+def _think_tokens(client: Client, reply: Reply) -> int | None:
+    counted = (reply.usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+    if counted or not reply.reasoning:
+        return int(counted or 0)
+    tokens = client.tokens(reply.reasoning)
+    return None if tokens is None else len(tokens)
+
+
+def shortfall(client: Client, applied: Applied, answer: Answer) -> Problem | None:
+    """What was asked for and silently not done."""
+    control, reply = applied.control, answer.reply
+    if not applied.was_obeyed(reply):
+        return Problem("grammar_ignored", "The server ignored the grammar.", "`club verify` finds out why.")
+    budget = control.budget
+    if budget and (answer.think_tokens or 0) > budget + max(4, budget // 20) + _LONGEST_MESSAGE_TOKENS:
+        message = f"The server ignored the budget: it thought for {answer.think_tokens} tokens."
+        return Problem("budget_ignored", message, "See `club verify --gates budget`; a server's own budget may win.")
+    if control.schema and (violation := control.schema.violation(reply.content)):
+        hint = "Raise --max-tokens, or give strings a maxLength." if reply.finish_reason == "length" else "Report this."
+        return Problem("invalid_answer", f"The answer does not meet the schema: {violation}.", hint)
+    return None
