@@ -106,7 +106,11 @@ def test_gates_send_nothing_that_is_known_to_crash_an_engine(club, llama):
         club("verify", "--url", url)
         assert min(body["max_tokens"] for body in sent if "max_tokens" in body) >= 2
         sent.clear()
-        for hazard in ('root ::= "a"{3,1}', 'root ::= ("x"?) root "y" | "z"'):
+        for hazard in (
+            'root ::= "a"{3,1}',
+            'root ::= ("x"?) root "y" | "z"',
+            'root ::= "a" root "b" | "a" root "c" | "d"',
+        ):
             ran = club.json("verify", "--url", url, "--grammar", club.write("bad.gbnf", hazard), code=1)
             assert ran.gates["parse"] == "fail"
             club("verify", "--url", url, "--grammar", club.write("bad.gbnf", hazard), "--gates", "serves")

@@ -14,7 +14,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-NONCE = re.compile(r"Z[bcdfghjkmnpqrstvwxz]{7}")
+NONCE = re.compile(r"Z[bcdfghjkmnpqrstvwxz]{7}|(?<=harbour master is )[a-z]+ [a-z]+")
 
 
 def scenario(arguments):
@@ -66,7 +66,7 @@ class Replay(BaseHTTPRequestHandler):
         body = found["body"].replace(json.dumps(self.recording["model"]), json.dumps(self.model))
         nonces = zip(NONCE.findall(json.dumps(found["request"])), NONCE.findall(json.dumps(request)), strict=True)
         for recorded, sent in nonces:
-            body = body.replace(recorded, sent)
+            body = body.replace(recorded, "!" * 30 if fault("corrupt") and " " in sent else sent)
         Replay.metrics = found.get("metrics_after", Replay.metrics)
         self.answer(found["status"], body)
 

@@ -1,6 +1,11 @@
 """The same tests run on real vLLM (opt-in, and the source of the recordings) and on the replay of it."""
 
+import json
+
 import pytest
+
+from club.gates.subject import QUESTION
+from club.settings.values import BUDGET_MESSAGE
 
 from support.rendering import command
 from support.vllm_real import real_vllm
@@ -21,12 +26,39 @@ def verify(club, url, *more, code=0):
     return club.json("verify", "--url", url, "--timeout", 900, *more, code=code, timeout=1800)
 
 
+def ask(club, url, *more, text="What is 1 + 1?", code=0):
+    return club.json("ask", text, "--url", url, "--temperature", 0, *more, code=code, timeout=1800)
+
+
 def test_bounded_thinking_passes_and_a_bad_grammar_does_not(club, vllm):
     with vllm("vllm/bounded-thinking") as url:
         ran = verify(club, url)
         assert ran.gates == {"serves": "pass", "parse": "pass", "fire": "pass", "mtp": "pass"}
         assert "at depth 3 under the grammar" in ran.gate("mtp")
         assert "MTP" not in ran.gate("mtp"), "vLLM does not tell its method over HTTP"
+
+        ran = verify(club, url, "--gates", "budget,recall")
+        assert ran.gates == {"budget": "pass", "recall": "pass"}
+        assert "(a chunk is 4,128)" in ran.gate("recall")
+
+        ran = ask(club, url, "--budget", 8, "--max-tokens", 40, text=QUESTION)
+        assert ran.json["reasoning"].endswith(BUDGET_MESSAGE)
+        assert ran.json["content"]
+
+        schema = {"type": "object", "properties": {"sum": {"enum": [2, 3]}}, "required": ["sum"]}
+        ran = ask(
+            club,
+            url,
+            "--grammar",
+            "goal-approach-edge",
+            "--line-limit",
+            12,
+            "--schema",
+            club.write("s", json.dumps(schema)),
+        )
+        assert ran.json["reasoning"].startswith("GOAL: ")
+        assert json.loads(ran.json["content"])["sum"] in (2, 3)
+        assert 0 < ran.json["usage"]["think_tokens"] < ran.json["usage"]["completion_tokens"]
 
         club.write("grammars/dotted.gbnf", 'root ::= "PLAN: " .{1,20} "</think>" "ok"')
         ran = verify(club, url, "--grammar", "dotted", "--gates", "parse,fire", code=1)
@@ -37,6 +69,8 @@ def test_bounded_thinking_passes_and_a_bad_grammar_does_not(club, vllm):
 
 def test_without_the_in_reasoning_flag_only_fire_fails(club, vllm):
     with vllm("vllm/bounded-thinking", enable_in_reasoning="off") as url:
+        assert ask(club, url, "--grammar", "tagline", "--max-tokens", 12, code=1).error["code"] == "grammar_ignored"
+        verify(club, url, "--gates", "recall")
         ran = verify(club, url, code=1)
     assert ran.gates == {"serves": "pass", "parse": "pass", "fire": "fail", "mtp": "pass"}
     assert "did not apply inside the think block" in ran.gate("fire")
@@ -45,6 +79,7 @@ def test_without_the_in_reasoning_flag_only_fire_fails(club, vllm):
 
 def test_without_speculation_only_mtp_fails(club, vllm):
     with vllm("vllm/bounded-thinking", draft=0) as url:
+        verify(club, url, "--gates", "recall")
         ran = verify(club, url, code=1)
     assert ran.gates == {"serves": "pass", "parse": "pass", "fire": "pass", "mtp": "fail"}
     assert "No token was drafted" in ran.gate("mtp")
@@ -53,6 +88,7 @@ def test_without_speculation_only_mtp_fails(club, vllm):
 
 def test_long_text_drafts_but_does_not_think(club, vllm):
     with vllm("vllm/long-text") as url:
+        verify(club, url, "--gates", "recall")
         ran = verify(club, url, code=1)
     assert ran.gates == {"serves": "pass", "parse": "pass", "fire": "fail", "mtp": "pass"}
     assert "Thinking is off on the server" in ran.gate("fire")

@@ -1,0 +1,23 @@
+import pytest
+
+from club.catalog.grammars import load_built_in
+from club.client import Client
+from club.expectation import Expectation
+from club.gates.run import run_gates
+from club.gates.subject import Subject
+from club.progress import Progress
+
+from support.rendering import built_in_variants, command, resolver
+from support.servers import serving
+
+
+@pytest.mark.parametrize("variant", built_in_variants("llamacpp/"))
+def test_each_llamacpp_command_line_boots_and_passes_its_text_gates(engine_program, tiny_model, variant):
+    small = {"context": 4096, "threads": 1, "vision": "off"}
+    blueprint = resolver(**small).resolve(variant)
+    gates = set(blueprint.variant.gates) & {"serves", "parse", "fire", "mtp", "budget"}
+    with serving([engine_program, *command(variant, **small), "-m", tiny_model]) as url:
+        subject = Subject(Client(url), Expectation.of(blueprint), load_built_in("scratchpad"))
+        assert {gate.name: gate.status for gate in run_gates(subject, gates, Progress())} == dict.fromkeys(
+            gates, "pass"
+        )
