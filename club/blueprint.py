@@ -1,20 +1,24 @@
 """A variant with every setting resolved. Preflight and rendering both work from it, so they cannot disagree."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from club.catalog.schema import GATE_NAMES, Weights
+from club.catalog.names import Names
+from club.catalog.schema import Weights
 from club.catalog.variants import Catalog, Variant
+from club.conflicts import conflicts
 from club.engines import ENGINES, Engine
-from club.engines.base import Conflict
 from club.errors import BadInput, shorten, suggest
 from club.paths import Home, absolute
+from club.rig.cards import working_cards
 from club.settings.config import Config
 from club.settings.environment import Environment
+from club.settings.original import for_model
 from club.settings.overrides import Override
-from club.settings.schema import FIELDS, Settings
+from club.settings.schema import FIELDS, Settings, spelled
 
 _ENGINE_SPECIFIC = frozenset().union(*(engine.own_settings for engine in ENGINES.values()))
 _REQUIRED = ("image", "weights", "served_names")
@@ -43,11 +47,28 @@ class Blueprint:
     sources: Mapping[str, str]  # for each setting that applies to the engine
     overridden: tuple[str, ...]  # the settings that the user changed
     warnings: tuple[str, ...]
+    on_wsl: bool = False
 
-    @property
+    @cached_property
     def files(self) -> dict[str, ModelFile]:
         wanted = {"weights": self.settings.weights, "projector": self.settings.vision and self.settings.projector}
-        return {key: self._file(key, name) for key, name in wanted.items() if name}
+        files = {key: self._file(key, name) for key, name in wanted.items() if name}
+        if template := self.settings.chat_template:
+            files["chat_template"] = ModelFile("chat_template", template, template, PurePosixPath("/chat.jinja"), None)
+        return files
+
+    def command(self, verb: str) -> str:
+        """A command about the same image and files, for a hint."""
+        import shlex
+
+        typed = [
+            key for key in ("model_dir", "image", "weights", "vision", "projector") if self.sources.get(key) == "--set"
+        ]
+        flags = [word for key in typed for word in ("--set", f"{key}={spelled(getattr(self.settings, key))}")]
+        return shlex.join(["club", verb, self.variant.name, *flags])
+
+    def with_context(self, context: int) -> "Blueprint":
+        return replace(self, settings=replace(self.settings, context=context))
 
     def _file(self, key: str, name: str) -> ModelFile:
         folder = self.settings.model_dir
@@ -65,6 +86,7 @@ class Resolver:
         self.home = home
         self.catalog = Catalog(home)
         self.environment = environment
+        self.names = Names(self.catalog, environment, lambda: len(working_cards()))
         self._config = Config(home)
         self._flags = flags
 
@@ -72,16 +94,17 @@ class Resolver:
         return self._config.warnings(self.catalog.paths) + self.environment.warnings()
 
     def resolve(self, name: str) -> Blueprint:
-        variant = self.catalog.variant(name)
+        meaning = self.names.meaning(name)
+        variant = self.catalog.variant(meaning.variant)
         engine = _engine_of(variant)
-        users = [*self._config.overrides(variant.name), *self.environment.overrides(), *self._flags]
-        is_made_here = any(weights.recipe for weights in variant.model.weights)
-        values: dict[str, Any] = {"model_dir": (self.home.cache if is_made_here else self.home.data) / "models"}
+        from_environment, warnings = self._from_environment(variant, engine)
+        users = [*self._config.overrides(variant.name), *from_environment, *self._flags]
         sources = {key: "default" for key in FIELDS if key in engine.own_settings or key not in _ENGINE_SPECIFIC}
-        warnings = []
-        for override in (*variant.settings, *users):
+        values: dict[str, Any] = {}
+        values["model_dir"], sources["model_dir"] = self._default_model_dir(variant)
+        for override in (*variant.settings, *meaning.settings, *users):
             if override.key in sources:
-                values[override.key], sources[override.key] = override.value(), override.source
+                values[override.key], sources[override.key] = _merged(override, values), override.source
             elif override.shared:
                 warnings.append(f"{override.source}: {override.key} does not apply to {engine.title}, so it is unused.")
             else:
@@ -91,12 +114,48 @@ class Resolver:
             if key not in values:
                 raise BadInput("bad_file", f"{variant.path}: the setting `{key}` is missing.", "Add it under settings.")
         warnings += _settle_budget(engine, values, sources, users)
+        warnings += _suit_wsl(engine, values, sources) if self.environment.is_wsl else []
         settings = Settings(**values)
-        for conflict in _conflicts(variant, engine, settings):
+        for conflict in conflicts(variant, engine, settings):
             message = f"{sources[conflict.key]}: {conflict.key}: {conflict.message}"
             raise BadInput("bad_setting", message, conflict.hint)
         overridden = tuple(dict.fromkeys(override.key for override in users if override.key in sources))
-        return Blueprint(variant, engine, settings, sources, overridden, (*warnings, *engine.cautions(settings)))
+        return Blueprint(
+            variant,
+            engine,
+            settings,
+            sources,
+            overridden,
+            (*warnings, *engine.cautions(settings)),
+            self.environment.is_wsl,
+        )
+
+    def _from_environment(self, variant: Variant, engine: Engine) -> tuple[list[Override], list[str]]:
+        found, warnings = self.environment.overrides(for_model(variant.model.name, engine.original_variables))
+        if [override.value() for override in variant.settings if override.key == "gpu"][-1:] == [("none",)]:
+            # A choice of card for the rig is no wish to move a CPU variant onto it.
+            found = [override for override in found if override.key != "gpu" or override.source.endswith("CLUB_GPU")]
+        return found, warnings
+
+    def _default_model_dir(self, variant: Variant) -> tuple[Path, str]:
+        if any(weights.recipe for weights in variant.model.weights):
+            return self.home.cache / "models", "default"
+        originals = self.environment.checkout and self.environment.checkout / "models-cache"
+        if originals and originals.is_dir():
+            return originals, "club-3090's checkout"
+        return self.home.data / "models", "default"
+
+
+def _merged(override: Override, values: Mapping[str, Any]) -> Any:
+    value = override.value()
+    return tuple((dict(values.get("env", ())) | dict(value)).items()) if override.key == "env" and value else value
+
+
+def _suit_wsl(engine: Engine, values: dict[str, Any], sources: Mapping[str, str]) -> list[str]:
+    variables = dict(values.get("env", ()))
+    harmful = [name for name, part in engine.harmful_on_wsl.items() if part in variables.get(name, "")]
+    values["env"] = tuple((name, value) for name, value in variables.items() if name not in harmful)
+    return [f"{sources['env']}: {name} is left out, as it crashes {engine.title} under WSL2." for name in harmful]
 
 
 def _settle_budget(engine: Engine, values: dict[str, Any], sources: dict[str, str], users: list[Override]) -> list[str]:
@@ -122,36 +181,3 @@ def _engine_of(variant: Variant) -> Engine:
         message = f"{variant.engine_source}: engine: {shorten(variant.engine)} is not known."
         raise BadInput("bad_file", message, suggest(variant.engine, ENGINES))
     return ENGINES[variant.engine]
-
-
-def _conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conflict]:
-    found = engine.conflicts(settings)
-    if settings.kv_cache not in engine.kv_cache_types:
-        message = f"{engine.title} has no type {settings.kv_cache}."
-        found.append(Conflict("kv_cache", message, suggest(settings.kv_cache, engine.kv_cache_types)))
-    limit = variant.model.max_context
-    if limit and settings.context > limit:
-        found.append(Conflict("context", f"{variant.model.name} holds {limit} tokens at most.", "Lower it."))
-    if settings.gpu[0] not in ("auto", "none") and len(settings.gpu) < settings.cards:
-        message = f"{variant.name} needs {settings.cards} cards, and this names {len(settings.gpu)}."
-        found.append(Conflict("gpu", message, "Name more cards, or use gpu=auto."))
-    for gate in settings.skip_gates or ():
-        if gate not in GATE_NAMES[1:]:
-            found.append(Conflict("skip_gates", f"{shorten(gate)} cannot be skipped.", suggest(gate, GATE_NAMES[1:])))
-    return found + _argument_conflicts(variant, engine, settings)
-
-
-def _argument_conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conflict]:
-    given = {argument.partition("=")[0].replace("_", "-"): "extra_args" for argument in settings.extra_args}
-    given |= {name: "env" for name, _ in settings.env}
-    found = [
-        Conflict(key, f"club sets {name} itself.", f"Use the setting {engine.managed_arguments[name]} instead.")
-        for name, key in given.items()
-        if name in engine.managed_arguments
-    ]
-    # A variant that lists both gates, as the demo's do, may be run either way.
-    is_for_grammars = "fire" in variant.gates and "budget" not in variant.gates
-    if settings.reasoning_budget and (is_for_grammars or given.keys() & engine.grammar_arguments):
-        message = f"{variant.name} takes a grammar, and a budget beside one crashes {engine.title}."
-        found.append(Conflict("reasoning_budget", message, "Use llamacpp/budget for a budget."))
-    return found

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from club.blueprint import Blueprint
+from club.fit.facts import forecast_of
 
 LABEL_PREFIX = "club."
 
@@ -27,6 +28,7 @@ class Expectation(msgspec.Struct, frozen=True, omit_defaults=True):
     vision: bool | None = None
     skip_gates: str = ""
     vram_mib: int = 0  # the least that must be free on each card
+    restart: str = "unless-stopped"
     boot_timeout: int = 600
     gate_timeout: int = 180
     drain_timeout: int = 60
@@ -50,7 +52,8 @@ class Expectation(msgspec.Struct, frozen=True, omit_defaults=True):
             batch=settings.batch,
             vision=settings.vision,
             skip_gates=" ".join(settings.skip_gates or ()),
-            vram_mib=0 if settings.on_cpu else blueprint.variant.vram.refuse_below_mib,
+            vram_mib=0 if settings.on_cpu else forecast_of(blueprint).least_free_mib,
+            restart=settings.restart,
             boot_timeout=settings.boot_timeout,
             gate_timeout=settings.gate_timeout,
             drain_timeout=settings.drain_timeout,

@@ -21,7 +21,7 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
     if len(raw) > limit:
         raise BadInput("file_too_large", f"{path} is over the limit of {limit:,} bytes.", "Is it the right file?")
     try:
-        text = raw.decode(_encoding(raw))
+        text = raw.decode(encoding_of(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise BadInput("bad_encoding", f"{path}, line {line}: not UTF-8 or UTF-16.", "Save it as UTF-8.") from None
@@ -30,7 +30,7 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding(raw: bytes) -> str:
+def encoding_of(raw: bytes) -> str:
     if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -18,3 +18,8 @@ class Progress:
 
     def gate(self, name: str, status: str, detail: str) -> None:
         """A gate has reached its verdict."""
+
+
+def amount(size: float) -> str:
+    """Bytes, as people read them."""
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"

@@ -1,6 +1,6 @@
 """The keys of a model file and of a variant file."""
 
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
@@ -17,19 +17,34 @@ class Weights(msgspec.Struct, frozen=True):
     revision: str | None = None
     sha256: str | None = None
     size_bytes: int | None = None
+    host_mib: int = 0  # the part that stays in host RAM, as a GGUF's input embeddings do
     recipe: str | None = None  # made on this machine instead of downloaded
+
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class Architecture(msgspec.Struct, frozen=True):
+    """What a model's memory use is computed from."""
+
+    attention_layers: Count
+    kv_heads: Count
+    head_size: Count
+    vocabulary: Count
+    mtp_layers: int = 0
+    mtp_mib: int = 0  # of the weights; loaded only for drafting
+    recurrent_layers: int = 0
+    recurrent_state: int = 0  # values in one layer
+    convolution_channels: int = 0
+    convolution_width: Count = 4
 
 
 class Model(msgspec.Struct, frozen=True):
     name: str
     format: int = FORMAT
     max_context: int | None = None
+    architecture: Architecture | None = None
     weights: tuple[Weights, ...] = ()
-
-
-class Vram(msgspec.Struct, frozen=True):
-    refuse_below_mib: int = 0
-    warn_below_mib: int = 0
 
 
 class VariantFile(msgspec.Struct, frozen=True):
@@ -41,5 +56,4 @@ class VariantFile(msgspec.Struct, frozen=True):
     engine: str | None = None
     template: str | None = None
     gates: tuple[GateName, ...] | None = None
-    vram: Vram | None = None
     settings: dict[str, Any] = {}

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from club import yamlfile
-from club.catalog.schema import Model, VariantFile, Vram
+from club.catalog.schema import Model, VariantFile
 from club.errors import BadInput, shorten, suggest
 from club.paths import Home, built_in
 from club.settings.overrides import Override, from_document
@@ -25,7 +25,6 @@ class Variant:
     engine_source: str
     template: str | None
     gates: tuple[str, ...]
-    vram: Vram
     settings: tuple[Override, ...]  # weakest first
 
 
@@ -76,7 +75,6 @@ class Catalog:
             engine_source=parent.engine_source if parent and not own.engine else document.where("engine"),
             template=own.template or (parent.template if parent else None),
             gates=tuple(dict.fromkeys(("serves", *gates))),
-            vram=own.vram or (parent.vram if parent else Vram()),
             settings=(*(parent.settings if parent else ()), *from_document(document, ("settings",), own.settings)),
         )
 

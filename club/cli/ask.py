@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from club.catalog.grammars import DEFAULT_GRAMMAR
-from club.cli import output
+from club.cli import completing, output
 from club.cli.grammars import chosen_grammar, explaining, form_options
 from club.cli.live import Live
 from club.cli.options import json_option
@@ -30,7 +30,12 @@ _USUAL_MAX_TOKENS = 8192
 
 @click.command()
 @click.argument("text", nargs=-1, required=True)
-@click.option("--grammar", metavar="G", help="Hold the thinking to this grammar: a name or a file.")
+@click.option(
+    "--grammar",
+    metavar="G",
+    shell_complete=completing.grammars,
+    help="Hold the thinking to this grammar: a name or a file.",
+)
 @form_options
 @click.option("--budget", type=click.IntRange(0, 10**6), metavar="N", help="Cut thinking after N tokens; 0 is none.")
 @click.option("--no-think", is_flag=True, help="Answer without thinking.")

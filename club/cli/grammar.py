@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from club.catalog.grammars import GrammarFile, grammar_paths, load_grammar
-from club.cli import output
+from club.cli import completing, output
 from club.cli.grammars import chosen_grammar, explaining, form_options
 from club.cli.options import json_option
 from club.engines import ENGINES
@@ -67,7 +67,7 @@ def _described(file: GrammarFile) -> dict[str, Any]:
 
 
 @grammar.command()
-@click.argument("g")
+@click.argument("g", shell_complete=completing.grammars)
 @click.option("--engine", type=_ENGINE, help="Write the requests for this engine, not the one that runs.")
 @form_options
 @json_option
@@ -105,7 +105,7 @@ def _bound(assessment: Assessment) -> str:
 
 
 @grammar.command()
-@click.argument("g")
+@click.argument("g", shell_complete=completing.grammars)
 @click.option("--engine", type=_ENGINE, help="Check for this engine only.")
 @form_options
 @json_option
@@ -152,7 +152,7 @@ def _mend(file: GrammarFile, errors: list[Finding]) -> str:
 
 
 @grammar.command()
-@click.argument("g")
+@click.argument("g", shell_complete=completing.grammars)
 @click.option("--engine", type=_ENGINE, required=True, help="The dialect to write.")
 @click.option("-o", "--output", "path", type=click.Path(path_type=Path), metavar="FILE", help="Write a new file.")
 @form_options

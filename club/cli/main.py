@@ -14,9 +14,12 @@ from club.errors import BadInput, ClubError, Interrupted, suggest
 
 # Each command's module is imported only when it runs, so the help is kept here.
 _COMMANDS = {
-    "list": ("catalog:list_variants", "List the variants."),
+    "list": ("listing:list_variants", "List the variants."),
     "show": ("catalog:show", "Show a variant's settings and where each came from."),
     "render": ("catalog:render", "Write a variant's compose file."),
+    "fit": ("fit:fit", "Tell whether a variant fits your cards, and with how much context."),
+    "doctor": ("doctor:doctor", "Check that the rig is set up."),
+    "pull": ("pull:pull", "Download a variant's image and weights."),
     "switch": ("switch:switch", "Switch to a variant; a failure brings the old one back."),
     "rollback": ("switch:rollback", "Go back to the previous stack."),
     "status": ("stacks:status", "Show what runs."),
@@ -26,6 +29,7 @@ _COMMANDS = {
     "ask": ("ask:ask", "Ask one question, with a grammar, a budget or a schema."),
     "grammar": ("grammar:grammar", "List, show, check and convert thinking grammars."),
     "demo": ("demo:demo", "Take a tour that needs no GPU."),
+    "completion": ("completion:completion", "Print a completion script for bash, zsh or fish."),
 }
 
 

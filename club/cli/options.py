@@ -1,13 +1,12 @@
 """Options that several commands share."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from club.cli import output
+from club.cli import completing, output
 from club.paths import Home
 
 if TYPE_CHECKING:
@@ -18,28 +17,44 @@ F = TypeVar("F", bound=Callable[..., Any])
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
 queue_option = click.option("--queue", is_flag=True, help="Wait for another switch to finish instead of refusing.")
 now_option = click.option("--now", is_flag=True, help="Do not wait for requests in flight.")
-stack_argument = click.argument("stack", required=False)
+card_option = click.option("--card", metavar="CARDS", help='Judge by these, as in "2x RTX 3090" or "24GB".')
+stack_argument = click.argument("stack", required=False, shell_complete=completing.variants)
+
+
+def variant_argument(**options: Any) -> Callable[[F], F]:
+    return click.argument("variant", shell_complete=completing.variants, **options)
 
 
 def settings_options(command: F) -> F:
     env_file = click.option("--env-file", type=click.Path(path_type=Path), help="Read settings from this .env file.")
-    assign = click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a setting.")
+    assign = click.option(
+        "--set",
+        "assignments",
+        multiple=True,
+        metavar="KEY=VALUE",
+        shell_complete=completing.settings,
+        help="Override a setting.",
+    )
     return assign(env_file(command))
 
 
 def resolver(assignments: tuple[str, ...], env_file: Path | None) -> "Resolver":
     from club.blueprint import Resolver
-    from club.settings.environment import Environment, find_env_file
+    from club.settings.environment import Environment
     from club.settings.overrides import from_flags
 
-    found = Resolver(Home.locate(), Environment(os.environ, env_file or find_env_file()), from_flags(assignments))
+    home = Home.locate()
+    found = Resolver(home, Environment.here(home, env_file), from_flags(assignments))
     for warning in found.warnings():
         output.warn(warning)
     return found
 
 
 def resolved(among: "Resolver", variant: str) -> "Blueprint":
+    meaning = among.names.meaning(variant)
     blueprint = among.resolve(variant)
+    if meaning.why:
+        output.tell(f"{variant} is {blueprint.variant.name} ({meaning.why}).")
     for warning in blueprint.warnings:
         output.warn(warning)
     return blueprint

@@ -1,27 +1,49 @@
-"""Gets what preflight found missing, where club can."""
+"""A switch that first fetches what is missing: by itself for the demo, else with --pull or after asking."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import replace
 
-from club.blueprint import Blueprint
+import click
+
+from club.blueprint import Resolver
+from club.cli import output
 from club.cli.live import Live
-from club.errors import Problem
-from club.paths import Home
-from club.rig.daemon import Daemon
+from club.errors import ClubError, Problem, Refused
+from club.switching.switch import Request, switch
+from club.switching.transaction import Outcome
 
 
-@dataclass(frozen=True)
-class Supply:
-    blueprint: Blueprint
-    home: Home
-    live: Live
-    dry_run: bool
+def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool, may_ask: bool) -> Outcome:
+    try:
+        return switch(among.home, request, live)
+    except Refused as refusal:
+        problems = [Problem(**problem) for problem in refusal.details.get("problems", ())]
+        if not problems:
+            raise
+    from club.demo.supply import makeable
+    from club.supply.pull import Supply
 
-    def __call__(self, daemon: Daemon, problems: list[Problem]) -> list[Problem]:
-        from club.demo.supply import make, makeable
+    supply = Supply(request.blueprint, among.home, among.environment, live)
+    solved = supply.solves() if pull else makeable(request.blueprint)
+    left = [problem for problem in problems if problem.code not in solved]
+    if left and may_ask and all(problem.code in supply.solves() for problem in left) and _agrees(among, left, live):
+        left = []
+    if left:
+        raise Refused.because(left)
+    if request.options.dry_run:
+        return switch(among.home, replace(request, excused=solved), live)
+    try:  # outside the lock: a download takes long, and the rig may well be switched meanwhile
+        supply.pull()
+    except ClubError as error:
+        raise error if error.exit_code != 1 else Refused.because([error.problem]) from None
+    return switch(among.home, request, live)
 
-        left = [problem for problem in problems if problem.code not in makeable(self.blueprint)]
-        if not left and self.dry_run:
-            self.live.note("The demo's model or image would be made first.")
-        elif not left:
-            make(self.blueprint, daemon, self.home.cache, self.live)
-        return left
+
+def _agrees(among: Resolver, problems: list[Problem], live: Live) -> bool:
+    is_attended = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    if not is_attended or among.environment.is_on("PREFLIGHT_NO_FETCH_PROMPT"):
+        return False
+    live.pause()
+    for problem in problems:
+        output.tell(problem.message)
+    return click.confirm("Download now? What is running keeps serving meanwhile.", default=True, err=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +16,7 @@ from club.cli.options import (
     resolver,
     settings_options,
     stack_argument,
+    variant_argument,
 )
 from club.errors import BadInput, ClubError
 
@@ -23,73 +24,93 @@ if TYPE_CHECKING:
     from club.blueprint import Blueprint
     from club.switching.transaction import Outcome
 
+_ACTIONS = {
+    "variant": "A variant",
+    "list_instead": "--list",
+    **{name: f"--{name.replace('_', '-')}" for name in ("down", "explain", "defaults", "set_default", "clear_default")},
+}
+
 
 @click.command()
-@click.argument("variant", required=False)
+@variant_argument(required=False)
 @click.option("--dry-run", is_flag=True, help="Run the checks and say what would happen.")
 @click.option("--no-wait", is_flag=True, help="Return once it has started: no gates, no rollback.")
 @click.option("--force", is_flag=True, help="Restart what already runs, and override a VRAM refusal.")
 @click.option("--no-rollback", is_flag=True, help="Leave a failed stack in place to look at.")
 @click.option("--keep", is_flag=True, help="Spare the stacks that share no card and no port with this one.")
+@click.option("--pull", is_flag=True, help="First download the image and the weights, if they are missing.")
 @now_option
 @queue_option
 @settings_options
-@click.option("--list", "list_instead", is_flag=True, help="List the variants.")
-@click.option("--down", "down_instead", is_flag=True, help="Stop the stack.")
+@click.option("--list", "--list-all", "--all", "list_instead", is_flag=True, help="List the variants.")
+@click.option("--down", is_flag=True, help="Stop the stack.")
+@click.option("--explain", metavar="VARIANT", help="Describe a variant, and how it fits.")
+@click.option("--defaults", is_flag=True, help="Show what each NAME/default means.")
+@click.option("--set-default", metavar="VARIANT", help="Make this its model's default.")
+@click.option("--clear-default", metavar="MODEL", help="Undo --set-default.")
+@click.option("--owui", is_flag=True, hidden=True)
 @json_option
 @click.pass_context
 def switch(
-    ctx: click.Context,
-    /,
-    variant: str | None,
-    assignments: tuple[str, ...],
-    env_file: Path | None,
-    list_instead: bool,
-    down_instead: bool,
-    as_json: bool,
-    no_wait: bool,
-    no_rollback: bool,
-    **flags: bool,
+    ctx: click.Context, /, assignments: tuple[str, ...], env_file: Path | None, as_json: bool, **given: Any
 ) -> None:
     """Switch to VARIANT. All that can fail is tried first, and a failed boot or gate brings the old stack back."""
-    if (variant is not None) + list_instead + down_instead > 1:
-        raise BadInput("usage", "A variant, --list and --down cannot be combined.", "Give one of them.")
-    if list_instead:
-        from club.cli.catalog import list_variants
+    asked = {name: value for name in _ACTIONS if (value := given.pop(name)) not in (None, False)}
+    if len(asked) > 1:
+        raise BadInput(
+            "usage", f"{' and '.join(_ACTIONS[name] for name in asked)} cannot be combined.", "Give one of them."
+        )
+    if not asked and (as_json or assignments or any(given.values())):
+        raise BadInput("usage", "No variant was given.", "`club list` shows them.")
+    if not asked:
+        output.say(ctx.get_help())
+        return
+    [(action, value)] = asked.items()
+    if action == "variant":
+        _switch(value, assignments, env_file, as_json, **given)
+        return
+    for flag in (
+        name for name, on in given.items() if on and not (action == "down" and name in ("now", "queue", "force"))
+    ):
+        raise BadInput("usage", f"--{flag.replace('_', '-')} does not go with {_ACTIONS[action]}.", "Leave it out.")
+    if action == "list_instead":
+        from club.cli.listing import list_variants
 
         ctx.invoke(list_variants, assignments=assignments, env_file=env_file, as_json=as_json)
-    elif down_instead:
+    elif action == "down":
         from club.cli.stacks import down
 
-        ctx.invoke(down, now=flags["now"], queue=flags["queue"], as_json=as_json)
-    elif variant is not None:
-        _switch(variant, assignments, env_file, as_json, wait=not no_wait, rollback=not no_rollback, **flags)
-    elif as_json or assignments or no_wait or no_rollback or any(flags.values()):
-        raise BadInput("usage", "No variant was given.", "`club list` shows them.")
+        ctx.invoke(down, now=given["now"], queue=given["queue"], as_json=as_json)
     else:
-        output.say(ctx.get_help())
+        from club.cli.dropin import ACTIONS
+
+        ACTIONS[action](resolver(assignments, env_file), value, as_json)
 
 
 def _switch(variant: str, assignments: tuple[str, ...], env_file: Path | None, as_json: bool, **flags: bool) -> None:
-    from club.cli.supply import Supply
+    from club.cli.supply import switch_with_supply
     from club.settings.schema import spelled
     from club.switching.switch import Request
-    from club.switching.switch import switch as run_switch
     from club.switching.transaction import Options
 
     among = resolver(assignments, env_file)
-    blueprint, options = resolved(among, variant), Options(**flags)
+    blueprint, environment = resolved(among, variant), among.environment
+    pull, owui = flags.pop("pull"), flags.pop("owui")
+    flags["force"] |= environment.is_on("FORCE")
+    options = Options(wait=not flags.pop("no_wait"), rollback=not flags.pop("no_rollback"), **flags)
+    if owui:
+        output.warn("--owui has no effect. Add the address of `club gateway` in Open WebUI once: it outlasts switches.")
     with Live() as live:
         for key in blueprint.overridden:
-            live.note(f"{key} = {spelled(getattr(blueprint.settings, key))} (from {blueprint.sources[key]})")
-        supply = Supply(blueprint, among.home, live, options.dry_run)
-        outcome = run_switch(
-            among.home, Request(blueprint, options, among.environment.get("COMPOSE_BIN"), supply), live
-        )
+            live.note(f"{key} = {spelled(getattr(blueprint.settings, key), key)} (from {blueprint.sources[key]})")
+        request = Request(blueprint, options, environment.get("COMPOSE_BIN"), assignments)
+        outcome = switch_with_supply(among, request, live, pull, may_ask=not (as_json or options.dry_run))
     if options.dry_run:
         output.result(as_json, {**asdict(outcome), "dry_run": True}, lambda: _print_dry_run(outcome))
-    else:
-        _finish(outcome, as_json, blueprint)
+        return
+    _finish(outcome, as_json, blueprint)
+    if not as_json and (lan := environment.get("LANIP")) and blueprint.settings.bind in ("0.0.0.0", "::"):
+        output.say(f"From your network: http://{lan}:{blueprint.settings.port}/v1")
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """The server that a command talks to: a stack of ours, or the one at --url."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from club.expectation import Expectation
 from club.paths import Home
 from club.progress import Progress
 from club.rig.daemon import Daemon
-from club.settings.environment import Environment, find_env_file
+from club.settings.environment import Environment
 from club.settings.overrides import Override
 from club.switching.rig import Rig
 from club.switching.stack import Stack, find_stacks
@@ -51,7 +50,7 @@ def find_target(name: str | None, url: str | None, api_key: str | None) -> Targe
         stack = _ours_at(url)
     if stack:
         return Target(Client(stack.url, api_key or stack.api_key, stack.engine), stack)
-    from_environment = Environment(os.environ, find_env_file()).get("CLUB_API_KEY")
+    from_environment = Environment.here(Home.locate()).get("CLUB_API_KEY")
     if from_environment and not api_key:
         api_key = Override("api_key", from_environment, "CLUB_API_KEY").value().value
     return Target(Client(str(url), api_key), None)

@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from club.catalog.grammars import DEFAULT_GRAMMAR, load_built_in
-from club.cli import output
+from club.cli import completing, output
 from club.cli.grammars import chosen_grammar, form_options
 from club.cli.live import GATE_COLOURS, Live
 from club.cli.options import json_option, stack_argument
@@ -40,7 +40,12 @@ class _Working(Live):
 @click.command()
 @stack_argument
 @target_options
-@click.option("--grammar", metavar="G", help=f"A name or a file, instead of {DEFAULT_GRAMMAR}.")
+@click.option(
+    "--grammar",
+    metavar="G",
+    shell_complete=completing.grammars,
+    help=f"A name or a file, instead of {DEFAULT_GRAMMAR}.",
+)
 @form_options
 @click.option("--gates", metavar="A,B", help=f"Which to run, of: {', '.join(GATES)}.")
 @click.option("--timeout", type=click.IntRange(1, 3600), metavar="S", help="Seconds that one request may take.")

@@ -10,27 +10,42 @@ from club.demo import images
 from club.errors import BadInput, ClubError, missing_extra, suggest
 from club.progress import Progress
 from club.rig.daemon import Daemon
+from club.weights.check import DOWNLOADABLE, file_problem
 
 _RECIPES = ("tiny-mtp", "smollm2")
 
 
-def makeable(blueprint: Blueprint) -> set[str]:
+def makeable(blueprint: Blueprint) -> frozenset[str]:
     """The codes of the preflight problems that `make` would solve."""
     known = blueprint.files["weights"].known
-    codes = {"no_weights": known and known.recipe, "no_image": blueprint.settings.image == images.ENGINE.image}
-    return {code for code, can in codes.items() if can}
+    weights = DOWNLOADABLE if known and known.recipe else frozenset()
+    return weights | ({"no_image"} if blueprint.settings.image == images.ENGINE.image else set())
 
 
 def make(blueprint: Blueprint, daemon: Daemon | None, cache: Path, progress: Progress) -> None:
     """Without a daemon, the engine is only installed."""
-    with one_maker(cache):
-        file = blueprint.files["weights"]
-        if "no_weights" in makeable(blueprint) and not file.path.exists():
-            _make_weights(file, progress)
-        if daemon is None:
+    make_weights(blueprint, cache, progress)
+    if daemon:
+        make_image(images.ENGINE, daemon, cache, progress)
+    else:
+        with one_maker(cache):
             images.install(images.ENGINE, cache, progress)
-        elif "no_image" in makeable(blueprint) and daemon.image(images.ENGINE.image) is None:
-            images.build(images.ENGINE, daemon, cache, progress)
+
+
+def make_weights(blueprint: Blueprint, cache: Path, progress: Progress) -> bool:
+    """Returns whether they had to be made."""
+    with one_maker(cache):
+        problem = file_problem(blueprint, blueprint.files["weights"])
+        is_lacking = problem is not None and problem.code in DOWNLOADABLE
+        if is_lacking:
+            _make_weights(blueprint.files["weights"], progress)
+        return is_lacking
+
+
+def make_image(recipe: images.Recipe, daemon: Daemon, cache: Path, progress: Progress) -> None:
+    with one_maker(cache):
+        if daemon.image(recipe.image) is None:
+            images.build(recipe, daemon, cache, progress)
 
 
 @contextmanager

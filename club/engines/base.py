@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from club.engines.logs import Signature
+from club.engines.memory import MemoryRule
 from club.gbnf.dialect import Dialect
+from club.settings.original import Variables
 from club.settings.schema import Settings
 
 Json = dict[str, Any]
@@ -51,6 +53,11 @@ class Engine(ABC):
     managed_arguments: ClassVar[Mapping[str, str]]
     grammar_arguments: ClassVar[frozenset[str]] = frozenset()  # those that put a grammar on every request
     inline_thinking_fields: ClassVar[Json] = {}
+    original_variables: ClassVar[Variables]  # club-3090's names for this engine's settings
+    original_prefixes: ClassVar[tuple[str, ...]]  # of club-3090's containers that speak like this engine
+    harmful_on_wsl: ClassVar[Mapping[str, str]] = {}  # container variables, and the part of a value that does the harm
+    image_cuda: ClassVar[Mapping[str, tuple[int, int]]]  # of the pinned images, known before they are pulled
+    memory: ClassVar[MemoryRule]
     failures: ClassVar[Sequence[Signature]]
     phases: ClassVar[Sequence[tuple[str, str]]]  # a log fragment, and what the engine is doing from there on
     status_path: ClassVar[str]

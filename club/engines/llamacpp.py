@@ -5,24 +5,27 @@ from typing import ClassVar
 
 from club.engines.base import Conflict, Drafts, Engine, Json, Status
 from club.engines.dialects import LLAMACPP_DIALECT
-from club.engines.logs import Signature
+from club.engines.llamacpp_memory import BYTES_FOR_32, LlamaCppMemory
+from club.engines.logs import LLAMACPP_FAILURES
 from club.gbnf.dialect import Dialect
+from club.settings.original import Sets, spellings
 from club.settings.schema import Settings
 
-_FAILURES = (
-    Signature(
-        "no_mtp_head",
-        r"model doesn't contain MTP layers",
-        "The weights have no MTP head, so they cannot draft.",
-        "Use a GGUF with MTP layers, or run `{switch} --set draft=0`.",
-    ),
-    Signature(
-        "bad_argument",
-        r"error: invalid argument: (\S+)|error while handling argument \"([^\"]+)\"",
-        "llama-server does not accept the argument {0}, or its value.",
-        "Correct it in extra_args. A flag and its value are two words: --flag=value is refused.",
-    ),
-)
+_ORIGINAL_VARIABLES = {
+    "LLAMACPP_IMAGE": Sets("image"),
+    "GGUF_FILE": Sets("weights"),
+    "MMPROJ_FILE": Sets("projector"),
+    "CTX_SIZE": Sets("context"),
+    "BATCH_SIZE": Sets("batch"),
+    "UBATCH_SIZE": Sets("micro_batch"),
+    "KV_TYPE": Sets("kv_cache"),
+    "NP": Sets("slots"),
+    "MTP_DRAFT_N_MAX": Sets("draft"),
+    "REASONING": Sets("reasoning", spellings(auto="on")),
+    "REASONING_FORMAT": Sets("reasoning_format"),
+    "IMAGE_MIN_TOKENS": Sets("image_min_tokens"),
+    "IMAGE_MAX_TOKENS": Sets("image_max_tokens"),
+}
 
 
 class LlamaCpp(Engine):
@@ -32,8 +35,10 @@ class LlamaCpp(Engine):
     key_variable = "LLAMA_API_KEY"
     stop_grace_s = 2
     weights_are_folder = False
-    own_settings = frozenset({"micro_batch", "reasoning_format", "projector", "threads"})
-    kv_cache_types = ("auto", "f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
+    own_settings = frozenset(
+        {"micro_batch", "reasoning_format", "projector", "threads", "image_min_tokens", "image_max_tokens"}
+    )
+    kv_cache_types = tuple(BYTES_FOR_32)
     managed_arguments: ClassVar = {
         "--port": "port",
         "--host": "bind",
@@ -44,7 +49,11 @@ class LlamaCpp(Engine):
     }
     grammar_arguments = frozenset({"--grammar", "--grammar-file", "-j", "--json-schema", "-jf", "--json-schema-file"})
     inline_thinking_fields: ClassVar = {"reasoning_format": "none"}
-    failures = _FAILURES
+    original_variables = _ORIGINAL_VARIABLES
+    original_prefixes = ("llama-cpp-", "ik-llama-", "beellama-")
+    image_cuda: ClassVar = {"ghcr.io/ggml-org/llama.cpp:server-cuda-b10236": (12, 8)}
+    memory = LlamaCppMemory()
+    failures = LLAMACPP_FAILURES
     phases = (
         ("loading model", "reading the weights"),
         ("warming up", "warming up"),

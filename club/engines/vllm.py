@@ -1,30 +1,51 @@
 """vLLM's OpenAI server."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import ClassVar
 
 from club.engines.base import Conflict, Drafts, Engine, Json, Status
 from club.engines.dialects import XGRAMMAR_DIALECT
-from club.engines.logs import Signature
+from club.engines.logs import VLLM_FAILURES
+from club.engines.vllm_memory import HEAD_BYTES, VllmMemory
 from club.gbnf.dialect import Dialect
+from club.settings.original import Sets, Unsupported, spellings, unsupported
 from club.settings.schema import Settings
 
-_FAILURES = (
-    Signature(
-        "context_too_long",
-        r"estimated maximum model length is (\d+)",
-        "The context does not fit: vLLM has room for {0} tokens.",
-        "Run `{switch} --set context={0}`.",
+_ALLOCATOR, _EXPANDABLE = "PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"
+_SAFE_UTILIZATION = 0.95
+
+
+def _passed_on(name: str) -> Sets:
+    return Sets("env", lambda value: shlex.quote(f"{name}={value.strip()}"))
+
+
+def _nvlink(value: str) -> str:
+    if value.strip().lower() == "auto":
+        raise Unsupported("club does not detect NVLink; with one, use NVLINK_MODE=force_on.")
+    return spellings(force_on="on", pcie_p2p="on", force_off="off")(value) or value
+
+
+_ORIGINAL_VARIABLES = {
+    "VLLM_IMAGE": Sets("image"),
+    "MAX_MODEL_LEN": Sets("context"),
+    "GPU_MEMORY_UTILIZATION": Sets("gpu_memory_utilization"),
+    "KV_CACHE_DTYPE": Sets("kv_cache"),
+    "MAX_NUM_SEQS": Sets("slots"),
+    "MAX_NUM_BATCHED_TOKENS": Sets("batch"),
+    "TP": Sets("cards"),
+    "PP": unsupported("club splits a model by tensor only; use TP.", "1"),
+    "PREFIX_CACHE_ARG": Sets(
+        "prefix_caching", spellings(**{"--enable-prefix-caching": "on", "--no-enable-prefix-caching": "off"})
     ),
-    Signature(
-        "bad_argument",
-        r"error: (unrecognized arguments: .{1,200}|argument --.{1,200})",
-        "vLLM refused its command line: {0}",
-        "Correct it in extra_args.",
-    ),
-)
+    "LONG_PREFILL_TOKEN_THRESHOLD": Sets("long_prefill_threshold"),
+    "VLLM_ENFORCE_EAGER": Sets("eager"),
+    "NVLINK_MODE": Sets("peer_to_peer", _nvlink),
+    _ALLOCATOR: _passed_on(_ALLOCATOR),
+    "VLLM_MARLIN_INPUT_DTYPE": _passed_on("VLLM_MARLIN_INPUT_DTYPE"),
+}
 _METRICS = ("vllm:num_requests_", "vllm:generation_tokens", "vllm:kv_cache_usage", "vllm:spec_decode_num_")
 
 
@@ -43,16 +64,21 @@ class Vllm(Engine):
             "cudagraph_mode",
             "async_scheduling",
             "prefix_caching",
+            "eager",
+            "peer_to_peer",
+            "long_prefill_threshold",
             "reasoning_parser",
             "tool_parser",
         }
     )
-    kv_cache_types = (
-        *("auto", "float16", "bfloat16", "fp8", "fp8_e4m3", "fp8_e5m2", "int8_per_token_head"),
-        *("turboquant_k8v4", "turboquant_4bit_nc", "turboquant_k3v4_nc", "turboquant_3bit_nc"),
-    )
+    kv_cache_types = tuple(HEAD_BYTES)
     managed_arguments: ClassVar = {"--port": "port", "--host": "bind", "--api-key": "api_key", "--hf-token": "api_key"}
-    failures = _FAILURES
+    original_variables = _ORIGINAL_VARIABLES
+    original_prefixes = ("vllm-", "sglang-")
+    harmful_on_wsl: ClassVar = {_ALLOCATOR: _EXPANDABLE}
+    image_cuda: ClassVar = {"vllm/vllm-openai:v0.35.0": (13, 0)}
+    memory = VllmMemory()
+    failures = VLLM_FAILURES
     phases = (
         ("Initializing a V1 LLM engine", "starting the engine"),
         ("Loading model from scratch", "reading the weights"),
@@ -86,6 +112,8 @@ class Vllm(Engine):
             found.append(Conflict("reasoning_parser", message, "Add --set reasoning_parser=qwen3."))
         if {settings.kv_cache, settings.dtype} == {"float16", "bfloat16"}:
             found.append(Conflict("kv_cache", f"vLLM cannot mix it with dtype={settings.dtype}.", "Use kv_cache=auto."))
+        if settings.peer_to_peer and settings.cards > 1 and _EXPANDABLE in dict(settings.env).get(_ALLOCATOR, ""):
+            found.append(Conflict("peer_to_peer", f"it crashes vLLM beside {_EXPANDABLE}.", f"Unset {_ALLOCATOR}."))
         return found
 
     def cautions(self, settings: Settings) -> list[str]:
@@ -96,6 +124,10 @@ class Vllm(Engine):
         safe = settings.cudagraph_mode in ("piecewise", "none") and settings.async_scheduling is False
         if drafting and settings.kv_cache.startswith("turboquant") and not safe:
             found.append("TurboQuant with MTP writes garbage unless cudagraph_mode=piecewise and async_scheduling=off.")
+        if (settings.gpu_memory_utilization or 0) > _SAFE_UTILIZATION:
+            found.append(
+                f"Above gpu_memory_utilization={_SAFE_UTILIZATION}, rigs have run out of memory on long prompts."
+            )
         return found
 
     def grammar_fields(self, grammar: str) -> Json:

@@ -57,6 +57,7 @@ class Cards:
     working: tuple[Card, ...]
     broken: tuple[BrokenCard, ...] = ()
     driver: str = ""
+    cuda: tuple[int, int] | None = None  # the newest version that the driver runs
 
 
 def read_cards() -> Cards:
@@ -70,7 +71,14 @@ def read_cards() -> Cards:
                 working.append(_read_card(pynvml, index))
             except pynvml.NVMLError as error:
                 broken.append(BrokenCard(index, _explained(error, f"Card {index}")))
-        return Cards(tuple(working), tuple(broken), pynvml.nvmlSystemGetDriverVersion())
+        return Cards(tuple(working), tuple(broken), pynvml.nvmlSystemGetDriverVersion(), _cuda(pynvml))
+
+
+def working_cards() -> tuple[Card, ...]:
+    """Empty without a driver."""
+    with suppress(ClubError):
+        return read_cards().working
+    return ()
 
 
 @contextmanager
@@ -90,6 +98,13 @@ def _explained(error: Any, subject: str) -> ClubError:
     other = ("gpu_unreadable", f"A card cannot be read through NVML: {error}.", "See whether `nvidia-smi` works.")
     code, message, hint = _FAILURES.get(error.value, other)
     return ClubError(code, message.replace("A card", subject), hint)
+
+
+def _cuda(nvml: Any) -> tuple[int, int] | None:
+    with suppress(nvml.NVMLError):
+        version = nvml.nvmlSystemGetCudaDriverVersion_v2()
+        return (version // 1000, version % 1000 // 10) if version else None
+    return None
 
 
 def _read_card(nvml: Any, index: int) -> Card:

@@ -41,6 +41,7 @@ class Container:
     variables: Mapping[str, str] = field(repr=False)
     ports: tuple[Port, ...]
     cards: tuple[str, ...]
+    has_gpu: bool  # also when it names no card, and so gets them all
     bind_sources: tuple[str, ...]
     restart_policy: str
     status: str
@@ -71,6 +72,7 @@ class Container:
             variables=dict(pair.partition("=")[::2] for pair in config.get("Env") or ()),
             ports=tuple(Port(port["HostIp"] or "0.0.0.0", int(port["HostPort"])) for port in ports),
             cards=tuple(device.removeprefix(CDI_PREFIX) for device in devices),
+            has_gpu=bool(host.get("DeviceRequests")) or host.get("Runtime") == "nvidia",
             bind_sources=tuple(mount["Source"] for mount in found.get("Mounts") or () if mount["Type"] == "bind"),
             restart_policy=host["RestartPolicy"]["Name"] or "no",
             status=state["Status"],

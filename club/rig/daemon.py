@@ -66,6 +66,21 @@ class Daemon:
             return dict(self.api.inspect_image(name))
         return None
 
+    def pull(self, name: str) -> Iterator[tuple[int, int]]:
+        """Yields the bytes downloaded, and the bytes of the layers that have begun."""
+        layers: dict[str, tuple[int, int]] = {}
+        with self.calling(f"pull {name}"):
+            for event in self.api.pull(name, stream=True, decode=True):
+                if "error" in event:  # it has answered 200 by then
+                    raise APIError("", explanation=event["error"])
+                detail, layer = event.get("progressDetail") or {}, event.get("id", "")
+                if event.get("status") == "Downloading" and detail.get("total"):
+                    layers[layer] = (detail.get("current", 0), detail["total"])
+                elif event.get("status") == "Download complete" and layer in layers:
+                    layers[layer] = (layers[layer][1],) * 2
+                if layers:
+                    yield sum(done for done, _ in layers.values()), sum(total for _, total in layers.values())
+
     def import_image(self, archive: Path, name: str, changes: Sequence[str]) -> None:
         repository, _, tag = name.partition(":")
         with self.calling(f"import the image {name}"):

@@ -1,4 +1,4 @@
-"""Ports and processes of this machine."""
+"""Ports, processes and RAM of this machine."""
 
 import errno
 import socket
@@ -44,3 +44,11 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
+
+
+def host_memory() -> tuple[int, int]:
+    """Bytes of RAM: all of it, and what can be had without swapping."""
+    import psutil
+
+    memory = psutil.virtual_memory()
+    return memory.total, memory.available

@@ -1,52 +1,118 @@
-"""Settings from environment variables and from a .env file."""
+"""Settings from environment variables and from .env files."""
 
-import io
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from club.errors import BadInput, suggest
-from club.files import read_text
+from club.errors import BadInput, shorten, suggest
+from club.paths import Home, absolute
+from club.settings import values
+from club.settings.envfile import Variable, find_env_file, is_originals, read_env_file
+from club.settings.original import Unsupported, Variables
 from club.settings.overrides import Override
 from club.settings.schema import FIELDS
 
 PREFIX = "CLUB_"
-_NOT_SETTINGS = ("CLUB_HOME", "CLUB_CACHE", "CLUB_DEBUG")
-_SHORT_NAMES = {"MODEL_DIR": "model_dir", "PORT": "port", "BIND_HOST": "bind"}
-
-
-@dataclass(frozen=True)
-class Variable:
-    name: str
-    value: str
-    source: str
-    folder: Path = Path()
+_NOT_SETTINGS = ("CLUB_HOME", "CLUB_CACHE", "CLUB_DEBUG", "CLUB_GATEWAY_KEY")
 
 
 class Environment:
-    def __init__(self, environ: Mapping[str, str], env_file: Path | None = None) -> None:
-        self.variables = list(_read_env_file(env_file)) if env_file else []
-        self.variables += [Variable(name, value, f"environment, {name}") for name, value in sorted(environ.items())]
+    def __init__(
+        self,
+        environ: Mapping[str, str],
+        files: Sequence[Path] = (),
+        checkout: Path | None = None,
+        writable: Path = Path(".env"),
+    ) -> None:
+        """`files` come weakest first. `checkout` is club-3090's, if club runs in one."""
+        self.checkout = checkout
+        self.writable = writable  # the file that `--set-default` writes
+        self._by_name: dict[str, Variable] = {}
+        self._ranks: dict[Path | None, int] = {path.absolute(): rank for rank, path in enumerate(files)}
+        self._ranks[None] = len(files)
+        self._repeated: list[Variable] = []
+        for path in files:
+            own: dict[str, Variable] = {}
+            for variable in read_env_file(path):
+                if own.setdefault(variable.name, variable).value != variable.value:
+                    self._repeated.append(variable)
+            self._by_name |= own
+        self._by_name |= {name: Variable(name, value, f"environment, {name}") for name, value in environ.items()}
+        self._own = [found for name, found in sorted(self._by_name.items()) if name.startswith(PREFIX)]
+
+    @classmethod
+    def here(cls, home: Home, env_file: Path | None = None) -> "Environment":
+        main = env_file or find_env_file()
+        checkout = next(
+            (folder.absolute() for folder in (main and main.parent, Path()) if folder and is_originals(folder)), None
+        )
+        # club-3090's setup writes a second file on WSL2, which only Compose reads there.
+        second = checkout and checkout / "models/qwen3.6-27b/vllm/compose/.env"
+        pins = home.config / "defaults.env"
+        optional = [path for path in (pins, second) if path and path.is_file()]
+        return cls(os.environ, [*optional, *([main] if main else [])], checkout, main or pins)
+
+    def find(self, name: str) -> Variable | None:
+        """An empty variable counts as unset, and still hides one in a file."""
+        found = self._by_name.get(name)
+        return found if found and found.value.strip() else None
 
     def get(self, name: str) -> str | None:
-        return next((found.value for found in reversed(self.variables) if found.name == name), None) or None
+        found = self.find(name)
+        return found.value.strip() if found else None
 
-    def overrides(self) -> list[Override]:
-        """Weakest first. An empty variable counts as unset."""
-        found = []
-        for variable in self.variables:
-            key = _SHORT_NAMES.get(variable.name) or _own_key(variable.name)
-            if key in FIELDS and variable.value.strip():
-                found.append(Override(key, variable.value, variable.source, variable.folder, shared=True))
-        return found
+    def is_on(self, name: str) -> bool:
+        found = self.find(name)
+        try:
+            return found is not None and values.on_off(found.value)
+        except ValueError:
+            raise BadInput(
+                "bad_setting", f"{found and found.source}: cannot be {shorten(self.get(name) or '')}.", "Give 1 or 0."
+            ) from None
+
+    @property
+    def is_wsl(self) -> bool:
+        return self.find("WSL_DISTRO_NAME") is not None or "microsoft" in os.uname().release.lower()
+
+    @property
+    def secrets(self) -> list[str]:
+        return [found.value.strip() for name, found in self._by_name.items() if values.SECRET_NAME.search(name)]
+
+    def overrides(self, originals: Variables) -> tuple[list[Override], list[str]]:
+        """Weakest first, and a warning for each of club-3090's variables that has no effect."""
+        ranked, warnings = [], []
+        for name, sets in originals.items():
+            variable = self.find(name)
+            try:
+                raw = sets.translate(variable.value) if variable else None
+            except Unsupported as instead:
+                warnings.append(f"{variable and variable.source}: this has no effect. {instead}")
+                continue
+            if variable and raw is not None:
+                ranked.append(
+                    (-1 if sets.is_weak else self._ranks[variable.file], self._override(sets.key, raw, variable))
+                )
+        for variable in self._own:
+            if _own_key(variable.name) in FIELDS and variable.value.strip():
+                override = self._override(_own_key(variable.name), variable.value, variable)
+                ranked.append((self._ranks[variable.file], override))
+        return [override for _, override in sorted(ranked, key=lambda pair: pair[0])], warnings
+
+    def _override(self, key: str, raw: str, variable: Variable) -> Override:
+        folder = variable.file.parent if variable.file else Path()
+        if variable.name == "MODEL_DIR" and self.checkout and not absolute(raw.strip(), folder).is_dir():
+            # club-3090 takes a relative one from the folder of its compose file.
+            composes = sorted(self.checkout.glob("models/*/*/compose/*/*"))
+            folder = next((start for start in composes if absolute(raw.strip(), start).is_dir()), folder)
+        return Override(key, raw, variable.source, folder, shared=True)
 
     def warnings(self) -> list[str]:
         valid = [(PREFIX + key).lower() for key in FIELDS]
         return [
             f"{variable.source}: this is no setting of club's. {_in_capitals(suggest(variable.name, valid))}"
-            for variable in self.variables
-            if (key := _own_key(variable.name)) and key not in FIELDS and variable.name not in _NOT_SETTINGS
-        ]
+            for variable in self._own
+            if _own_key(variable.name) not in FIELDS and variable.name not in _NOT_SETTINGS
+        ] + [f"{variable.source}: this is given twice, and the first counts." for variable in self._repeated]
 
 
 def _in_capitals(suggestion: str) -> str:
@@ -55,23 +121,4 @@ def _in_capitals(suggestion: str) -> str:
 
 
 def _own_key(name: str) -> str:
-    return name.removeprefix(PREFIX).lower() if name.startswith(PREFIX) else ""
-
-
-def find_env_file() -> Path | None:
-    """Only a checkout's .env counts: another project's PORT must not move the server."""
-    is_checkout = Path("switch.py").is_file() or Path("scripts/switch.sh").is_file()
-    return Path(".env").absolute() if is_checkout and Path(".env").is_file() else None
-
-
-def _read_env_file(path: Path) -> Iterator[Variable]:
-    from dotenv.parser import parse_stream
-
-    for binding in parse_stream(io.StringIO(read_text(path))):
-        written = binding.original.string
-        line = binding.original.line + written.count("\n", 0, len(written) - len(written.lstrip()))
-        if binding.error or (binding.key and binding.value is None):
-            raise BadInput("bad_file", f"{path}, line {line}: cannot be read.", "Write NAME=value, and close quotes.")
-        if binding.key:
-            name = binding.key.upper()
-            yield Variable(name, binding.value or "", f"{path}, line {line}, {name}", path.absolute().parent)
+    return name.removeprefix(PREFIX).lower()

@@ -25,7 +25,7 @@ class Settings:
     model_dir: Path = _setting(Path(), read.path, "Folder that holds the weights.")
     weights: str = _setting("", read.file_name, "File or folder under model_dir, or an absolute path.")
     served_names: tuple[str, ...] = _setting((), read.names, "Model names that clients use.")
-    context: int = _setting(32768, read.whole(256, 16_777_216), "Context length in tokens.")
+    context: int = _setting(32768, read.context, "Context length in tokens; auto is the largest that is safe.")
     kv_cache: str = _setting("auto", read.word, "KV cache type, in the engine's spelling.")
     slots: int = _setting(1, read.whole(1, 256), "Requests served at once.")
     batch: int = _setting(2048, read.whole(16, 1_048_576), "Prompt tokens taken in one step.")
@@ -44,8 +44,12 @@ class Settings:
     top_k: int = _setting(20, read.whole(0, 1_000_000), "Default top-k.")
     min_p: float = _setting(0.0, read.number(0, 1), "Default min-p.")
     repeat_penalty: float = _setting(1.0, read.number(0.1, 2), "Default repetition penalty.")
+    chat_template: Path | None = _setting(None, read.optional(read.path), "A Jinja file in place of the model's own.")
+    restart: str = _setting(
+        "unless-stopped", read.one_of("unless-stopped", "no"), "Whether Docker starts it again: unless-stopped or no."
+    )
     extra_args: tuple[str, ...] = _setting((), read.arguments, "Further engine arguments, put last.", private=True)
-    env: tuple[tuple[str, str], ...] = _setting((), read.variables, "Further container variables.", private=True)
+    env: tuple[tuple[str, str], ...] = _setting((), read.variables, "Container variables, added by name.", private=True)
     skip_gates: tuple[str, ...] | None = _setting(None, read.optional(read.names), "Gates not to run.")
     boot_timeout: int = _setting(600, read.whole(1, 86400), "Seconds that a boot may take.")
     gate_timeout: int = _setting(180, read.whole(1, 3600), "Seconds that one request of a gate may take.")
@@ -64,6 +68,11 @@ class Settings:
     )
     async_scheduling: bool | None = _setting(None, read.optional(read.on_off, "auto"), "None lets the engine choose.")
     prefix_caching: bool = _setting(False, read.on_off, "Reuse the KV cache of a shared prefix.")
+    eager: bool = _setting(False, read.on_off, "Neither compile nor capture graphs: slower, in less memory.")
+    peer_to_peer: bool = _setting(False, read.on_off, "Let several cards talk directly; needs NVLink.")
+    long_prefill_threshold: int | None = _setting(
+        None, read.optional(read.whole(1, 1_048_576), "0"), "Most tokens that one prompt may take of a step."
+    )
     reasoning_parser: str | None = _setting(None, read.optional(read.word), "Splits thinking from the answer.")
     tool_parser: str | None = _setting(None, read.optional(read.word), "Reads tool calls.")
 
@@ -73,6 +82,8 @@ class Settings:
     )
     threads: int | None = _setting(None, read.optional(read.whole(1, 1024), "auto"), "CPU threads.")
     projector: str | None = _setting(None, read.optional(read.file_name), "Vision projector, under model_dir.")
+    image_min_tokens: int | None = _setting(None, read.optional(read.whole(1, 65536)), "Fewest tokens for a picture.")
+    image_max_tokens: int | None = _setting(None, read.optional(read.whole(1, 65536)), "Most tokens for a picture.")
 
     @property
     def on_cpu(self) -> bool:
@@ -82,10 +93,12 @@ class Settings:
 FIELDS = {known.name: known for known in fields(Settings)}
 
 
-def spelled(value: Any) -> str:
+def spelled(value: Any, key: str = "") -> str:
     """A value as it would be typed after `--set key=`."""
     import shlex
 
+    if (key, value) == ("context", read.AUTO_CONTEXT):
+        return "auto"
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, tuple):

@@ -14,8 +14,10 @@ Raw = str | list[Any] | dict[str, Any]
 Reader = Callable[[Raw], Any]
 
 MAX_VALUE_CHARS = 8192
+AUTO_CONTEXT = 0
+MAX_CONTEXT = 16_777_216
 BUDGET_MESSAGE = "\n\nMy time to think is up, so I will answer now.\n"
-_SECRET_NAME = re.compile(r"(_KEY|_TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(_KEY|_TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _GPU_UUID = re.compile(r"GPU-[0-9a-f]{8}[0-9a-f-]{0,28}", re.IGNORECASE)
 
 
@@ -69,6 +71,13 @@ def whole(low: int, high: int) -> Reader:
         return int(digits)
 
     return read
+
+
+def context(raw: Raw) -> int:
+    try:
+        return AUTO_CONTEXT if text(raw).strip().lower() == "auto" else int(whole(256, MAX_CONTEXT)(raw))
+    except ValueError:
+        raise ValueError(f"Give auto, or a whole number from 256 to {MAX_CONTEXT}, in digits only.") from None
 
 
 def number(low: float, high: float) -> Reader:
@@ -150,7 +159,7 @@ def variables(raw: Raw) -> tuple[tuple[str, str], ...]:
         name, equals, value = pair.partition("=")
         if not (equals and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)):
             raise ValueError("Give NAME=value pairs, separated by spaces.")
-        if _SECRET_NAME.search(name):
+        if SECRET_NAME.search(name):
             raise ValueError(f"{name} looks like a secret, and these are written to the compose file. Use api_key.")
         found[name] = value
     return tuple(found.items())

@@ -13,6 +13,7 @@ from club.engines.logs import HOST_FAILURES, Signature
 from club.errors import ClubError, Problem
 from club.switching.rig import Rig
 from club.switching.stack import Stack
+from club.yamlfile import plain_key
 
 KEPT_LOGS = 10
 _LINE_BYTES = 16 * 1024
@@ -45,16 +46,29 @@ def _hidden(raw: bytes, secret: str | None) -> str:
     return line.replace(secret, "(hidden)").replace(f"****{secret[-4:]}", "(hidden)") if secret else line
 
 
-def recognise(text: str, signatures: Sequence[Signature], variant: str) -> Problem | None:
+def recognise(
+    text: str, signatures: Sequence[Signature], variant: str, assignments: Sequence[str] = ()
+) -> Problem | None:
     for signature in signatures:
         if found := re.search(signature.pattern, text):
             groups = [group for group in found.groups() if group]
-            fix = signature.fix.format(*groups, switch=f"club switch {shlex.quote(variant)}")
+            command = _repeated(variant, assignments, signature.fix)
+            fix = signature.fix.format(*groups, switch=command, variant=shlex.quote(variant))
             return Problem(signature.code, signature.cause.format(*groups), fix)
     return None
 
 
-def diagnose(rig: Rig, stack: Stack) -> Diagnosis:
+def _repeated(variant: str, assignments: Sequence[str], fix: str) -> str:
+    """The command that failed, without the settings that the fix changes, and without a secret."""
+    words = ["club", "switch", variant]
+    for assignment in assignments:
+        key = plain_key(assignment.partition("=")[0])
+        if f"--set {key}=" not in fix:
+            words += ["--set", "api_key=..." if key == "api_key" else assignment]
+    return shlex.join(words)
+
+
+def diagnose(rig: Rig, stack: Stack, assignments: Sequence[str] = ()) -> Diagnosis:
     """Reads the whole log, because vLLM's real error comes long before its last traceback."""
     signatures = (*stack.engine.failures, *HOST_FAILURES)
     any_signature = re.compile("|".join(f"(?:{signature.pattern})" for signature in signatures))
@@ -71,7 +85,7 @@ def diagnose(rig: Rig, stack: Stack) -> Diagnosis:
                 known.append(line)
             elif _ERROR_LINE.search(line):
                 errors.append(line)
-    problem = recognise("\n".join(known), signatures, stack.variant)
+    problem = recognise("\n".join(known), signatures, stack.variant, assignments)
     shown = [*dict.fromkeys([*known, *errors])][:_SHOWN_LINES] or list(last)
     return Diagnosis(problem, [line[:_SHOWN_CHARS] for line in shown], kept.path)
 

@@ -47,16 +47,19 @@ class Report:
         self._interrupted = isinstance(failure, KeyboardInterrupt)
         self._problem = _problem_of(failure)
         if self._problem.code == "docker_refused":
-            self._problem = recognise(self._problem.message, HOST_FAILURES, variant) or self._problem
+            self._problem = recognise(self._problem.message, HOST_FAILURES, variant, rig.assignments) or self._problem
         self._details: dict[str, Any] = {"variant": variant, "gates": [asdict(gate) for gate in gates]}
 
     def read_log(self, stacks: Sequence[Stack]) -> None:
         for stack in () if self._interrupted else stacks[:1]:
-            diagnosis = diagnose(self._rig, stack)
+            diagnosis = diagnose(self._rig, stack, self._rig.assignments)
             self._details["log"] = diagnosis.path and str(diagnosis.path)
             if self._problem.code in _LOG_EXPLAINS:
                 self._problem = diagnosis.problem or self._problem
                 self._details["log_lines"] = diagnosis.lines
+            elif self._problem.code == "gate_failed" and diagnosis.problem:  # as when it fell back to the CPU
+                failed, cause = self._problem, diagnosis.problem
+                self._problem = Problem(failed.code, f"{failed.message} From its log: {cause.message}", cause.hint)
 
     def after(self, undone: Undone) -> ClubError:
         self._details["serving"] = [stack.variant for stack in undone.serving]

@@ -5,9 +5,9 @@ from typing import Literal
 
 import msgspec
 
+from club import stored
 from club.files import sync
 from club.paths import Home
-from club.switching import stored
 
 Step = Literal["create", "stop", "start", "commit", "undo"]
 

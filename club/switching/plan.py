@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from club.engines.memory import Space
 from club.errors import ClubError, Problem
 from club.rig.cards import Card, Cards
 
@@ -13,6 +14,7 @@ class Room:
 
     card: Card
     released_mib: int | None  # None: they use it, but the driver does not say how much
+    guessed_mib: int = 0  # what they are known to need, for want of that
 
     @property
     def certain_mib(self) -> int:
@@ -24,13 +26,24 @@ class Room:
             return self.certain_mib
         return self.card.total_mib
 
+    @property
+    def likely(self) -> Space:
+        guess = self.guessed_mib if self.released_mib is None else 0
+        return Space(self.card.total_mib, min(self.card.total_mib, self.certain_mib + guess))
 
-def rooms(cards: Sequence[Card], outgoing: Mapping[str, Collection[int]]) -> list[Room]:
+    @property
+    def at_best(self) -> Space:
+        return Space(self.card.total_mib, self.possible_mib)
+
+
+def rooms(
+    cards: Sequence[Card], outgoing: Mapping[str, Collection[int]], needs: Mapping[str, int] | None = None
+) -> list[Room]:
     """`outgoing` gives, by card UUID, the processes of the outgoing stacks that were handed that card."""
     found = []
     for card in cards:
         released = card.held_by(outgoing[card.uuid]) if card.uuid in outgoing else 0
-        found.append(Room(card, released))
+        found.append(Room(card, released, (needs or {}).get(card.uuid, 0)))
     return found
 
 
@@ -76,15 +89,20 @@ def choose(
     return sorted(ranked[:count], key=lambda room: room.card.index)
 
 
-def shortage(room: Room, need_mib: int, variant: str, ours: Collection[int], name: Callable[[int], str]) -> Problem:
-    card = room.card
-    figures = f"{room.certain_mib:,} MiB free of {card.total_mib:,}"
+def holders(card: Card, ours: Collection[int], name: Callable[[int], str]) -> str:
+    others = sorted((h for h in card.holders or () if h.pid not in ours), key=lambda holder: -(holder.mib or 0))
+    return ", ".join(name(h.pid) + (f" {h.mib:,} MiB" if h.mib is not None else "") for h in others[:5])
+
+
+def shortage(room: Room, need_mib: int, variant: str, held: str, remedy: str | None = None, limit: str = "") -> Problem:
+    figures = f"{room.certain_mib:,} MiB free of {room.card.total_mib:,}"
     if room.released_mib:
         figures += f", counting {room.released_mib:,} that the running stack gives back"
-    others = sorted((h for h in card.holders or () if h.pid not in ours), key=lambda holder: -(holder.mib or 0))
-    held = ", ".join(name(h.pid) + (f" {h.mib:,} MiB" if h.mib is not None else "") for h in others[:5])
+    ways = [remedy and f"add {remedy}", held and "stop what holds it", "choose another card with --set gpu=N"]
+    fixes = ", ".join(way for way in ways if way)
     return Problem(
         "not_enough_vram",
-        f"{variant} needs {need_mib:,} MiB, and {card} has {figures}.{f' Held by: {held}.' if held else ''}",
-        f"{'Stop what holds it, c' if held else 'C'}hoose another card with --set gpu=N, or try anyway with --force.",
+        f"{variant} needs about {need_mib:,} MiB, and {room.card} has {figures}.{limit}"
+        + (f" Held by: {held}." if held else ""),
+        f"{fixes[0].upper()}{fixes[1:]}, or try anyway with --force.",
     )

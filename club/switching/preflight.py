@@ -1,27 +1,25 @@
 """Tries everything that can be tried while the running stack still serves, and reports every problem at once."""
 
+import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from club.blueprint import Blueprint
 from club.engines.logs import HOST_FAILURES
 from club.errors import ClubError, Problem
+from club.fit.facts import weights_bytes
 from club.render.compose import HOME_LABEL
+from club.rig.cards import Cards
 from club.rig.compose import Compose
-from club.rig.containers import Port
+from club.rig.containers import CDI_PREFIX, Port
+from club.rig.daemon import Daemon
+from club.rig.host import host_memory
 from club.switching.diagnosis import recognise
 from club.switching.ports import port_problem
 from club.switching.rig import Rig
 from club.switching.stack import Stack
-from club.switching.vram import Demand
-
-
-def demand_of(blueprint: Blueprint) -> Demand:
-    settings, vram = blueprint.settings, blueprint.variant.vram
-    advice = f"A smaller context needs less: --set context={settings.context // 2}."
-    return Demand(
-        blueprint.variant.name, settings.gpu, settings.cards, vram.refuse_below_mib, vram.warn_below_mib, advice
-    )
 
 
 def find_compose(chosen: str | None, problems: list[Problem]) -> Compose | None:
@@ -37,26 +35,70 @@ def docker_problems(rig: Rig, blueprint: Blueprint, cards: Sequence[str], outgoi
     has_image = rig.daemon.image(settings.image) is not None
     running = rig.daemon.containers(stopped_too=False)
     found = [
-        None if has_image else _no_image(settings.image),
-        None if settings.on_cpu else _gpu_problem(rig, blueprint, cards if has_image else ()),
+        None if has_image else no_image(blueprint),
+        None if settings.on_cpu else gpu_problem(rig, blueprint, cards if has_image else ()),
         port_problem(Port(settings.bind, settings.port), running, [stack.container for stack in outgoing]),
     ]
     return [problem for problem in found if problem]
 
 
-def _no_image(image: str) -> Problem:
-    return Problem("no_image", f"The image {image} is not on this machine.", f"Run `docker pull {image}`.")
+def no_image(blueprint: Blueprint) -> Problem:
+    message = f"The image {blueprint.settings.image} is not on this machine."
+    return Problem("no_image", message, f"Run `{blueprint.command('pull')}`, or add --pull to the switch.")
 
 
-def _gpu_problem(rig: Rig, blueprint: Blueprint, cards: Sequence[str]) -> Problem | None:
+def image_cuda(daemon: Daemon | None, blueprint: Blueprint) -> tuple[int, int] | None:
+    image = daemon and daemon.image(blueprint.settings.image)
+    variables = "\n".join((image and image["Config"].get("Env")) or ())
+    found = re.search(r"^CUDA_VERSION=(\d+)\.(\d+)", variables, re.MULTILINE)
+    return (int(found[1]), int(found[2])) if found else blueprint.engine.image_cuda.get(blueprint.settings.image)
+
+
+def cuda_problem(needed: tuple[int, int] | None, cards: Cards | None) -> Problem | None:
+    """On a GeForce card the engine then crashes, or falls back to the CPU."""
+    if not (needed and cards and cards.cuda) or needed <= cards.cuda:
+        return None
+    return Problem(
+        "driver_too_old",
+        "The image is built for CUDA {}.{}, and the driver {} runs up to {}.{}.".format(
+            *needed, cards.driver, *cards.cuda
+        ),
+        "Update the NVIDIA driver (under WSL2: on Windows), or set image to a build for an older CUDA.",
+    )
+
+
+def wsl_ram_problem(blueprint: Blueprint) -> Problem | None:
+    """WSL2 gets half of the machine's RAM, and too little of it shows as a GPU memory error."""
+    weights_gib, ram_gib = weights_bytes(blueprint.files["weights"]) / 2**30, host_memory()[0] / 2**30
+    if ram_gib >= weights_gib + 2:
+        return None
+    return Problem(
+        "wsl_memory",
+        f"WSL2 has {ram_gib:.0f} GiB of RAM for {weights_gib:.0f} GiB of weights, so loading may fail.",
+        f"In %UserProfile%\\.wslconfig, set memory={weights_gib + 6:.0f}GB under [wsl2], then run `wsl --shutdown`.",
+    )
+
+
+def gpu_problem(rig: Rig, blueprint: Blueprint, cards: Sequence[str]) -> Problem | None:
     settings = blueprint.settings
     if cards:
         with rig.interrupts.held():
             complaint = rig.daemon.try_cards(settings.image, cards, settings.gpu_driver, {HOME_LABEL: rig.home.label})
     else:  # with no image or no card to try, look for what the daemon itself looks for
         has_hook = shutil.which("nvidia-container-runtime-hook") or "nvidia" in rig.daemon.info().get("Runtimes", ())
-        complaint = None if has_hook or settings.gpu_driver == "cdi" else "could not select device driver"
+        complaint = None if has_hook else "could not select device driver"
+        if settings.gpu_driver == "cdi":
+            complaint = None if _has_cdi_spec(rig.daemon) else "unresolvable CDI devices"
     if complaint is None:
         return None
     unknown = Problem("no_gpu_runtime", f"Docker cannot start the image with a GPU: {complaint}", "See `docker info`.")
-    return recognise(complaint, HOST_FAILURES, blueprint.variant.name) or unknown
+    return recognise(complaint, HOST_FAILURES, blueprint.variant.name, rig.assignments) or unknown
+
+
+def _has_cdi_spec(daemon: Daemon) -> bool:
+    folders = daemon.info().get("CDISpecDirs") or ("/etc/cdi", "/var/run/cdi")
+    for spec in (spec for folder in folders for spec in Path(folder).glob("*")):
+        with suppress(OSError):
+            if CDI_PREFIX.rstrip("=").encode() in spec.read_bytes():
+                return True
+    return False

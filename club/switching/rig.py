@@ -9,6 +9,7 @@ from club.paths import Home
 from club.progress import Progress
 from club.rig.compose import PROJECT_LABEL
 from club.rig.daemon import Daemon
+from club.switching import takeover
 from club.switching.interrupts import Interrupts
 from club.switching.journal import Journal
 from club.switching.stack import Stack, find_stacks, home_containers
@@ -20,6 +21,7 @@ class Rig:
     home: Home
     daemon: Daemon
     progress: Progress
+    assignments: tuple[str, ...] = ()  # the user's --set flags, for a fix to repeat
     interrupts: Interrupts = field(default_factory=Interrupts)
 
     @property
@@ -31,7 +33,13 @@ class Rig:
 
     def look(self) -> tuple[dict[str, Stack], State]:
         stacks = find_stacks(self.daemon, self.home)
-        return stacks, State.load(self.home, stacks)
+        state, intent = State.load(self.home, stacks), self.journal.unfinished()
+        named = {*state.kept, *((*intent.restore, *intent.incoming) if intent else ())}
+        return stacks | takeover.remembered(self.daemon, named), state
+
+    def set_restart_policy(self, stack: Stack, policy: str) -> None:
+        if stack.is_ours:
+            self.daemon.set_restart_policy(stack.container, policy)
 
     def sweep(self, kept: set[str]) -> None:
         """Removes this home's containers and rendered files, but for the stacks in `kept`."""

@@ -7,13 +7,13 @@ from club.errors import NothingServes, Problem, Refused
 from club.switching import settle
 from club.switching.journal import Intent
 from club.switching.lock import locked
+from club.switching.placement import Demand, Survey
 from club.switching.ports import port_problem
 from club.switching.rig import Rig
 from club.switching.stack import Stack, names
 from club.switching.state import State
 from club.switching.status import select
 from club.switching.transaction import Options, Outcome, Transaction
-from club.switching.vram import Demand, await_release, place
 
 
 def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:
@@ -30,7 +30,7 @@ def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:
         leaving = _in_the_way(incoming, state, stacks)
         outgoing = [stacks[key] for key in leaving if key in stacks and stacks[key].container.is_up]
         demands = [_demand(stack) for stack in incoming if stack.container.cards]
-        placements = [place(rig.daemon, demand, outgoing) for demand in demands]
+        placements = [Survey(rig.daemon, outgoing).place(demand) for demand in demands]
         problems = [problem for stack in incoming for problem in _problems(rig, stack, outgoing)]
         for placement in placements:
             problems += [*placement.problems, *([] if options.force else placement.shortages)]
@@ -46,13 +46,7 @@ def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:
                 key for key in (*state.last_good(leaving, stacks), *_own_past(state, keys)) if key not in keys
             ),
         )
-
-        def await_vram() -> None:
-            limit_s = incoming[0].expected.release_timeout
-            for demand, placement in zip(demands, placements, strict=True):
-                await_release(placement.rooms, demand, limit_s, rig.progress, options.force)
-
-        return Transaction(rig, intent, incoming, outgoing, options, await_vram).run()
+        return Transaction(rig, intent, incoming, outgoing, options, placements).run()
 
 
 def _way_back(state: State, stacks: Mapping[str, Stack], name: str | None) -> list[Stack]:

@@ -1,6 +1,6 @@
 """The two ways that a switch ends. Each can be repeated from the journal alone, which is all that recovery does."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -17,8 +17,6 @@ from club.switching.stack import Stack, names
 from club.switching.state import Entry
 from club.switching.vram import await_need
 
-RESTART_POLICY = "unless-stopped"
-
 
 @dataclass
 class Undone:
@@ -31,8 +29,10 @@ def commit(rig: Rig, intent: Intent, failed: bool = False) -> None:
     _note(rig, intent, "commit")
     stacks, state = rig.look()
     for key in () if failed else intent.incoming:
-        rig.daemon.set_restart_policy(stacks[key].container, RESTART_POLICY)
-    entries = {key: Entry(stacks[key].variant, intent.previous, failed) for key in intent.incoming}
+        rig.set_restart_policy(stacks[key], stacks[key].expected.restart)
+    entries = {
+        key: Entry(stacks[key].variant, intent.previous, failed) for key in intent.incoming if stacks[key].is_ours
+    }
     state.replace(intent.leaving, entries)
     try:
         state.save(rig.home)
@@ -43,7 +43,13 @@ def commit(rig: Rig, intent: Intent, failed: bool = False) -> None:
     rig.journal.close()
 
 
-def undo(rig: Rig, intent: Intent, stop_was_cut: bool, before_sweep: Callable[[], None] = lambda: None) -> Undone:
+def undo(
+    rig: Rig,
+    intent: Intent,
+    stop_was_cut: bool,
+    free_before: Mapping[str, int],
+    before_sweep: Callable[[], None] = lambda: None,
+) -> Undone:
     """Starts the very containers that were stopped; nothing is rendered again."""
     _note(rig, intent, "undo")
     stacks, state = rig.look()
@@ -55,7 +61,7 @@ def undo(rig: Rig, intent: Intent, stop_was_cut: bool, before_sweep: Callable[[]
     for key in intent.restore:
         if key in stacks:
             with _attempt(rig, stacks[key], undone):
-                _start_again(rig, stacks[key], stop_was_cut)
+                _start_again(rig, stacks[key], stop_was_cut, free_before)
                 started.append(stacks[key])
         else:
             undone.problems.append(Problem("container_gone", "The previous container was removed.", "Switch again."))
@@ -64,8 +70,10 @@ def undo(rig: Rig, intent: Intent, stop_was_cut: bool, before_sweep: Callable[[]
             _await_serving(rig, stack)
             undone.serving.append(stack)
     before_sweep()
-    back = {stack.key: state.current.get(stack.key, Entry(stack.variant)) for stack in undone.serving}
-    replaced_failures = [key for key in intent.leaving if back and key in state.current and state.current[key].failed]
+    back = {stack.key: state.current.get(stack.key, Entry(stack.variant)) for stack in undone.serving if stack.is_ours}
+    replaced_failures = [
+        key for key in intent.leaving if undone.serving and key in state.current and state.current[key].failed
+    ]
     newcomers = [key for key in intent.incoming if key not in intent.leaving]
     state.replace([*newcomers, *replaced_failures], back)
     with suppress(OSError):
@@ -84,14 +92,11 @@ def recover(rig: Rig) -> Undone | None:
             rig.sweep(state.kept)
             rig.journal.close()
         return None
-    incoming = [stacks[key].container for key in intent.incoming if key in stacks]
-    is_up = len(incoming) == len(intent.incoming) and all(container.is_up for container in incoming)
-    has_policy = all(container.restart_policy == RESTART_POLICY for container in incoming)
-    if is_up and has_policy and intent.step != "undo":
+    if intent.step != "undo" and all(key in stacks and _is_committed(stacks[key], intent) for key in intent.incoming):
         commit(rig, intent)
         return None
     rig.progress.warn(f"The switch to {intent.variant} was cut short, and is being undone.")
-    undone = undo(rig, intent, stop_was_cut=intent.step == "stop")
+    undone = undo(rig, intent, stop_was_cut=intent.step == "stop", free_before={})
     if undone.serving:
         rig.progress.done(f"{names(undone.serving)} serves again")
     for problem in undone.problems:
@@ -99,19 +104,24 @@ def recover(rig: Rig) -> Undone | None:
     return undone
 
 
+def _is_committed(stack: Stack, intent: Intent) -> bool:
+    has_policy = stack.is_ours and stack.container.restart_policy == stack.expected.restart != "no"
+    return stack.container.is_up and (has_policy or intent.step == "commit")
+
+
 def _note(rig: Rig, intent: Intent, step: Step) -> None:
     with suppress(OSError):  # a full disk must not keep the rig dark, and recovery can tell these two steps apart
         rig.journal.write(intent, step)
 
 
-def _start_again(rig: Rig, stack: Stack, stop_was_cut: bool) -> None:
+def _start_again(rig: Rig, stack: Stack, stop_was_cut: bool, free_before: Mapping[str, int]) -> None:
     rig.progress.working(f"Bringing {stack.variant} back")
     if stop_was_cut and stack.container.is_up:
         readiness.stop(rig, stack)  # Docker may still be carrying that stop out, and would kill it after we left
     elif stack.container.is_up:
         return
-    await_need(stack, rig.progress)
-    rig.daemon.set_restart_policy(stack.container, RESTART_POLICY)
+    await_need(stack, free_before, rig.progress)
+    rig.set_restart_policy(stack, stack.expected.restart)
     rig.daemon.start(stack.container)
 
 

@@ -11,6 +11,8 @@ from club.rig.compose import PROJECT_LABEL
 from club.rig.containers import Container
 from club.rig.daemon import Daemon
 
+ORIGINAL_PREFIX = "original-"
+
 
 @dataclass(frozen=True)
 class Stack:
@@ -29,6 +31,11 @@ class Stack:
     @property
     def variant(self) -> str:
         return self.expected.variant
+
+    @property
+    def is_ours(self) -> bool:
+        """If not, club-3090 started it."""
+        return not self.key.startswith(ORIGINAL_PREFIX)
 
     @property
     def url(self) -> str:

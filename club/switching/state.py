@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
+from club import stored
 from club.paths import Home
-from club.switching import stored
 from club.switching.stack import Stack
 
 

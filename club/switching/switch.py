@@ -2,28 +2,30 @@
 
 import re
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from club.blueprint import Blueprint
-from club.errors import BadInput, ClubError, Problem, Refused
+from club.errors import BadInput, ClubError, Refused
 from club.files import write_text
+from club.fit.history import History
 from club.paths import Home
 from club.progress import Progress
 from club.render.compose import FILE_NAME, render
+from club.rig.cards import Cards, working_cards
 from club.rig.compose import PROJECT_LABEL, Compose
 from club.rig.containers import Port
 from club.rig.daemon import Daemon
-from club.switching import preflight, settle
+from club.switching import preflight, settle, takeover
 from club.switching.failure import abandon
 from club.switching.journal import Intent
 from club.switching.lock import locked
+from club.switching.placement import Demand, Placement, Survey
 from club.switching.rig import Rig
 from club.switching.stack import Stack, names
 from club.switching.state import State
 from club.switching.transaction import Options, Outcome, Transaction
-from club.switching.vram import Placement, await_release, place
 from club.weights.check import weights_problems
 
 
@@ -32,16 +34,18 @@ class Request:
     blueprint: Blueprint
     options: Options
     compose_bin: str | None = None
-    # Makes or fetches what is missing, and returns the problems that are left.
-    supply: Callable[[Daemon, list[Problem]], list[Problem]] = lambda daemon, problems: problems
+    assignments: tuple[str, ...] = ()  # the --set flags as typed
+    excused: frozenset[str] = frozenset()  # for a dry run: the codes of problems that a download would solve
 
 
 @dataclass(frozen=True)
 class _Plan:
+    blueprint: Blueprint  # with its context settled
     stacks: Mapping[str, Stack]
     state: State
     leaving: list[str]
     placement: Placement
+    cards: Cards | None
     compose_text: str
 
     @property
@@ -52,7 +56,7 @@ class _Plan:
 def switch(home: Home, request: Request, progress: Progress) -> Outcome:
     blueprint, options = request.blueprint, request.options
     render(blueprint, home, (), managed=True)  # a broken template is bad input, whatever state the rig is in
-    rig = Rig(home, _daemon_or_refusal(request), progress)
+    rig = Rig(home, _daemon_or_refusal(home, request), progress, request.assignments)
     with rig.interrupts.handled(), locked(home, f"switch {blueprint.variant.name}", progress, options.queue) as lock:
         try:
             if not options.dry_run:
@@ -70,7 +74,7 @@ def switch(home: Home, request: Request, progress: Progress) -> Outcome:
         return _prepared(rig, request, plan, compose, lock).run()
 
 
-def _daemon_or_refusal(request: Request) -> Daemon:
+def _daemon_or_refusal(home: Home, request: Request) -> Daemon:
     try:
         return Daemon()
     except ClubError as error:
@@ -78,9 +82,9 @@ def _daemon_or_refusal(request: Request) -> Daemon:
     blueprint = request.blueprint
     preflight.find_compose(request.compose_bin, problems)
     if not blueprint.settings.on_cpu:
-        problems += place(None, preflight.demand_of(blueprint)).problems
-    if not any(file.known and file.known.recipe for file in blueprint.files.values()):
-        problems += weights_problems(blueprint)
+        placement = Survey(None).place(Demand.of(blueprint, History.load(home)))
+        problems += placement.problems
+    problems += weights_problems(blueprint)
     raise Refused.because(problems)
 
 
@@ -92,26 +96,33 @@ def _plan(rig: Rig, request: Request) -> _Plan:
     blueprint, settings = request.blueprint, request.blueprint.settings
     stacks, state = rig.look()
     current = [stacks[key] for key in state.current if key in stacks]
+    running = _running(list(state.current), stacks)
+    originals = takeover.running(rig.daemon, () if settings.on_cpu else working_cards())
     port = Port(settings.bind, settings.port)
-    on_port = [stack for stack in current if any(map(port.collides, stack.container.ports))]
-    placement = Placement()
+    on_port = [stack for stack in (*current, *originals) if any(map(port.collides, stack.container.ports))]
+    demand = Demand.of(blueprint, History.load(rig.home))
+    placement, cards = Placement(demand), None
     if not settings.on_cpu:
-        # Staying on the same cards keeps a repeated switch a no-op; with --keep, any card that nobody has will do.
+        # Staying on the same cards keeps a repeated switch a no-op; else any card that nobody has to leave will do.
         same = [card for stack in on_port if stack.variant == blueprint.variant.name for card in stack.container.cards]
-        spared = [stack for stack in _running(list(state.current), stacks) if stack not in on_port]
-        avoided = [card for stack in spared for card in stack.container.cards] if request.options.keep else []
-        demand = preflight.demand_of(blueprint)
-        placement = place(rig.daemon, demand, _running(list(state.current), stacks), same, avoided)
-    leaving = list(state.current)
-    if request.options.keep:
-        in_the_way = [s for s in current if s in on_port or set(s.container.cards) & set(placement.uuids)]
-        leaving = [stack.key for stack in in_the_way]
-    return _Plan(stacks, state, leaving, placement, render(blueprint, rig.home, placement.uuids, managed=True))
+        spared = [stack for stack in (*originals, *(running if request.options.keep else ())) if stack not in on_port]
+        survey = Survey(rig.daemon, [*running, *originals])
+        placement = survey.place(demand, same, [card for stack in spared for card in stack.container.cards])
+        cards = survey.cards
+
+    def in_the_way(among: Sequence[Stack]) -> list[str]:
+        return [stack.key for stack in among if stack in on_port or set(stack.container.cards) & set(placement.uuids)]
+
+    leaving = [*(in_the_way(current) if request.options.keep else state.current), *in_the_way(originals)]
+    stacks |= {stack.key: stack for stack in originals}
+    blueprint = placement.settled(blueprint)
+    text = render(blueprint, rig.home, placement.uuids, managed=True)
+    return _Plan(blueprint, stacks, state, leaving, placement, cards, text)
 
 
 def _already_serving(rig: Rig, blueprint: Blueprint, plan: _Plan) -> Stack | None:
     settings = blueprint.settings
-    if len(plan.outgoing) != 1 or plan.state.current[(stack := plan.outgoing[0]).key].failed:
+    if len(plan.outgoing) != 1 or not (stack := plan.outgoing[0]).is_ours or plan.state.current[stack.key].failed:
         return None
     image = rig.daemon.image(settings.image)
     with suppress(OSError, UnicodeDecodeError):
@@ -124,30 +135,31 @@ def _already_serving(rig: Rig, blueprint: Blueprint, plan: _Plan) -> Stack | Non
 
 
 def _checked(rig: Rig, request: Request, plan: _Plan) -> Compose:
-    blueprint, placement = request.blueprint, plan.placement
+    blueprint, placement = plan.blueprint, plan.placement
     rig.progress.working("Checking the rig")
-    problems = [*placement.problems, *([] if request.options.force else placement.shortages)]
+    too_old = plan.cards and preflight.cuda_problem(preflight.image_cuda(rig.daemon, blueprint), plan.cards)
+    forceable = [*placement.shortages, *([too_old] if too_old else [])]
+    problems = [*placement.problems, *([] if request.options.force else forceable)]
     compose = preflight.find_compose(request.compose_bin, problems)
-
-    def findings() -> list[Problem]:
-        docker = preflight.docker_problems(rig, blueprint, placement.uuids, plan.outgoing)
-        return [*problems, *weights_problems(blueprint), *docker]
-
-    found = findings()
-    left = request.supply(rig.daemon, found) if found else []
-    if not left and found and not request.options.dry_run:
-        left = findings()  # a download takes long enough for anything to change, and the new image must be tried
+    problems += weights_problems(blueprint) + preflight.docker_problems(rig, blueprint, placement.uuids, plan.outgoing)
+    left = [problem for problem in problems if problem.code not in request.excused]
     if left or compose is None:
         raise Refused.because(left)
-    for warning in (*placement.warnings, *(f"Going on, as forced: {short.message}" for short in placement.shortages)):
+    if problems:
+        rig.progress.note("What is missing would be fetched first.")
+    if blueprint.settings.context != request.blueprint.settings.context:
+        rig.progress.note(f"context=auto comes to {blueprint.settings.context}")
+    for warning in (*placement.warnings, *(f"Going on, as forced: {problem.message}" for problem in forceable)):
         rig.progress.warn(warning)
+    if blueprint.on_wsl and (short := preflight.wsl_ram_problem(blueprint)):
+        rig.progress.warn(f"{short.message} {short.hint}")
     cards = ", ".join(f"{room.card} with {room.certain_mib:,} MiB free" for room in placement.rooms)
     rig.progress.done(f"Checked Docker, image, weights and port; running on {cards or 'the CPU'}")
     return compose
 
 
 def _prepared(rig: Rig, request: Request, plan: _Plan, compose: Compose, lock: int) -> Transaction:
-    blueprint, settings = request.blueprint, request.blueprint.settings
+    blueprint, settings = plan.blueprint, plan.blueprint.settings
     # A project of its own for every boot: nothing is ever recreated, which crashes Compose 1.29 on new engines.
     key = f"club-{re.sub('[^a-z0-9]+', '-', blueprint.variant.name)[:40].strip('-')}-{secrets.token_hex(3)}"
     outgoing = plan.outgoing
@@ -169,12 +181,7 @@ def _prepared(rig: Rig, request: Request, plan: _Plan, compose: Compose, lock: i
         rig.progress.done(f"Created the container from {rig.folder(key) / FILE_NAME}")
     except BaseException as failure:  # noqa: BLE001 - abandon raises it again
         abandon(rig, failure)
-    demand = preflight.demand_of(blueprint)
-
-    def await_vram() -> None:
-        await_release(plan.placement.rooms, demand, settings.release_timeout, rig.progress, request.options.force)
-
-    return Transaction(rig, intent, [incoming], outgoing, request.options, await_vram)
+    return Transaction(rig, intent, [incoming], outgoing, request.options, [plan.placement], blueprint)
 
 
 def _created(rig: Rig, key: str) -> Stack:

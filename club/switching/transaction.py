@@ -1,20 +1,23 @@
 """Swaps containers that already exist. From the stop to the first healthy reply there are only Engine API calls."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from club.blueprint import Blueprint
 from club.errors import ClubError, NothingServes
 from club.gates.verdicts import GateResult
 from club.rig.daemon import DockerLost
 from club.switching import readiness, settle
 from club.switching.failure import Report, abandon
 from club.switching.journal import Intent, Step
+from club.switching.learning import learn
+from club.switching.placement import Placement
 from club.switching.proof import prove
 from club.switching.rig import Rig
 from club.switching.stack import Stack
-from club.switching.vram import free_now
+from club.switching.vram import await_release, free_now
 from club.waiting import wait_until
 
 _DAEMON_RETURN_S = 10
@@ -48,7 +51,9 @@ class Transaction:
     incoming: Sequence[Stack]
     outgoing: list[Stack]
     options: Options
-    await_vram: Callable[[], None]
+    placements: Sequence[Placement]
+    blueprint: Blueprint | None = None  # None for containers that existed already
+    _free_before: dict[str, int] = field(default_factory=dict)
     _step: Step = "create"
     _gates: list[GateResult] = field(default_factory=list)
 
@@ -57,10 +62,13 @@ class Transaction:
             busy = readiness.drain(self.rig, self.outgoing, 0 if self.options.now else self._drain_limit_s)
             dark_since = time.monotonic()
             self._stop_outgoing(busy)
-            self.await_vram()
-            free_before = free_now(self.incoming)
+            for placement in self.placements:
+                await_release(
+                    placement, self.incoming[0].expected.release_timeout, self.rig.progress, self.options.force
+                )
+            self._free_before = free_now(self.incoming)
             self._start_incoming()
-            downtime_s = self._boot_and_prove(dark_since, free_before) if self.options.wait else None
+            downtime_s = self._boot_and_prove(dark_since) if self.options.wait else None
             self.rig.interrupts.ignore_from_now()
             settle.commit(self.rig, self.intent)
         except BaseException as failure:  # noqa: BLE001 - whatever went wrong, the rig must serve again
@@ -80,7 +88,7 @@ class Transaction:
     def _stop_outgoing(self, busy: set[str]) -> None:
         with self.rig.interrupts.held():
             for stack in self.incoming:  # so that a crash is seen at once, not restarted
-                self.rig.daemon.set_restart_policy(stack.container, "no")
+                self.rig.set_restart_policy(stack, "no")
             self._begin("stop")
             for stack in self.outgoing:
                 self.rig.progress.working(f"Stopping {stack.variant}")
@@ -93,19 +101,21 @@ class Transaction:
             for stack in self.incoming:
                 self.rig.daemon.start(stack.container)
 
-    def _boot_and_prove(self, dark_since: float, free_before: dict[str, int]) -> float:
+    def _boot_and_prove(self, dark_since: float) -> float:
+        started = time.monotonic()
         for stack in self.incoming:
             readiness.await_healthy(self.rig, stack)
-        downtime_s = time.monotonic() - dark_since
+        downtime_s, boot_s = time.monotonic() - dark_since, time.monotonic() - started
         self.rig.progress.done(f"{self.intent.variant} is healthy after {downtime_s:.1f} s")
         for stack in self.incoming:
-            self._gates += prove(self.rig, stack, free_before)
+            self._gates += prove(self.rig, stack, self._free_before)
             now = self.rig.daemon.inspect(stack.container.id)
             if now is None or not now.is_up:
                 raise ClubError("engine_died", "The engine died during the gates.", "Read its log for the cause.")
             for gate in self._gates:
                 if gate.status == "fail":
                     raise ClubError("gate_failed", f"The gate {gate.name} failed. {gate.detail}", gate.hint)
+            learn(self.rig, stack, self.blueprint, self._free_before, boot_s)
         return round(downtime_s, 3) if self.outgoing else 0.0
 
     def _give_up(self, failure: BaseException) -> NoReturn:
@@ -116,17 +126,23 @@ class Transaction:
             if isinstance(failure, DockerLost):
                 self._await_daemon()
             if not self.options.rollback and self._step == "start" and not isinstance(failure, KeyboardInterrupt):
-                report.read_log(self.incoming)
+                self._examine(report)
                 settle.commit(self.rig, self.intent, failed=True)
                 raise report.error(NothingServes, "It is left in place.", "`club rollback` brings the last stack back.")
-            booted = self.incoming if self._step == "start" else []
-            undone = settle.undo(self.rig, self.intent, self._step == "stop", lambda: report.read_log(booted))
+            undone = settle.undo(
+                self.rig, self.intent, self._step == "stop", self._free_before, lambda: self._examine(report)
+            )
         except NothingServes:
             raise
         except ClubError as error:
             outcome = f"The switch could not be undone. {error}"
             raise report.error(NothingServes, outcome, "Once Docker works again, run `club rollback`.") from None
         raise report.after(undone) from None
+
+    def _examine(self, report: Report) -> None:
+        if self._step == "start":
+            report.read_log(self.incoming)
+            learn(self.rig, self.incoming[0], self.blueprint, self._free_before, None)
 
     def _await_daemon(self) -> None:
         self.rig.progress.working("Waiting for Docker to answer again")

@@ -1,27 +1,96 @@
-"""Whether the engine will find its weights."""
+"""Whether the engine will be able to load its files. Only headers are read."""
 
+import os
 import shlex
+from contextlib import suppress
+from pathlib import Path
 
 from club.blueprint import Blueprint, ModelFile
 from club.errors import Problem
+from club.weights import gguf
+from club.weights.defects import defect
+from club.weights.files import INDEX, size_on_disk, weight_files
+
+DOWNLOADABLE = frozenset({"no_weights", "broken_weights"})  # the problems that a download solves
+_MISSING = {"weights": "The weights are", "projector": "The projector is", "chat_template": "The chat template is"}
+_MAX_LINKS = 40
 
 
 def weights_problems(blueprint: Blueprint) -> list[Problem]:
-    return [problem for file in blueprint.files.values() if (problem := _problem(blueprint, file))]
+    return [problem for file in blueprint.files.values() if (problem := file_problem(blueprint, file))]
 
 
-def _problem(blueprint: Blueprint, file: ModelFile) -> Problem | None:
-    is_folder = file.key == "weights" and blueprint.engine.weights_are_folder
-    needed = file.path / "config.json" if is_folder else file.path
-    if not needed.is_file():
-        return Problem("no_weights", f"The {file.key} are missing: there is no {needed}.", _how_to_get(file))
+def looks_downloaded(blueprint: Blueprint, file: ModelFile) -> bool:
+    """By names and sizes alone, which is quick enough for a list."""
+    with suppress(OSError):
+        least_bytes = 0.9 * ((file.known and file.known.size_bytes) or 1)  # the catalog's size may be rounded
+        return all(part.is_file() for part in _parts(blueprint, file)) and size_on_disk(file.path) >= least_bytes
+    return False
+
+
+def file_problem(blueprint: Blueprint, file: ModelFile) -> Problem | None:
+    is_gguf = file.key != "chat_template" and not _is_folder(blueprint, file)
+    with suppress(PermissionError):  # the engine runs as root, and may read what this user cannot
+        for part in _parts(blueprint, file):
+            if not part.is_file():
+                why = f"{part} is a broken link" if part.is_symlink() else f"there is no file {part}"
+                return Problem("no_weights", f"{_MISSING[file.key]} missing: {why}.", _how_to_get(blueprint, file))
+            if fault := defect(part, is_gguf):
+                return Problem("broken_weights", f"{part} {fault}.", _how_to_get(blueprint, file))
+            if _leaves(part, file.mount):
+                return _linked_away(part, file)
+        return _headless(blueprint, file) if is_gguf and file.key == "weights" else None
     return None
 
 
-def _how_to_get(file: ModelFile) -> str:
-    known = file.known
-    if known is None or known.repo is None:
-        return f"Check the settings model_dir and {file.key}."
-    source = [known.repo, known.file] if known.file else [known.repo]
-    command = shlex.join(["hf", "download", *source, "--local-dir", str(file.path.parent if known.file else file.path)])
-    return f"Run `{command}`, or set model_dir to where they are."
+def _is_folder(blueprint: Blueprint, file: ModelFile) -> bool:
+    return file.key == "weights" and blueprint.engine.weights_are_folder
+
+
+def _parts(blueprint: Blueprint, file: ModelFile) -> list[Path]:
+    if not _is_folder(blueprint, file):
+        return [file.path] if file.path.is_dir() else weight_files(file.path)
+    optional = [path for path in (file.path / INDEX, file.path / "tokenizer.json") if os.path.lexists(path)]
+    return [file.path / "config.json", *optional, *weight_files(file.path)]
+
+
+def _leaves(path: Path, mount: Path) -> bool:
+    """Follows links as the container will, where only `mount` exists, and under another name."""
+    for _ in range(_MAX_LINKS):
+        if not path.is_relative_to(mount):
+            return True
+        inner = [step for step in (*reversed(path.parents), path) if step != mount and step.is_relative_to(mount)]
+        link = next((step for step in inner if step.is_symlink()), None)
+        if link is None:
+            return False
+        if link.readlink().is_absolute():
+            return True
+        path = Path(os.path.normpath(link.parent / link.readlink() / path.relative_to(link)))
+    return True
+
+
+def _linked_away(part: Path, file: ModelFile) -> Problem:
+    real = file.path.resolve()
+    flags = ["--set", f"{file.key}={real}"]
+    if real.is_dir() and _leaves(real / part.name, real):  # as in Hugging Face's cache
+        flags = ["--set", f"model_dir={os.path.commonpath([real, part.resolve()])}", *flags]
+    message = f"{part} is reached by a link that the container cannot follow: it sees only {file.mount}."
+    return Problem("weights_linked_away", message, f"Add {shlex.join(flags)}, or copy the file in.")
+
+
+def _headless(blueprint: Blueprint, file: ModelFile) -> Problem | None:
+    settings = blueprint.settings
+    if not settings.draft or settings.drafter != "mtp" or gguf.read_header(file.path).has_mtp_head:
+        return None
+    message = f"{file.path} has no MTP head, so it cannot draft."
+    return Problem("no_mtp_head", message, "Use a GGUF with MTP layers, or add --set draft=0.")
+
+
+def _how_to_get(blueprint: Blueprint, file: ModelFile) -> str:
+    if file.known and (file.known.repo or file.known.recipe):
+        return f"Run `{blueprint.command('pull')}`, or set model_dir to where you keep them."
+    return (
+        "Check the setting chat_template."
+        if file.key == "chat_template"
+        else f"Check the settings model_dir and {file.key}, or fetch the file again."
+    )

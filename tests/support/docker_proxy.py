@@ -1,7 +1,8 @@
 """A socket of the test's own in front of the real Docker engine.
 
 It can watch calls, fail them, and stand in for the NVIDIA runtime: device requests move into a label on their way to
-the engine, which has no GPU, and move back in what it reports.
+the engine, which has no GPU, and move back in what it reports. It lists only club's containers and those labelled
+for it, so that no test can take over a developer's own.
 """
 
 import json
@@ -72,6 +73,8 @@ class DockerProxy:
             whole = _devices_from_label(response.read()) if is_inspection else None
             if call == "GET /info" and self.has_gpu_runtime:
                 whole = json.dumps(json.load(response) | {"Runtimes": {"nvidia": {}}}).encode()
+            if call == "GET /containers/json":
+                whole = json.dumps([entry for entry in json.load(response) if self._shows(entry["Labels"])]).encode()
             if call.endswith("/start") and response.status == 204:
                 self._announce(call)
             self.after(call)
@@ -87,6 +90,9 @@ class DockerProxy:
             handler.send_header("Connection", "close")
             handler.end_headers()
             handler.wfile.write(whole)
+
+    def _shows(self, labels):
+        return "club.home" in labels or labels.get("test.proxy") == self.endpoint
 
     @staticmethod
     def _stream(handler, response):

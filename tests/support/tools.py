@@ -46,3 +46,7 @@ def compose_binary(version):
         return own
     prefix = installed(images.Recipe(f"compose:{version}", [f"docker-compose {version}.*"], "Compose", (), ()))
     return str(next(path for path in prefix.glob("**/docker-compose") if path.is_file()))
+
+
+def needs_program(name):
+    return shutil.which(name) or unavailable(f"{name} is not installed")

@@ -82,9 +82,11 @@ def test_two_homes_never_touch_each_others_stacks(rig, make_rig, tmp_path):
 def test_a_crash_at_boot_is_explained_and_undone(rig, headless_model):
     rig.switch("demo/mtp")
     [old] = rig.containers()
-    ran = rig.switch("demo/mtp", weights=headless_model, code=4)
+    ran = rig.switch("demo/mtp", weights=headless_model, draft=0, extra_args="--spec-type draft-mtp", code=4)
     assert ran.error["code"] == "no_mtp_head"
-    assert "--set draft=0" in ran.error["hint"]
+    assert ran.error["hint"].endswith(
+        f"--set weights={headless_model} --set 'extra_args=--spec-type draft-mtp' --set draft=0`."
+    )
     assert any("doesn't contain MTP layers" in line for line in ran.json["log_lines"])
     assert "loading model" in Path(ran.json["log"]).read_text()
     [back] = rig.containers()

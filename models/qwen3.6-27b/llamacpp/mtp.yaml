@@ -2,7 +2,6 @@ format: 1
 summary: The longest context on one card, and agents; thinking off by default
 engine: llamacpp
 gates: [serves, gpu, mtp]
-vram: {refuse_below_mib: 21400, warn_below_mib: 23400}
 settings:
   image: ghcr.io/ggml-org/llama.cpp:server-cuda-b10236
   weights: qwen3.6-27b-gguf/unsloth-mtp-q4km/Qwen3.6-27B-Q4_K_M.gguf

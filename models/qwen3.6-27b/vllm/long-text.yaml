@@ -2,7 +2,6 @@ format: 1
 summary: Long documents, thinking off by default
 engine: vllm
 gates: [serves, gpu, mtp, recall]
-vram: {refuse_below_mib: 21500, warn_below_mib: 24000}
 settings:
   image: vllm/vllm-openai:v0.35.0
   weights: qwen3.6-27b-autoround-int4

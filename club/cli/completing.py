@@ -1,0 +1,26 @@
+"""What the shell offers when Tab is pressed."""
+
+from typing import Any
+
+from club.paths import Home
+
+
+def variants(_context: Any, _parameter: Any, typed: str) -> list[str]:
+    from club.catalog.variants import Catalog
+
+    return [name for name in Catalog(Home.locate()).paths if name.startswith(typed.lower())]
+
+
+def settings(_context: Any, _parameter: Any, typed: str) -> list[str]:
+    from club.settings.schema import FIELDS
+
+    return [f"{key}=" for key in FIELDS if key.startswith(typed.lower())]
+
+
+def grammars(_context: Any, _parameter: Any, typed: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    from club.catalog.grammars import grammar_paths
+
+    named = [name for name in grammar_paths(Home.locate()) if name.startswith(typed.lower())]
+    return named or [CompletionItem(typed, type="file")]

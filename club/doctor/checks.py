@@ -1,0 +1,181 @@
+"""Each check gives what it found and, unless that is fine, the fix."""
+
+import platform
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from club.blueprint import Blueprint
+from club.engines.logs import HOST_FAILURES
+from club.errors import ClubError, Problem
+from club.fit.facts import weights_bytes
+from club.paths import Home
+from club.progress import Progress, amount
+from club.rig.cards import Cards
+from club.rig.compose import Compose
+from club.rig.containers import Port
+from club.rig.daemon import Daemon
+from club.rig.host import host_memory, process_name
+from club.supply.image import ROOM_BYTES, docker_free_bytes
+from club.switching import plan, preflight, takeover
+from club.switching.diagnosis import log_lines, recognise
+from club.switching.fitting import fitting
+from club.switching.outlook import Outlook
+from club.switching.ports import port_problem
+from club.switching.rig import Rig
+from club.weights.check import DOWNLOADABLE, looks_downloaded, weights_problems
+
+Status = Literal["ok", "warn", "fail", "skip"]
+_LEAST_RAM_BYTES = 15 * 10**9
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    detail: str
+    fix: str = ""
+
+    @classmethod
+    def of(cls, name: str, problem: Problem | None, if_fine: str, status: Status = "fail") -> "Check":
+        return cls(name, status, problem.message, problem.hint) if problem else cls(name, "ok", if_fine)
+
+
+class Examination:
+    """It changes nothing: at most it starts and removes one container, to see whether Docker can hand over a card."""
+
+    def __init__(self, home: Home, blueprint: Blueprint, compose_bin: str | None) -> None:
+        self._home, self._blueprint, self._compose_bin = home, blueprint, compose_bin
+        self._daemon: Daemon | None = None
+        self._outlook = Outlook(home)
+
+    def checks(self) -> Iterator[Check]:
+        yield self._docker()
+        yield self._compose()
+        if self._blueprint.settings.on_cpu:
+            yield Check("cards", "skip", f"{self._blueprint.variant.name} runs on the CPU")
+        else:
+            yield from self._gpu()
+        yield from self._files()
+        yield from self._host()
+        if self._daemon:
+            yield from self._logs(self._daemon)
+
+    def _docker(self) -> Check:
+        try:
+            self._daemon = Daemon()
+            return Check("docker", "ok", f"Engine {self._daemon.info()['ServerVersion']} at {self._daemon.endpoint}")
+        except ClubError as error:
+            self._daemon = None
+            return Check.of("docker", error.problem, "")
+
+    def _compose(self) -> Check:
+        try:
+            compose = Compose.find(self._compose_bin)
+        except ClubError as error:
+            return Check.of("compose", error.problem, "")
+        return Check("compose", "ok", f"{compose.version}, as `{' '.join(compose.command)}`")
+
+    def _gpu(self) -> Iterator[Check]:
+        survey = self._outlook.survey
+        cards = survey.cards
+        yield Check.of("driver", survey.problem, cards.driver if cards else "")
+        if cards:
+            yield self._cuda(cards)
+            yield from self._cards(cards)
+        if self._daemon is None:
+            yield Check("runtime", "skip", "it takes Docker to tell")
+            return
+        settings = self._blueprint.settings
+        tried = self._outlook.placement(self._blueprint).uuids if self._daemon.image(settings.image) else []
+        problem = preflight.gpu_problem(Rig(self._home, self._daemon, Progress()), self._blueprint, tried)
+        found = "a container was handed the card" if tried else "installed; it is tried once the image is here"
+        yield Check.of("runtime", problem, f"{settings.gpu_driver}: {found}")
+
+    def _cuda(self, cards: Cards) -> Check:
+        needed = preflight.image_cuda(self._daemon, self._blueprint)
+        if not (needed and cards.cuda):
+            return Check("cuda", "skip", f"the {'driver' if needed else 'image'} does not tell its CUDA version")
+        fine = "the driver runs up to {}.{}, and the image needs {}.{}".format(*cards.cuda, *needed)
+        return Check.of("cuda", preflight.cuda_problem(needed, cards), fine)
+
+    def _cards(self, cards: Cards) -> Iterator[Check]:
+        for card in cards.working:
+            held = plan.holders(card, (), process_name)
+            yield Check(
+                "cards",
+                "ok",
+                f"{card}: {card.free_mib:,} of {card.total_mib:,} MiB free{f'; held by {held}' if held else ''}",
+            )
+        for broken in cards.broken:
+            yield Check.of("cards", broken.error.problem, "")
+        try:
+            found = fitting(self._blueprint, self._outlook, None)
+        except ClubError as error:
+            yield Check.of("fit", error.problem, "")
+            return
+        fix = "" if found.verdict == "fits" else f"Add {found.remedy}" if found.remedy else "Choose from `club list`."
+        status: Status = "ok" if found.verdict == "fits" else "warn" if found.verdict == "tight" else "fail"
+        yield Check("fit", status, found.reason, fix)
+
+    def _files(self) -> Iterator[Check]:
+        blueprint = self._blueprint
+        has_image = self._daemon is not None and self._daemon.image(blueprint.settings.image) is not None
+        if self._daemon:
+            yield Check.of(
+                "image", None if has_image else preflight.no_image(blueprint), blueprint.settings.image, "warn"
+            )
+        problems = weights_problems(blueprint)
+        for problem in problems:
+            yield Check.of("weights", problem, "", "warn" if problem.code == "no_weights" else "fail")
+        if not problems:
+            yield Check("weights", "ok", str(blueprint.files["weights"].path))
+        lacking = [file for file in blueprint.files.values() if not looks_downloaded(blueprint, file)]
+        to_come = sum(map(weights_bytes, lacking)) if any(p.code in DOWNLOADABLE for p in problems) else 0
+        folder = blueprint.settings.model_dir
+        free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+        detail = f"{amount(free)} free for {folder}" + (f", with {amount(to_come)} to download" if to_come else "")
+        yield (
+            Check("disk", "ok", detail)
+            if free > to_come
+            else Check("disk", "fail", detail, "Free some space, or set model_dir to a larger disk.")
+        )
+        free_for_docker = docker_free_bytes(self._daemon) if self._daemon else None
+        if (
+            free_for_docker is not None
+            and not has_image
+            and not blueprint.settings.on_cpu
+            and free_for_docker < ROOM_BYTES
+        ):
+            detail = f"Docker has {amount(free_for_docker)} free, which may be too little for the image."
+            yield Check("disk", "warn", detail, "`docker system df` shows what it holds.")
+
+    def _host(self) -> Iterator[Check]:
+        blueprint, settings = self._blueprint, self._blueprint.settings
+        total, available = host_memory()
+        detail = f"{amount(total)}, of which {amount(available)} are available"
+        if total < min(_LEAST_RAM_BYTES, weights_bytes(blueprint.files["weights"])):
+            yield Check("ram", "warn", f"{detail}: less than the weights.", "Add RAM or swap if a boot gets killed.")
+        else:
+            yield Check("ram", "ok", detail)
+        if blueprint.on_wsl:
+            fine = "enough RAM; Windows takes about 1.3 GiB more of the card than it shows"
+            yield Check.of("wsl2", preflight.wsl_ram_problem(blueprint), fine, "warn")
+        else:
+            yield Check("wsl2", "skip", f"this is {platform.system()} itself")
+        port = Port(settings.bind, settings.port)
+        running = self._daemon.containers(stopped_too=False) if self._daemon else []
+        stacks = [*self._outlook.running, *filter(None, map(takeover.recognised, running))]
+        holder = next((stack.variant for stack in stacks if any(map(port.collides, stack.container.ports))), None)
+        fine = f"{port} is held by {holder}, which a switch replaces" if holder else f"{port} is free"
+        yield Check.of("port", port_problem(port, running, [stack.container for stack in stacks]), fine)
+
+    def _logs(self, daemon: Daemon) -> Iterator[Check]:
+        """Some faults come long after the boot, as when a container loses its card."""
+        for stack in self._outlook.running:
+            log = "\n".join(log_lines(daemon.log(stack.container, tail=300), stack.api_key))
+            problem = recognise(log, (*stack.engine.failures, *HOST_FAILURES), stack.variant)
+            if problem and problem.code == "no_cuda" and not stack.container.cards:
+                problem = None  # it was meant to run on the CPU
+            yield Check.of("log", problem, f"no known fault in the last lines from {stack.variant}", "warn")

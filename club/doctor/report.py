@@ -1,0 +1,63 @@
+"""Markdown for a bug report."""
+
+import platform
+import re
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from club import __version__
+from club.blueprint import Blueprint
+from club.doctor.checks import Check
+from club.paths import Home
+from club.settings.schema import spelled
+
+_LOG_LINES = 40
+_SHORTEST_SECRET = 4  # hiding every "1" would hide nothing and ruin the report
+_SECRET_SHAPES = (
+    r"()\b(?:hf_|sk-|ghp_)[\w-]{8,}",
+    r"(://)[^/\s@]+(?=@)",
+    r"(?i)(bearer )\S+",
+    r"""(?i)((?:key|token|secret|password)['"]?\s*[=:]\s*\[?['"]?|-(?:key|token|secret|password)\s+)[^\s'",\]]+""",
+)
+
+
+def report(home: Home, blueprint: Blueprint, checks: Sequence[Check], secrets: Iterable[str]) -> str:
+    changed = [
+        f"{key} = {spelled(getattr(blueprint.settings, key), key)}  (from {blueprint.sources[key]})"
+        for key in blueprint.overridden
+    ]
+    sections = {
+        "Checks": [f"{c.status:<5}{c.name:<9}{c.detail}" + (f"\n{'':14}fix: {c.fix}" if c.fix else "") for c in checks],
+        "Changed settings": changed or ["none"],
+        **_last_failure(home),
+    }
+    text = f"# club doctor: {blueprint.variant.name}\n\n"
+    text += f"club {__version__}, Python {platform.python_version()}, {platform.platform()}\n"
+    for title, lines in sections.items():
+        body = "\n".join(lines)
+        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", body)), default=0))
+        text += f"\n## {title}\n\n{fence}text\n{body}\n{fence}\n"
+    api_key = blueprint.settings.api_key
+    return redacted(text, [*secrets, *([api_key.value] if api_key else [])])
+
+
+def redacted(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "(hidden)")
+    for shape in _SECRET_SHAPES:
+        text = re.sub(shape, r"\1(hidden)", text)
+    for home in {Path.home(), Path.home().resolve()} - {Path("/")}:
+        text = re.sub(rf"{re.escape(str(home))}(?![\w.-])", "~", text)
+    return re.sub(r"(?i)(/mnt/[a-z]/Users/)[^/\n]+", r"\1(user)", text)
+
+
+def _last_failure(home: Home) -> dict[str, list[str]]:
+    for path in sorted((home.state / "logs").glob("*.log"))[-1:]:
+        with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
+            return {
+                f"End of the last failed boot ({path.stem})": [line.rstrip()[:400] for line in deque(file, _LOG_LINES)]
+            }
+    return {}

@@ -1,0 +1,79 @@
+"""How an engine spends a card's memory. All figures are MiB on each card."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from club.catalog.schema import Architecture
+from club.settings.schema import Settings
+
+MIB = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Load:
+    """What is put on the cards, all together."""
+
+    weights_mib: float
+    projector_mib: float
+    architecture: Architecture
+
+
+@dataclass(frozen=True)
+class Use:
+    weights: float
+    kv: float = 0
+    recurrent: float = 0
+    drafter: float = 0
+    workspace: float = 0
+    pool: float = 0  # of the above, what an engine that fills all spare memory counts as its cache
+    fill: float = 0  # on top of the above, once the context is full
+
+    @property
+    def boot(self) -> float:
+        return self.weights + self.kv + self.recurrent + self.drafter + self.workspace
+
+
+@dataclass(frozen=True)
+class Space:
+    """A card as NVML gives it, before the engine starts."""
+
+    total_mib: int
+    free_mib: int
+
+
+class MemoryRule(ABC):
+    doubt_mib: ClassVar[int]  # an estimate may be this far off, so only a larger shortfall is certain
+    reserve_mib: ClassVar[int]  # of the free memory, what a boot cannot use
+    offload_arguments: ClassVar[frozenset[str]]  # they move memory in ways that this rule does not know
+    log_marks: ClassVar[Sequence[str]] = ()  # of the lines that `needed` reads
+
+    @abstractmethod
+    def use(self, load: Load, settings: Settings) -> Use: ...
+
+    @abstractmethod
+    def room(self, settings: Settings, space: Space) -> float:
+        """The most that a boot may use."""
+
+    @abstractmethod
+    def room_to_fill(self, settings: Settings, space: Space, use: Use) -> float:
+        """What is still free after a boot."""
+
+    @abstractmethod
+    def savings(self, settings: Settings, space: Space) -> list[Mapping[str, Any]]:
+        """Changes of setting that need less or allow more, the mildest first."""
+
+    @abstractmethod
+    def needed(self, use: Use, room: float, log: str, held_mib: int | None) -> float | None:
+        """What a real boot needed, to compare with `use.boot`."""
+
+
+def recurrent_bytes(model: Architecture, cards: int, extra_steps: int, bytes_a_value: int) -> float:
+    """One layer's state for one request. The matrix is always kept in 32 bits."""
+    convolution = model.convolution_channels * (model.convolution_width - 1 + extra_steps) * bytes_a_value
+    return (model.recurrent_state * 4 + convolution) / cards
+
+
+def mtp_layers(model: Architecture, settings: Settings) -> int:
+    return model.mtp_layers if settings.draft and settings.drafter == "mtp" else 0

@@ -1,0 +1,1 @@
+"""Whether a variant fits in a card's memory."""

@@ -1,0 +1,32 @@
+"""A forecast in words."""
+
+from club.engines.memory import Space
+from club.fit.forecast import Forecast
+
+
+def reason(forecast: Forecast, space: Space) -> str:
+    """Why the verdict is what it is."""
+    headroom, when_full = forecast.headroom(space), forecast.headroom_when_full(space)
+    if headroom < 0:
+        outlook = "It will not boot" if forecast.verdict(space) == "no" else "It may not boot"
+        return f"{outlook}: it is about {-headroom:,.0f} MiB short.{ceiling(forecast, space)}"
+    if when_full < 0:
+        return f"It should boot, but may run out of memory past {forecast.largest_filled(space):,} tokens."
+    return f"About {when_full:,.0f} MiB stay free once the context is full."
+
+
+def ceiling(forecast: Forecast, space: Space) -> str:
+    """Empty unless the setting, and not the free memory, is the limit."""
+    share, room = forecast.settings.gpu_memory_utilization, forecast.rule.room(forecast.settings, space)
+    if not share or room == max(0, space.free_mib - forecast.rule.reserve_mib):
+        return ""
+    return f" gpu_memory_utilization={share:g} " + (
+        f"allows {room:,.0f} MiB." if room else "asks for more than is free."
+    )
+
+
+def caveats(forecast: Forecast) -> list[str]:
+    found = [f"The estimate does not count {name}, from extra_args." for name in forecast.unknown_arguments]
+    if not forecast.knows_cache:
+        found.append("Only the weights are counted: the model has no `architecture`.")
+    return found

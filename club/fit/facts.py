@@ -1,0 +1,25 @@
+"""Gathers what a forecast is computed from."""
+
+from club.blueprint import Blueprint, ModelFile
+from club.catalog.schema import Architecture
+from club.engines.memory import MIB, Load
+from club.fit.forecast import Forecast
+from club.settings.values import MAX_CONTEXT
+from club.weights.files import size_on_disk
+
+
+def forecast_of(blueprint: Blueprint, correction_mib: float | None = None) -> Forecast:
+    model, files = blueprint.variant.model, blueprint.files
+    architecture = model.architecture or Architecture(1, 1, 1, 1)
+    load = Load(_mib(files["weights"]), _mib(files["projector"]) if "projector" in files else 0, architecture)
+    limit = model.max_context or MAX_CONTEXT
+    return Forecast(blueprint.engine.memory, load, blueprint.settings, limit, bool(model.architecture), correction_mib)
+
+
+def weights_bytes(file: ModelFile) -> int:
+    """The catalog's figure comes first: it holds before the download, and during it."""
+    return (file.known and file.known.size_bytes) or size_on_disk(file.path)
+
+
+def _mib(file: ModelFile) -> float:
+    return max(0, weights_bytes(file) / MIB - (file.known.host_mib if file.known else 0))

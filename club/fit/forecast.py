@@ -1,0 +1,102 @@
+"""What a variant will use, and what that means on a given card. Pure."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from club.engines.memory import Load, MemoryRule, Space, Use
+from club.settings.schema import Settings, spelled
+from club.settings.values import AUTO_CONTEXT
+
+Verdict = Literal["fits", "tight", "no"]
+SAFE_HEADROOM_MIB = 256
+_STEP = 256
+_SAFE_STEP = 4096  # coarse, so that a desktop's few MiB do not change it from one switch to the next
+
+
+@dataclass(frozen=True)
+class Forecast:
+    rule: MemoryRule
+    load: Load
+    settings: Settings
+    max_context: int  # the model's
+    knows_cache: bool = True  # False: only the weights are counted
+    correction_mib: float | None = None  # how much more a real boot here needed
+
+    def but(self, **changes: Any) -> "Forecast":
+        return replace(self, settings=replace(self.settings, **changes))
+
+    @cached_property
+    def use(self) -> Use:
+        if not self.knows_cache:
+            return Use((self.load.weights_mib + self.load.projector_mib) / self.settings.cards)
+        use = self.rule.use(self.load, self.settings)
+        return replace(use, workspace=use.workspace + (self.correction_mib or 0))
+
+    @property
+    def unknown_arguments(self) -> list[str]:
+        given = (argument.partition("=")[0].replace("_", "-") for argument in self.settings.extra_args)
+        return [name for name in given if name in self.rule.offload_arguments]
+
+    @property
+    def _doubt_mib(self) -> int:
+        return self.rule.doubt_mib if self.correction_mib is None else SAFE_HEADROOM_MIB
+
+    @property
+    def wanted_free_mib(self) -> int:
+        return round(self.use.boot + self.rule.reserve_mib)
+
+    @property
+    def least_free_mib(self) -> int:
+        """With less than this free, a boot is certain to fail."""
+        return 0 if self.unknown_arguments else max(0, self.wanted_free_mib - self._doubt_mib)
+
+    def headroom(self, space: Space) -> float:
+        return self.rule.room(self.settings, space) - self.use.boot
+
+    def headroom_when_full(self, space: Space) -> float:
+        return min(self.headroom(space), self.rule.room_to_fill(self.settings, space, self.use) - self.use.fill)
+
+    def verdict(self, space: Space) -> Verdict:
+        if self.headroom(space) < -self._doubt_mib and not self.unknown_arguments:
+            return "no"
+        return "fits" if self.headroom_when_full(space) >= SAFE_HEADROOM_MIB else "tight"
+
+    def largest_booting(self, space: Space) -> int:
+        return self._largest(lambda other: other.headroom(space) >= 0, _STEP)
+
+    def largest_filled(self, space: Space) -> int:
+        return self._largest(lambda other: other.headroom_when_full(space) >= 0, _STEP)
+
+    def largest_safe(self, space: Space) -> int:
+        return self._largest(lambda other: other.headroom_when_full(space) >= SAFE_HEADROOM_MIB, _SAFE_STEP)
+
+    def sized_for(self, spaces: Sequence[Space]) -> "Forecast":
+        """Settles context=auto. Without cards, only the model limits it."""
+        if self.settings.context != AUTO_CONTEXT:
+            return self
+        largest = [self.largest_safe(space) or self.largest_booting(space) or _STEP for space in spaces]
+        return self.but(context=min(largest, default=self.max_context))
+
+    def _largest(self, works: Callable[["Forecast"], bool], step: int) -> int:
+        """0 if none does."""
+        if works(self.but(context=self.max_context)):
+            return self.max_context
+        contexts = range(step, self.max_context, step)
+        return step * bisect_left(contexts, True, key=lambda context: not works(self.but(context=context)))
+
+    def remedy(self, space: Space) -> str | None:
+        """The flags that would make it fit: a shorter context, or if that leaves too little, other savings with it."""
+        if not self.knows_cache:
+            return None
+        changes: dict[str, Any] = {}
+        options = []
+        for saving in ({}, *self.rule.savings(self.settings, space)):
+            changes = changes | {key: value for key, value in saving.items() if getattr(self.settings, key) != value}
+            context = min(self.settings.context, self.but(**changes).largest_safe(space))
+            options.append((context, changes | ({"context": context} if context < self.settings.context else {})))
+        useful = min(max(context for context, _ in options), self.settings.context // 4) or 1
+        chosen = next((found for context, found in options if context >= useful), None)
+        return " ".join(f"--set {key}={spelled(value)}" for key, value in chosen.items()) if chosen else None

@@ -1,0 +1,61 @@
+"""What earlier boots on this rig took, in memory and in time."""
+
+from contextlib import suppress
+from hashlib import sha256
+from typing import TypeVar
+
+import msgspec
+
+from club import stored
+from club.blueprint import Blueprint
+from club.paths import Home
+
+T = TypeVar("T")
+KEPT_ENTRIES = 100
+_KEPT_BOOTS = 5
+# Settings that change what an engine needs besides its cache, so that a figure holds only while they do.
+_SHAPE = (
+    *("image", "weights", "cards", "kv_cache", "slots", "batch", "micro_batch", "draft", "drafter", "vision"),
+    *("dtype", "eager", "cudagraph_mode", "prefix_caching", "extra_args", "env"),
+)
+
+
+class History(msgspec.Struct):
+    format: int = stored.FORMAT
+    extra_mib: dict[str, int] = {}  # by shape: how much more than the estimate a boot needed
+    boot_s: dict[str, list[float]] = {}  # by variant, the latest last
+
+    @classmethod
+    def load(cls, home: Home) -> "History":
+        path = home.state / "history.json"
+        with suppress(OSError):
+            return stored.decode(stored.read(path) or b"", cls, path) or cls()
+        return cls()
+
+    def save(self, home: Home) -> None:
+        stored.save(home.state / "history.json", self)
+
+    def correction_mib(self, blueprint: Blueprint) -> int | None:
+        return self.extra_mib.get(_shape(blueprint)) if self.extra_mib else None
+
+    def usual_boot_s(self, variant: str) -> float | None:
+        """The median. Of two, the shorter: a first boot compiles kernels, and later ones do not."""
+        boots = sorted(self.boot_s.get(variant, ()))
+        return boots[(len(boots) - 1) // 2] if boots else None
+
+    def add_need(self, blueprint: Blueprint, extra_mib: float) -> None:
+        self.extra_mib = _with_latest(self.extra_mib, _shape(blueprint), round(extra_mib))
+
+    def add_boot(self, variant: str, seconds: float) -> None:
+        boots = [*self.boot_s.get(variant, ()), round(seconds, 1)][-_KEPT_BOOTS:]
+        self.boot_s = _with_latest(self.boot_s, variant, boots)
+
+
+def _shape(blueprint: Blueprint) -> str:
+    values = [getattr(blueprint.settings, key) for key in _SHAPE]
+    return f"{blueprint.engine.name}-{sha256(repr(values).encode()).hexdigest()[:16]}"
+
+
+def _with_latest(entries: dict[str, T], key: str, value: T) -> dict[str, T]:
+    others = [(name, kept) for name, kept in entries.items() if name != key]
+    return dict([*others, (key, value)][-KEPT_ENTRIES:])

@@ -1,0 +1,93 @@
+"""What club-3090's environment variables mean to club. Each engine adds its own."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+PIN_PREFIX = "CLUB3090_DEFAULT_"
+THINKING_PREFIX = "CLUB3090_THINKING_"
+
+
+class Unsupported(Exception):
+    """The variable has no effect in club. Says what to do instead."""
+
+
+@dataclass(frozen=True)
+class Sets:
+    key: str
+    translate: Callable[[str], str | None] = lambda value: value  # None: the value asks for nothing
+    is_weak: bool = False  # other programs set it too, so any other source of the key comes first
+
+
+Variables = Mapping[str, Sets]
+
+
+def model_variable(prefix: str, model: str) -> str:
+    return prefix + re.sub("[^A-Z0-9]+", "_", model.upper())
+
+
+def spellings(**known: str | None) -> Callable[[str], str | None]:
+    """Other values go through, for the setting's own reader to take or refuse."""
+    return lambda value: known.get(value.strip().lower(), value)
+
+
+def unsupported(instead: str, but: str | None = None) -> Sets:
+    """`but` is the one value that asks for what club does anyway."""
+
+    def translate(value: str) -> None:
+        if value.strip().lower() != but:
+            raise Unsupported(instead)
+
+    return Sets("", translate)
+
+
+def _temperature(value: str) -> str:
+    if re.search(r"[/\\]", value):
+        raise Unsupported("It names a folder here; TEMPERATURE sets the temperature.")
+    return value
+
+
+_ANY_CARD = spellings(all=None, void=None)
+_ALWAYS_CHECKED = unsupported("The checks stop nothing, so they always run; --force overrides a VRAM refusal.", "0")
+
+# Of two names for one setting, the later wins.
+SHARED: Variables = MappingProxyType(
+    {
+        "MODEL_DIR": Sets("model_dir"),
+        "PORT": Sets("port"),
+        "ESTATE_PORT": Sets("port"),
+        "BIND_HOST": Sets("bind"),
+        "CUDA_VISIBLE_DEVICES": Sets("gpu", _ANY_CARD, is_weak=True),
+        "NVIDIA_VISIBLE_DEVICES": Sets("gpu", _ANY_CARD, is_weak=True),
+        "CLUB3090_GPU": Sets("gpu", _ANY_CARD),
+        "ESTATE_GPUS": Sets("gpu", _ANY_CARD),
+        "SPEC_N": Sets("draft"),
+        "SPEC": Sets("draft", spellings(off="0", on=None)),
+        "TEMPERATURE": Sets("temperature"),
+        "TEMP": Sets("temperature", _temperature),
+        "TOP_P": Sets("top_p"),
+        "TOP_K": Sets("top_k"),
+        "MIN_P": Sets("min_p"),
+        "REPEAT_PENALTY": Sets("repeat_penalty"),
+        "READY_TIMEOUT": Sets("boot_timeout"),
+        "CLUB3090_RESTART": Sets("restart"),
+        "READY_URL": unsupported("club polls the port that it published."),
+        "ESTATE_CONTAINER": unsupported("club names its own containers; --keep runs two side by side."),
+        "LAUNCH_PROFILE": unsupported("Name a variant from `club list`."),
+        "PRIMARY_MODEL": unsupported("The built-in variants are all for qwen3.6-27b.", "qwen3.6-27b"),
+        "MEM_UTIL": unsupported("club-3090 ignores it too; use GPU_MEMORY_UTILIZATION."),
+        "ENABLE_THINKING": unsupported("club-3090 ignores it too; use CLUB_REASONING."),
+        "OFFLINE": unsupported("The engines never go online; only `club pull` does.", "1"),
+        "PREFLIGHT_NO_HARDWARE": _ALWAYS_CHECKED,
+        "PREFLIGHT_NO_COMPOSE_DEPS": _ALWAYS_CHECKED,
+        "PREFLIGHT_NO_SHARD_CHECK": _ALWAYS_CHECKED,
+        "PREFLIGHT_NO_KV_HINT": _ALWAYS_CHECKED,
+        "PREFLIGHT_NO_FETCH": unsupported("club never runs git.", "1"),
+    }
+)
+
+
+def for_model(model: str, engines_own: Variables) -> Variables:
+    thinking = {model_variable(THINKING_PREFIX, model): Sets("reasoning", spellings(inherit=None))}
+    return {**thinking, **engines_own, **SHARED}

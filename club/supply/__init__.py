@@ -1,0 +1,1 @@
+"""Gets what a variant needs: its weights and its image."""

@@ -1,0 +1,37 @@
+"""Pulls an image."""
+
+import shutil
+from contextlib import suppress
+
+from club.engines.logs import HOST_FAILURES
+from club.errors import ClubError
+from club.progress import Progress, amount
+from club.rig.daemon import Daemon, DockerLost
+from club.switching.diagnosis import recognise
+
+ROOM_BYTES = 30 * 10**9  # a generous allowance for a CUDA image, whose size no registry tells before the pull
+
+
+def pull_image(daemon: Daemon, image: str, variant: str, progress: Progress) -> None:
+    free = docker_free_bytes(daemon)
+    if free is not None and free < ROOM_BYTES:
+        progress.warn(f"Docker's disk has {amount(free)} free, which may be too little for a CUDA image.")
+    progress.working(f"Pulling {image}")
+    try:
+        for done, total in daemon.pull(image):
+            progress.working(f"Pulling {image}", f"{amount(done)} of {amount(total)}" if done < total else "unpacking")
+    except DockerLost:
+        raise
+    except ClubError as error:
+        known = recognise(str(error), HOST_FAILURES, variant)
+        message = f"{image}: {known.message}" if known else str(error)
+        hint = known.hint if known else "Check the name and the network; a private image needs `docker login`."
+        raise ClubError(known.code if known else "pull_failed", message, hint) from None
+    progress.done(f"Pulled {image}")
+
+
+def docker_free_bytes(daemon: Daemon) -> int | None:
+    """None where Docker's folder is out of sight, as under Docker Desktop."""
+    with suppress(OSError, KeyError):
+        return shutil.disk_usage(daemon.info()["DockerRootDir"]).free
+    return None

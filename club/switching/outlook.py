@@ -1,0 +1,35 @@
+"""The rig as a switch would find it, for commands that change nothing and so must work without Docker."""
+
+from contextlib import suppress
+from functools import cached_property
+
+from club.blueprint import Blueprint
+from club.errors import ClubError
+from club.fit.history import History
+from club.paths import Home
+from club.rig.cards import working_cards
+from club.rig.daemon import Daemon
+from club.switching import takeover
+from club.switching.placement import Demand, Placement, Survey
+from club.switching.stack import Stack, find_stacks
+
+
+class Outlook:
+    def __init__(self, home: Home) -> None:
+        self.history = History.load(home)
+        self._daemon: Daemon | None = None
+        self.running: list[Stack] = []
+        with suppress(ClubError):
+            self._daemon = Daemon()
+            self.running = [stack for stack in find_stacks(self._daemon, home).values() if stack.container.is_up]
+
+    @cached_property
+    def survey(self) -> Survey:
+        if self._daemon and (cards := working_cards()):
+            with suppress(ClubError):
+                return Survey(self._daemon, [*self.running, *takeover.running(self._daemon, cards)])
+        return Survey(None)
+
+    def placement(self, blueprint: Blueprint) -> Placement:
+        demand = Demand.of(blueprint, self.history)
+        return Placement(demand) if blueprint.settings.on_cpu else self.survey.choose(demand)

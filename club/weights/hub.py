@@ -1,0 +1,114 @@
+"""Hugging Face's HTTP API. Its own client is heavy, and hides whether a file was checked against a checksum."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
+
+import requests
+import urllib3
+
+from club.catalog.schema import Weights
+from club.errors import BadInput, ClubError, shorten
+from club.settings.environment import Environment
+from club.weights.files import weight_files
+
+_TIMEOUT_S = (15, 60)
+_OTHER_FORMATS = (".bin", ".pt", ".pth", ".h5", ".msgpack", ".onnx", ".gguf")
+
+
+class Dropped(ClubError):
+    """A failure that may pass."""
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    name: str  # on disk
+    url: str
+    size: int | None
+    sha256: str | None = None
+    git_sha1: str | None = None  # what the hub gives for a small file
+
+
+class Hub:
+    def __init__(self, environment: Environment) -> None:
+        self._endpoint = (environment.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+        if not self._endpoint.startswith(("http://", "https://")):
+            raise BadInput("bad_setting", "HF_ENDPOINT is not a web address.", "Write it as https://example.org.")
+        token = environment.get("HF_TOKEN") or environment.get("HUGGING_FACE_HUB_TOKEN")
+        if token and not (token.isascii() and token.isprintable()):
+            raise BadInput("bad_setting", "HF_TOKEN holds a character that no token has.", "Paste it again.")
+        # requests drops this header when a redirect leads to another host.
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    @contextmanager
+    def open(self, url: str, start: int = 0) -> Iterator[requests.Response]:
+        headers = {**self._headers, "Accept-Encoding": "identity", **({"Range": f"bytes={start}-"} if start else {})}
+        try:
+            with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_S) as response:
+                if response.status_code >= 400 and response.status_code != 416:
+                    raise self._refusal(url, response.status_code)
+                yield response
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            message = f"The connection to {self._shown(self._endpoint)} failed ({type(error).__name__})."
+            raise Dropped("download_failed", message, "Check the network and try again: it resumes.") from None
+
+    def _refusal(self, url: str, status: int) -> ClubError:
+        message = f"{self._shown(url)} answered {status}."
+        if status in (401, 403):
+            hint = "Check the repository's name. If it is gated or private, set HF_TOKEN to a token that may read it."
+            return ClubError("download_denied", message, hint)
+        if status == 404:
+            return ClubError(
+                "download_missing", message, "Check the repository and the file; --latest ignores a pinned revision."
+            )
+        return (Dropped if status == 429 or status >= 500 else ClubError)(
+            "download_failed", message, "Try again later."
+        )
+
+    @staticmethod
+    def _shown(url: str) -> str:
+        return url.partition("//")[2].rpartition("@")[2]
+
+    def files(self, weights: Weights, latest: bool) -> list[RemoteFile]:
+        revision = quote("main" if latest or not weights.revision else weights.revision, safe="")
+        base = f"{self._endpoint}/{quote(str(weights.repo))}/resolve/{revision}/"
+        listing = f"{self._endpoint}/api/models/{quote(str(weights.repo))}/tree/{revision}"
+        if weights.file is None:
+            found = list(self._listed(listing, base).values())
+            has_safetensors = any(file.name.endswith(".safetensors") for file in found)
+            return [file for file in found if not (has_safetensors and file.name.endswith(_OTHER_FORMATS))]
+        folder, listed = PurePosixPath(weights.file).parent, {}
+        with suppress(ClubError):  # a mirror may serve files and no listing
+            listed = self._listed(f"{listing}/{quote(str(folder))}" if folder.name else listing, base)
+        remote = [(folder / part.name).as_posix() for part in weight_files(Path("/nonexistent", weights.file))]
+        local = [part.name for part in weight_files(Path("/nonexistent", weights.path))]
+        pinned = weights.sha256.lower() if weights.sha256 and not latest and len(remote) == 1 else None
+        files = [listed.get(path, RemoteFile("", base + quote(path), None)) for path in remote]
+        if len(local) != len(remote):
+            raise BadInput(
+                "bad_file", f"{weights.path} and {weights.file} differ in their parts.", "Give both one name."
+            )
+        return [
+            RemoteFile(name, file.url, file.size, pinned or file.sha256, file.git_sha1)
+            for name, file in zip(local, files, strict=True)
+        ]
+
+    def _listed(self, url: str | None, base: str) -> dict[str, RemoteFile]:
+        """By path in the repository."""
+        found = {}
+        while url and url.startswith(self._endpoint + "/"):
+            with self.open(url) as response:
+                try:
+                    for entry in response.json():
+                        path, large = entry["path"], entry.get("lfs")
+                        name = PurePosixPath(path).name  # so that no name can lead out of the folder
+                        if entry["type"] == "file" and name and not name.startswith("."):
+                            sums = (str(large["oid"]), None) if large else (None, entry.get("oid"))
+                            found[path] = RemoteFile(name, base + quote(path), int(entry["size"]), *sums)
+                except (ValueError, LookupError, TypeError, AttributeError):
+                    message = f"{shorten(self._shown(url), 200)} did not answer with a list of files."
+                    raise ClubError("download_failed", message, "Check HF_ENDPOINT, and any proxy.") from None
+                url = response.links.get("next", {}).get("url")
+        return found

@@ -1,0 +1,7 @@
+format: 1
+summary: Long documents with pictures
+extends: vllm/long-text
+gates: [serves, gpu, mtp, recall, vision]
+settings:
+  context: 65536
+  vision: on

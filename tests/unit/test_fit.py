@@ -1,0 +1,119 @@
+import itertools
+import os
+
+import pytest
+from hypothesis import given, strategies
+
+from benchmarks import fit_accuracy
+from club.engines import ENGINES
+from club.engines.memory import Space
+from club.errors import BadInput
+from club.fit.facts import forecast_of
+from club.fit.history import KEPT_ENTRIES, History
+from club.fit.named_cards import named_cards
+
+from support.cli import sets
+from support.rendering import built_in_variants, resolver
+
+[RTX_3090] = named_cards("RTX 3090")
+ON_CARDS = built_in_variants("vllm/") + built_in_variants("llamacpp/")
+
+
+def forecast(variant, **settings):
+    return forecast_of(resolver(**settings).resolve(variant))
+
+
+@pytest.mark.parametrize("variant", ON_CARDS)
+def test_every_built_in_variant_is_forecast_to_fit_an_idle_3090(variant):
+    assert forecast(variant).verdict(RTX_3090) == "fits"
+
+
+def test_the_constants_are_those_that_the_data_gives_and_the_published_error_holds():
+    points, _ = fit_accuracy.read_points()
+    for name, engine in ENGINES.items():
+        assert engine.memory == fit_accuracy.fitted([point for point in points if point.row["engine"] == name])
+    judged = fit_accuracy.left_out(points)
+    assert sum((found.headroom(point.space) >= 0) == point.booted for point, found in judged) >= 34
+    assert not [point for point, found in judged if point.booted and found.verdict(point.space) == "no"]
+
+
+@pytest.mark.parametrize(("kv_cache", "bytes_a_token"), [("f16", 65536), ("q4_0", 18432), ("q8_0", 34816)])
+def test_the_cache_is_computed_from_the_models_facts(kv_cache, bytes_a_token):
+    assert forecast("llamacpp/mtp", kv_cache=kv_cache, context=1024 * 32).use.kv == bytes_a_token / 32
+
+
+def test_booting_and_filling_are_told_apart():
+    longest = forecast("llamacpp/mtp", context=262144)
+    assert (longest.verdict(RTX_3090), longest.largest_booting(RTX_3090)) == ("tight", 262144)
+    assert longest.largest_filled(RTX_3090) < 262144
+
+
+def test_the_originals_180k_is_refused_with_a_context_that_fits():
+    assert forecast("vllm/long-text", context=180000).verdict(RTX_3090) == "no"
+    assert forecast("vllm/long-text", context=180000).remedy(RTX_3090) == "--set context=102400"
+
+
+@given(strategies.sampled_from(ON_CARDS), strategies.integers(8000, 24576))
+def test_the_largest_contexts_are_in_order_and_a_remedy_really_fits(variant, free_mib):
+    space, found = Space(24576, free_mib), forecast(variant)
+    assert found.largest_safe(space) <= found.largest_filled(space) <= found.largest_booting(space)
+    if largest := found.largest_booting(space):
+        assert found.but(context=largest).headroom(space) >= 0
+        assert largest == 262144 or found.but(context=largest + 256).headroom(space) < 0
+    if remedy := found.remedy(space):
+        assert forecast(variant, **dict(word.split("=") for word in remedy.split()[1::2])).verdict(space) == "fits"
+
+
+def test_arguments_that_move_memory_are_never_refused():
+    assert forecast("llamacpp/mtp", extra_args="-ngl 20").verdict(Space(12288, 12000)) == "tight"
+
+
+@pytest.mark.parametrize(
+    ("typed", "count", "mib"), [("2x RTX 3090", 2, 24576), ("rtx-5090", 1, 32768), (" 4 × 16 GB", 4, 16384)]
+)
+def test_cards_can_be_named(typed, count, mib):
+    assert [space.total_mib for space in named_cards(typed)] == [mib] * count
+
+
+@pytest.mark.parametrize("typed", ["", "0x 3090", "GTX 480", "99x 3090", "0GB"])
+def test_an_unknown_card_is_refused(typed):
+    with pytest.raises(BadInput, match="does not know the card"):
+        named_cards(typed)
+
+
+def test_the_command_draws_a_bar_and_exits_1_on_a_miss(club):
+    ran = club("fit", "vllm/dual", "--card", "2x RTX 3090")
+    for part in ("[WWW", "weights", "KV cache", "recurrent state", "drafter", "workspace", "headroom", "Fits."):
+        assert part in ran.out
+    assert "needs 2 cards" in club.json("fit", "vllm/dual", "--card", "3090", code=1).json["reason"]
+    ran = club.json("fit", "vllm/long-text", *sets(context=200000), env={"CLUB3090_CARD": "rtx-3090"}, code=1)
+    assert (ran.json["verdict"], ran.json["max_context"]) == ("no", 119552)
+    assert "--set context=102400" in ran.error["hint"]
+    assert (
+        "allows 12,062 MiB"
+        in club("fit", "vllm/minimal", "--card", "3090", *sets(gpu_memory_utilization=0.5), code=1).out
+    )
+
+
+def test_without_a_card_it_points_to_the_flag(club, no_real_cards):
+    assert "--card" in club.json("fit", "vllm/minimal", code=1).error["hint"]
+    assert "needs the cards" in club.json("render", "vllm/minimal", *sets(context="auto"), code=2).said
+    assert '"-c", "8192"' in club("render", "demo/mtp", *sets(context="auto")).out
+
+
+def test_it_goes_by_free_memory_not_by_the_cards_name(club, nvml):
+    club.env |= nvml.env
+    idle = club.json("fit", "llamacpp/mtp").json
+    nvml.hold(0, os.getpid(), 2400)  # a desktop, or WSL2's display layer
+    busy = club.json("fit", "llamacpp/mtp", code=None, env={"LC_ALL": "de_DE.UTF-8"}).json
+    assert (idle["verdict"], busy["verdict"], busy["free_mib"]) == ("fits", "tight", 21859)
+    assert f'"-c", "{busy["safe_context"]}"' in club("render", "llamacpp/mtp", *sets(context="auto")).out
+    fits = {variant["name"]: variant["fits"] for variant in club.json("list").json["variants"]}
+    assert [fits[name] for name in ("llamacpp/mtp", "vllm/dual", "demo/mtp")] == ["tight", "no", None]
+
+
+def test_the_history_is_bounded():
+    history = History()
+    for number, seconds in itertools.product(range(KEPT_ENTRIES + 5), (300, 90, 80, 85, 95, 70)):
+        history.add_boot(f"v{number}", seconds)
+    assert (len(history.boot_s), history.usual_boot_s("v50"), history.usual_boot_s("v0")) == (KEPT_ENTRIES, 85, None)
