@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint test-vllm record-vllm
+.PHONY: install demo test lint soak benchmark test-vllm record-vllm
 
 install: .venv/installed-all
 
@@ -16,6 +16,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+soak: .venv/installed-dev
+	SOAK=1 $(BIN)/pytest -n 3 tests/switching/test_soak.py tests/switching/test_every_step.py
+
+benchmark: .venv/installed-dev
+	for name in downtime crash read_ahead startup gateway; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 test-vllm: .venv/installed-dev
 	$(BIN)/pytest -m vllm

@@ -168,12 +168,22 @@ class Client:
     def status(self, limit_s: float = 2) -> Status | None:
         """None if the page is switched off or slow."""
         try:
-            with self._open(self.engine.status_path, None, (limit_s, limit_s)) as response:
-                page = response.text
-            with self._reading(self.engine.status_path):
-                return self.engine.read_status(page)
+            return self._status(limit_s)
         except ServerError:
             return None
+
+    def in_flight(self) -> int:
+        """llama-server answers only between two steps, so during a long prompt its silence means that it is busy."""
+        try:
+            return self._status(2).in_flight
+        except ServerError as error:
+            return int(isinstance(error, TooSlow))
+
+    def _status(self, limit_s: float) -> Status:
+        with self._open(self.engine.status_path, None, (limit_s, limit_s)) as response:
+            page = response.text
+        with self._reading(self.engine.status_path):
+            return self.engine.read_status(page)
 
     def tokens(self, text: str) -> list[int] | None:
         try:

@@ -1,7 +1,6 @@
 import os
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
-import docker.errors
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -111,8 +110,8 @@ def make_rig(daemon, current_compose):
         club.end_processes()
         for container in club.containers():
             daemon.remove(container.id)
-        with suppress(docker.errors.NotFound):
-            daemon.api.remove_volume(f"club-{club.home.label}-vllm-cache")
+        for volume in daemon.api.volumes({"name": f"club-{club.home.label}-"})["Volumes"] or ():
+            daemon.api.remove_volume(volume["Name"])
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """switch and rollback."""
 
+import signal
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -93,6 +94,7 @@ def _switch(variant: str, assignments: tuple[str, ...], env_file: Path | None, a
     from club.switching.switch import Request
     from club.switching.transaction import Options
 
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closed terminal stops neither the download nor the switch
     among = resolver(assignments, env_file)
     blueprint, environment = resolved(among, variant), among.environment
     pull, owui = flags.pop("pull"), flags.pop("owui")

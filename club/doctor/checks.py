@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from club.blueprint import Blueprint
-from club.engines.logs import HOST_FAILURES
 from club.errors import ClubError, Problem
 from club.fit.facts import weights_bytes
 from club.paths import Home
@@ -19,7 +18,7 @@ from club.rig.daemon import Daemon
 from club.rig.host import host_memory, process_name
 from club.supply.image import ROOM_BYTES, docker_free_bytes
 from club.switching import plan, preflight, takeover
-from club.switching.diagnosis import log_lines, recognise
+from club.switching.diagnosis import log_lines, recognise, signatures_for
 from club.switching.fitting import fitting
 from club.switching.outlook import Outlook
 from club.switching.ports import port_problem
@@ -175,7 +174,5 @@ class Examination:
         """Some faults come long after the boot, as when a container loses its card."""
         for stack in self._outlook.running:
             log = "\n".join(log_lines(daemon.log(stack.container, tail=300), stack.api_key))
-            problem = recognise(log, (*stack.engine.failures, *HOST_FAILURES), stack.variant)
-            if problem and problem.code == "no_cuda" and not stack.container.cards:
-                problem = None  # it was meant to run on the CPU
+            problem = recognise(log, signatures_for(stack), stack.variant)
             yield Check.of("log", problem, f"no known fault in the last lines from {stack.variant}", "warn")

@@ -51,6 +51,7 @@ class Settings:
     extra_args: tuple[str, ...] = _setting((), read.arguments, "Further engine arguments, put last.", private=True)
     env: tuple[tuple[str, str], ...] = _setting((), read.variables, "Container variables, added by name.", private=True)
     skip_gates: tuple[str, ...] | None = _setting(None, read.optional(read.names), "Gates not to run.")
+    read_ahead: bool = _setting(True, read.on_off, "Read the weights into RAM before the old stack stops.")
     boot_timeout: int = _setting(600, read.whole(1, 86400), "Seconds that a boot may take.")
     gate_timeout: int = _setting(180, read.whole(1, 3600), "Seconds that one request of a gate may take.")
     drain_timeout: int = _setting(60, read.whole(0, 3600), "Seconds to wait for requests in flight before a stop.")

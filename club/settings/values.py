@@ -74,8 +74,10 @@ def whole(low: int, high: int) -> Reader:
 
 
 def context(raw: Raw) -> int:
+    if text(raw).strip().lower() == "auto":
+        return AUTO_CONTEXT
     try:
-        return AUTO_CONTEXT if text(raw).strip().lower() == "auto" else int(whole(256, MAX_CONTEXT)(raw))
+        return int(whole(256, MAX_CONTEXT)(raw))
     except ValueError:
         raise ValueError(f"Give auto, or a whole number from 256 to {MAX_CONTEXT}, in digits only.") from None
 

@@ -68,9 +68,14 @@ def _repeated(variant: str, assignments: Sequence[str], fix: str) -> str:
     return shlex.join(words)
 
 
+def signatures_for(stack: Stack) -> list[Signature]:
+    """A stack that is meant for the CPU logs that it found no GPU too."""
+    return [*stack.engine.failures, *(s for s in HOST_FAILURES if stack.container.has_gpu or s.code != "no_cuda")]
+
+
 def diagnose(rig: Rig, stack: Stack, assignments: Sequence[str] = ()) -> Diagnosis:
     """Reads the whole log, because vLLM's real error comes long before its last traceback."""
-    signatures = (*stack.engine.failures, *HOST_FAILURES)
+    signatures = signatures_for(stack)
     any_signature = re.compile("|".join(f"(?:{signature.pattern})" for signature in signatures))
     known: deque[str] = deque(maxlen=50)
     errors: deque[str] = deque(maxlen=_SHOWN_LINES)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from club.switching import readiness, settle
+from club.switching import readiness, settle, traffic
 from club.switching.lock import locked
 from club.switching.rig import Rig
 from club.switching.status import select
@@ -19,11 +19,12 @@ def down(rig: Rig, name: str | None, options: Options) -> list[str]:
         leaving = select(state, stacks, name)
         running = [stacks[key] for key in leaving if key in stacks and stacks[key].container.is_up]
         limit_s = 0 if options.now else max((stack.expected.drain_timeout for stack in running), default=0)
-        busy = readiness.drain(rig, running, limit_s)
-        rig.interrupts.ignore_from_now()
-        for stack in running:
-            rig.progress.working(f"Stopping {stack.variant}")
-            readiness.stop(rig, stack, at_once=stack.key in busy)
+        with traffic.held_back(rig.home):
+            busy = readiness.drain(rig, running, limit_s)
+            rig.interrupts.ignore_from_now()
+            for stack in running:
+                rig.progress.working(f"Stopping {stack.variant}")
+                readiness.stop(rig, stack, at_once=stack.key in busy)
         state.replace(leaving, {})
         rig.journal.close()
         rig.sweep(state.kept)

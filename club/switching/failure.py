@@ -59,7 +59,8 @@ class Report:
                 self._details["log_lines"] = diagnosis.lines
             elif self._problem.code == "gate_failed" and diagnosis.problem:  # as when it fell back to the CPU
                 failed, cause = self._problem, diagnosis.problem
-                self._problem = Problem(failed.code, f"{failed.message} From its log: {cause.message}", cause.hint)
+                message = f"{failed.message} From its log: {cause.message}"
+                self._problem = Problem(failed.code, message, f"{cause.hint} {failed.hint}")
 
     def after(self, undone: Undone) -> ClubError:
         self._details["serving"] = [stack.variant for stack in undone.serving]
@@ -67,11 +68,12 @@ class Report:
             causes = " ".join(problem.message for problem in undone.problems)
             fixes = " ".join(problem.hint for problem in undone.problems)
             return self.error(NothingServes, causes, f"{fixes} Then run `club rollback`, or switch again.")
+        was_asked = self._rig.interrupts.has_arrived  # perhaps only during the rollback
         if not undone.serving:
-            kind = Interrupted if self._interrupted else NothingServes
+            kind = Interrupted if was_asked else NothingServes
             return self.error(kind, "No stack was running in its place before, so none is now.")
         outcome = f"{names(undone.serving)} serves again at {undone.serving[0].url}."
-        return self.error(Interrupted if self._interrupted else RolledBack, outcome)
+        return self.error(Interrupted if was_asked else RolledBack, outcome)
 
     def error(self, kind: type[ClubError], outcome: str, next_step: str = "") -> ClubError:
         cause = self._problem

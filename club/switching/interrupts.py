@@ -10,7 +10,7 @@ from types import FrameType
 class Interrupts:
     def __init__(self) -> None:
         self._held = 0
-        self._pending = False
+        self.has_arrived = False
         self._raised = False
 
     @contextmanager
@@ -24,7 +24,8 @@ class Interrupts:
             yield
         finally:
             for number, handler in earlier.items():
-                signal.signal(number, handler)
+                # After one Ctrl-C the process is on its way out, and another must not cut its last words off.
+                signal.signal(number, signal.SIG_IGN if self.has_arrived else handler)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -34,7 +35,7 @@ class Interrupts:
             yield
         finally:
             self._held -= 1
-        if self._pending:
+        if self.has_arrived:
             self._arrive()
 
     def ignore_from_now(self) -> None:
@@ -42,7 +43,7 @@ class Interrupts:
         self._raised = True
 
     def _arrive(self, _number: int = 0, _frame: FrameType | None = None) -> None:
-        self._pending = True
+        self.has_arrived = True
         if not self._held and not self._raised:
             self._raised = True
             raise KeyboardInterrupt

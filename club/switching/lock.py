@@ -42,14 +42,14 @@ def locked(home: Home, purpose: str, progress: Progress, queue: bool = False) ->
 def holder(home: Home) -> str | None:
     """Who holds the lock, if anybody does."""
     with suppress(OSError), (home.state / "lock").open("rb") as file:
-        if not _take(file.fileno(), fcntl.LOCK_SH):
+        if not take(file.fileno(), fcntl.LOCK_SH):
             return _signature(home.state / "lock")[1]
     return None
 
 
 def _acquire(descriptor: int, path: Path, progress: Progress, queue: bool) -> None:
     def taken() -> bool:
-        return _take(descriptor, fcntl.LOCK_EX)
+        return take(descriptor, fcntl.LOCK_EX)
 
     if wait_until(taken, _GLANCE_S):
         return
@@ -61,7 +61,7 @@ def _acquire(descriptor: int, path: Path, progress: Progress, queue: bool) -> No
     raise Refused("locked", f"{who} is changing the rig.", "Let it finish, or add --queue to wait for it.")
 
 
-def _take(descriptor: int, mode: int) -> bool:
+def take(descriptor: int, mode: int) -> bool:
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -4,7 +4,9 @@ import time
 from collections.abc import Sequence
 
 from club.errors import ClubError
+from club.fit.history import History
 from club.rig.containers import Container
+from club.switching import traffic
 from club.switching.diagnosis import log_lines
 from club.switching.rig import Rig
 from club.switching.stack import Stack
@@ -20,16 +22,15 @@ def drain(rig: Rig, stacks: Sequence[Stack], limit_s: float) -> set[str]:
 
     def idle() -> bool:
         for key, client in clients.items():
-            status = client.status()
-            open_requests[key] = status.in_flight if status else 0
-        return not any(open_requests.values())
+            open_requests[key] = client.in_flight()
+        return not any(open_requests.values()) and not traffic.is_passing(rig.home)
 
     def count_down(waited: float) -> None:
-        text = f"Waiting for {sum(open_requests.values())} request(s) in flight; --now skips this"
+        text = f"Waiting for {sum(open_requests.values()) or 1} request(s) in flight; --now skips this"
         rig.progress.working(text, f"{limit_s - waited:.0f} s left")
 
-    if not wait_until(idle, limit_s, count_down):
-        rig.progress.warn(f"Cutting off {sum(open_requests.values())} request(s) in flight.")
+    if clients and not wait_until(idle, limit_s, count_down):
+        rig.progress.warn(f"Cutting off {sum(open_requests.values()) or 1} request(s) in flight.")
     return {key for key, count in open_requests.items() if count}
 
 
@@ -47,13 +48,15 @@ def await_healthy(rig: Rig, stack: Stack) -> None:
     client, limit_s = stack.client(), stack.expected.boot_timeout
     first = _alive(rig, stack, None)
     phase, phase_read_at = "", time.monotonic()
+    usual_s = History.load(rig.home).usual_boot_s(stack.variant)
+    usually = f"; it usually takes {max(1, usual_s):.0f} s" if usual_s is not None else ""
 
     def report(waited: float) -> None:
         nonlocal phase, phase_read_at
         _alive(rig, stack, first)
         if time.monotonic() - phase_read_at > _PHASE_EVERY_S:
             phase, phase_read_at = _phase(rig, stack, first) or phase, time.monotonic()
-        rig.progress.working(f"Booting {stack.variant}{': ' if phase else ''}{phase}", f"{waited:.0f} s")
+        rig.progress.working(f"Booting {stack.variant}{': ' if phase else ''}{phase}", f"{waited:.0f} s{usually}")
 
     if not wait_until(client.is_healthy, limit_s, report):
         message = f"It was not healthy after {limit_s} s{f' (last seen {phase})' if phase else ''}."

@@ -1,6 +1,6 @@
 """The two ways that a switch ends. Each can be repeated from the journal alone, which is all that recovery does."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -8,7 +8,7 @@ from club.errors import ClubError, Problem
 from club.gates.run import run_gates
 from club.progress import Progress
 from club.rig.daemon import DockerLost
-from club.switching import readiness
+from club.switching import readiness, traffic
 from club.switching.diagnosis import diagnose
 from club.switching.journal import Intent, Step
 from club.switching.proof import subject_of
@@ -24,21 +24,34 @@ class Undone:
     problems: list[Problem] = field(default_factory=list)  # of those that did not come back
 
 
-def commit(rig: Rig, intent: Intent, failed: bool = False) -> None:
+def set_policies(rig: Rig, stacks: Sequence[Stack]) -> None:
     """A running container with its restart policy on is committed, whatever the files say."""
-    _note(rig, intent, "commit")
-    stacks, state = rig.look()
-    for key in () if failed else intent.incoming:
-        rig.set_restart_policy(stacks[key], stacks[key].expected.restart)
-    entries = {
-        key: Entry(stacks[key].variant, intent.previous, failed) for key in intent.incoming if stacks[key].is_ours
-    }
-    state.replace(intent.leaving, entries)
+    for stack in stacks:
+        rig.set_restart_policy(stack, stack.expected.restart)
+
+
+def commit(rig: Rig, intent: Intent, failed: bool = False) -> None:
+    if not failed:
+        _note(rig, intent, "commit")
     try:
-        state.save(rig.home)
+        _record(rig, intent, failed)
     except OSError as error:
         rig.progress.warn(f"Could not save the state ({error.strerror}). The next switch will try again.")
-        return
+    except DockerLost:
+        if failed:
+            raise
+        rig.progress.warn("Docker stopped answering before the tidying up. The next switch will do it.")
+
+
+def _record(rig: Rig, intent: Intent, failed: bool) -> None:
+    stacks, state = rig.look()
+    entries = {
+        key: Entry(stacks[key].variant, intent.previous, failed)
+        for key in intent.incoming
+        if key in stacks and stacks[key].is_ours
+    }
+    state.replace(intent.leaving, entries)
+    state.save(rig.home)
     rig.sweep(state.kept)
     rig.journal.close()
 
@@ -96,7 +109,8 @@ def recover(rig: Rig) -> Undone | None:
         commit(rig, intent)
         return None
     rig.progress.warn(f"The switch to {intent.variant} was cut short, and is being undone.")
-    undone = undo(rig, intent, stop_was_cut=intent.step == "stop", free_before={})
+    with traffic.held_back(rig.home):
+        undone = undo(rig, intent, stop_was_cut=intent.step == "stop", free_before={})
     if undone.serving:
         rig.progress.done(f"{names(undone.serving)} serves again")
     for problem in undone.problems:

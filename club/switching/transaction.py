@@ -1,26 +1,31 @@
 """Swaps containers that already exist. From the stop to the first healthy reply there are only Engine API calls."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NoReturn
 
 from club.blueprint import Blueprint
 from club.errors import ClubError, NothingServes
 from club.gates.verdicts import GateResult
 from club.rig.daemon import DockerLost
-from club.switching import readiness, settle
+from club.switching import readiness, settle, traffic
 from club.switching.failure import Report, abandon
 from club.switching.journal import Intent, Step
 from club.switching.learning import learn
 from club.switching.placement import Placement
 from club.switching.proof import prove
 from club.switching.rig import Rig
+from club.switching.settle import Undone
 from club.switching.stack import Stack
 from club.switching.vram import await_release, free_now
+from club.switching.warming import warm
 from club.waiting import wait_until
 
 _DAEMON_RETURN_S = 10
+_DAEMON_LOSSES = 3
 
 
 @dataclass(frozen=True)
@@ -58,24 +63,40 @@ class Transaction:
     _gates: list[GateResult] = field(default_factory=list)
 
     def run(self) -> Outcome:
-        try:
-            busy = readiness.drain(self.rig, self.outgoing, 0 if self.options.now else self._drain_limit_s)
-            dark_since = time.monotonic()
-            self._stop_outgoing(busy)
-            for placement in self.placements:
-                await_release(
-                    placement, self.incoming[0].expected.release_timeout, self.rig.progress, self.options.force
-                )
-            self._free_before = free_now(self.incoming)
-            self._start_incoming()
-            downtime_s = self._boot_and_prove(dark_since) if self.options.wait else None
-            self.rig.interrupts.ignore_from_now()
-            settle.commit(self.rig, self.intent)
-        except BaseException as failure:  # noqa: BLE001 - whatever went wrong, the rig must serve again
-            self.rig.interrupts.ignore_from_now()
-            self._give_up(failure)
+        with ExitStack() as until_settled:
+            try:
+                self._read_ahead()
+                if self.outgoing or not self.options.keep:
+                    until_settled.enter_context(traffic.held_back(self.rig.home))
+                downtime_s = self._swap()
+                with self.rig.interrupts.held():
+                    settle.set_policies(self.rig, self.incoming)
+                self.rig.interrupts.ignore_from_now()
+                settle.commit(self.rig, self.intent)
+            except BaseException as failure:  # noqa: BLE001 - whatever went wrong, the rig must serve again
+                self.rig.interrupts.ignore_from_now()
+                self._give_up(failure)
         replaced = [stack.variant for stack in self.outgoing]
         return Outcome(self.intent.variant, self.incoming[0].url, True, self._gates, downtime_s, replaced)
+
+    def _read_ahead(self) -> None:
+        if self.outgoing and (self.blueprint is None or self.blueprint.settings.read_ahead):
+            for weights in filter(None, (stack.expected.weights for stack in self.incoming)):
+                warm(Path(weights), self.rig.progress)
+
+    def _swap(self) -> float | None:
+        """Returns the time without a server."""
+        with self.rig.interrupts.held():
+            for stack in self.incoming:  # so that a crash is seen at once, not restarted
+                self.rig.set_restart_policy(stack, "no")
+        busy = readiness.drain(self.rig, self.outgoing, 0 if self.options.now else self._drain_limit_s)
+        dark_since = time.monotonic()
+        self._stop_outgoing(busy)
+        for placement in self.placements:
+            await_release(placement, self.incoming[0].expected.release_timeout, self.rig.progress, self.options.force)
+        self._free_before = free_now(self.incoming)
+        self._start_incoming()
+        return self._boot_and_prove(dark_since) if self.options.wait else None
 
     @property
     def _drain_limit_s(self) -> int:
@@ -87,8 +108,6 @@ class Transaction:
 
     def _stop_outgoing(self, busy: set[str]) -> None:
         with self.rig.interrupts.held():
-            for stack in self.incoming:  # so that a crash is seen at once, not restarted
-                self.rig.set_restart_policy(stack, "no")
             self._begin("stop")
             for stack in self.outgoing:
                 self.rig.progress.working(f"Stopping {stack.variant}")
@@ -122,28 +141,46 @@ class Transaction:
         report = Report(self.rig, self.intent.variant, failure, self._gates)
         if self._step == "create":
             abandon(self.rig, failure)
+        is_left = not self.options.rollback and self._step == "start" and not isinstance(failure, KeyboardInterrupt)
         try:
-            if isinstance(failure, DockerLost):
-                self._await_daemon()
-            if not self.options.rollback and self._step == "start" and not isinstance(failure, KeyboardInterrupt):
-                self._examine(report)
-                settle.commit(self.rig, self.intent, failed=True)
-                raise report.error(NothingServes, "It is left in place.", "`club rollback` brings the last stack back.")
-            undone = settle.undo(
-                self.rig, self.intent, self._step == "stop", self._free_before, lambda: self._examine(report)
-            )
-        except NothingServes:
-            raise
+            undone = self._outlasting_docker(failure, lambda: self._leave(report) if is_left else self._undo(report))
         except ClubError as error:
-            outcome = f"The switch could not be undone. {error}"
-            raise report.error(NothingServes, outcome, "Once Docker works again, run `club rollback`.") from None
+            raise self._stranded(report, error) from None
+        if undone is None:
+            raise report.error(NothingServes, "It is left in place.", "`club rollback` brings the last stack back.")
         raise report.after(undone) from None
+
+    def _outlasting_docker(self, failure: BaseException, end: Callable[[], Undone | None]) -> Undone | None:
+        """A daemon that is restarted is back within seconds, and either ending can safely be repeated."""
+        for _ in range(_DAEMON_LOSSES):
+            if isinstance(failure, DockerLost):
+                self.rig.progress.working("Waiting for Docker to answer again")
+                if not wait_until(self.rig.daemon.answers, _DAEMON_RETURN_S):
+                    break
+            try:
+                return end()
+            except DockerLost as lost:
+                failure = lost
+        raise failure
+
+    def _undo(self, report: Report) -> Undone:
+        return settle.undo(
+            self.rig, self.intent, self._step == "stop", self._free_before, lambda: self._examine(report)
+        )
+
+    def _leave(self, report: Report) -> None:
+        self._examine(report)
+        settle.commit(self.rig, self.intent, failed=True)
+
+    def _stranded(self, report: Report, error: ClubError) -> ClubError:
+        """Docker cannot be asked, so the ports must tell whether anything serves."""
+        outcome, next_step = f"The switch could not be undone. {error}", "Once Docker works again, run `club rollback`."
+        for stack in (*self.outgoing, *self.incoming):
+            if stack.client().is_healthy():
+                return report.error(ClubError, f"{outcome} A server still answers at {stack.url}.", next_step)
+        return report.error(NothingServes, outcome, next_step)
 
     def _examine(self, report: Report) -> None:
         if self._step == "start":
             report.read_log(self.incoming)
             learn(self.rig, self.incoming[0], self.blueprint, self._free_before, None)
-
-    def _await_daemon(self) -> None:
-        self.rig.progress.working("Waiting for Docker to answer again")
-        wait_until(self.rig.daemon.answers, _DAEMON_RETURN_S)

@@ -38,7 +38,7 @@ def file_problem(blueprint: Blueprint, file: ModelFile) -> Problem | None:
             if fault := defect(part, is_gguf):
                 return Problem("broken_weights", f"{part} {fault}.", _how_to_get(blueprint, file))
             if _leaves(part, file.mount):
-                return _linked_away(part, file)
+                return _linked_away(part, file, _parts(blueprint, file))
         return _headless(blueprint, file) if is_gguf and file.key == "weights" else None
     return None
 
@@ -69,11 +69,12 @@ def _leaves(path: Path, mount: Path) -> bool:
     return True
 
 
-def _linked_away(part: Path, file: ModelFile) -> Problem:
+def _linked_away(part: Path, file: ModelFile, parts: list[Path]) -> Problem:
     real = file.path.resolve()
     flags = ["--set", f"{file.key}={real}"]
-    if real.is_dir() and _leaves(real / part.name, real):  # as in Hugging Face's cache
-        flags = ["--set", f"model_dir={os.path.commonpath([real, part.resolve()])}", *flags]
+    common = Path(os.path.commonpath([real, *(each.resolve() for each in parts)]))
+    if real.is_dir() and common != real:  # as in Hugging Face's cache
+        flags = ["--set", f"model_dir={common}", *flags]
     message = f"{part} is reached by a link that the container cannot follow: it sees only {file.mount}."
     return Problem("weights_linked_away", message, f"Add {shlex.join(flags)}, or copy the file in.")
 

@@ -26,7 +26,7 @@ class DockerProxy:
         self.endpoint = f"unix://{self._folder.name}/docker.sock"
         self.has_gpu_runtime = False
         self.is_down = False
-        self.calls = []
+        self.queries = []  # each call, with its query string
         self.before = self.after = lambda call: None  # a call reads "POST /containers/<id>/start"
         self.on_gpu_start = lambda inspected, devices: None
         proxy = self
@@ -64,7 +64,7 @@ class DockerProxy:
         self.before(call)
         if self.is_down:
             return
-        self.calls.append(call)
+        self.queries.append((call, handler.path.partition("?")[2]))
         if call == "POST /containers/create" and self.has_gpu_runtime:
             body = _devices_into_label(body)
         headers = [(name, value) for name, value in handler.headers.items() if name.lower() != "content-length"]

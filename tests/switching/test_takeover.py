@@ -83,6 +83,6 @@ def test_one_that_holds_a_card_is_stopped_only_if_no_other_card_will_do(gpu_rig,
     nvml.cards(IDLE_3090_MIB, IDLE_3090_MIB)
     nvml.hold(0, min(daemon.pids(theirs)), 22000)
     assert gpu_rig.switch("vllm/long-text").json["replaced"] == []
-    assert gpu_rig.running()[0].cards == (uuid(1),)
+    assert gpu_rig.json("status").json["stacks"][0]["cards"] == [uuid(1)]
     assert gpu_rig.switch("vllm/long-text", gpu=0).json["replaced"] == ["vllm/long-text", f"club-3090's {theirs.name}"]
     assert not daemon.inspect(theirs.id).is_up
