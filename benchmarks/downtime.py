@@ -42,15 +42,17 @@ def main() -> None:
             _compose(rig, compose, running, "down")
             _compose(rig, compose, other, "up", "-d")
 
-        def measure(name: str, swap: Callable[[], None]) -> None:
+        def measure(client: str, name: str, swap: Callable[[], None]) -> None:
             times[client][name].append((rig.quiet_gap if client == "Quiet" else rig.polled_gap)(swap))
 
         for client in [*times] * ROUNDS:
-            measure("club switch", partial(rig.club, "switch", "demo/mtp", "--set", f"served_names={next(names)}"))
-            measure(_FLOOR, partial(_bare, rig, *_pair(rig)))
+            measure(
+                client, "club switch", partial(rig.club, "switch", "demo/mtp", "--set", f"served_names={next(names)}")
+            )
+            measure(client, _FLOOR, partial(_bare, rig, *_pair(rig)))
             running, stopped = _pair(rig)
             rig.daemon.remove(stopped.container.id)  # by hand, the next one does not exist yet
-            measure(f"down, up -d by hand (Compose {compose.version})", partial(by_hand, running, stopped))
+            measure(client, f"down, up -d by hand (Compose {compose.version})", partial(by_hand, running, stopped))
     for client, samples in times.items():
         report(client, samples, _FLOOR)
 

@@ -9,14 +9,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import psutil
 
+from club.expectation import HOME_LABEL
 from club.paths import Home
-from club.render.compose import HOME_LABEL
 from club.rig.daemon import Daemon
 from club.rig.host import free_port
 from club.waiting import wait_until
@@ -84,7 +85,7 @@ class Bench:
             if self.is_healthy():
                 answered.append(time.time())
                 if is_over:
-                    return max(later - earlier for earlier, later in zip(answered, answered[1:], strict=False))
+                    return max(later - earlier for earlier, later in pairwise(answered))
             time.sleep(PROBE_EVERY_S)
 
 

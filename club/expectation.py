@@ -8,6 +8,7 @@ from club.blueprint import Blueprint
 from club.fit.facts import forecast_of
 
 LABEL_PREFIX = "club."
+HOME_LABEL = LABEL_PREFIX + "home"
 
 
 class Expectation(msgspec.Struct, frozen=True, omit_defaults=True):

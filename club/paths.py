@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+COMPOSE_FILE = "compose.yaml"
+
 
 def built_in(folder: str) -> Path:
     """`models`, `templates` or `grammars`: inside the package in a wheel, beside it in a checkout."""

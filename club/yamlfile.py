@@ -3,8 +3,9 @@
 Every scalar is read as text and converted by the type of its key, so `on`, `010` and `3.10` stay what was typed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ MAX_DEPTH = 16
 
 Keys = tuple[str | int, ...]
 T = TypeVar("T")
+_type_info: Callable[[type], inspect.Type] = cache(inspect.type_info)
 
 
 def plain_key(key: str) -> str:
@@ -44,7 +46,7 @@ class Document:
         version = self.data.get("format", FORMAT) if isinstance(self.data, dict) else FORMAT
         if str(version) != str(FORMAT):
             raise self.error(("format",), f"this club reads format {FORMAT} only.", "Upgrade club.")
-        return msgspec.convert(self._checked(self.data, inspect.type_info(kind), ()), kind)
+        return msgspec.convert(self._checked(self.data, _type_info(kind), ()), kind)
 
     def _checked(self, value: Any, kind: inspect.Type, keys: Keys) -> Any:
         match kind:

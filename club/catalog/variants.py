@@ -26,12 +26,13 @@ class Variant:
     template: str | None
     gates: tuple[str, ...]
     settings: tuple[Override, ...]  # weakest first
+    depth: int  # how many it inherits from
 
 
 class Catalog:
     def __init__(self, home: Home) -> None:
         self._user_folder = home.config / "variants"
-        self._files: dict[Path, tuple[yamlfile.Document, VariantFile]] = {}
+        self._variants: dict[Path, Variant] = {}
         self._models: dict[str, Model] = {}
 
     @cached_property
@@ -56,10 +57,13 @@ class Catalog:
         return self._read(name, self.paths[name], ())
 
     def _read(self, name: str, path: Path, heirs: tuple[Path, ...]) -> Variant:
-        if path not in self._files:
-            document = yamlfile.load(path)
-            self._files[path] = document, document.convert(VariantFile)
-        document, own = self._files[path]
+        if path not in self._variants:
+            self._variants[path] = self._inherited(name, path, heirs)
+        return self._variants[path]
+
+    def _inherited(self, name: str, path: Path, heirs: tuple[Path, ...]) -> Variant:
+        document = yamlfile.load(path)
+        own = document.convert(VariantFile)
         parent = self._parent(name, document, own.extends, heirs) if own.extends else None
         engine = own.engine or (parent and parent.engine)
         if not engine:
@@ -76,6 +80,7 @@ class Catalog:
             template=own.template or (parent.template if parent else None),
             gates=tuple(dict.fromkeys(("serves", *gates))),
             settings=(*(parent.settings if parent else ()), *from_document(document, ("settings",), own.settings)),
+            depth=parent.depth + 1 if parent else 0,
         )
 
     def _parent(self, name: str, document: yamlfile.Document, extends: str, heirs: tuple[Path, ...]) -> Variant:
@@ -84,7 +89,8 @@ class Catalog:
         path = among.get(extends.lower())
         if path is None:
             raise document.error(("extends",), f"there is no variant {shorten(extends)}.", suggest(extends, among))
-        if path in heirs or len(heirs) >= MAX_INHERITANCE:
+        depth = len(heirs) + (self._variants[path].depth if path in self._variants else 0)
+        if path in heirs or depth >= MAX_INHERITANCE:
             message = f"variants extend each other in a circle, or more than {MAX_INHERITANCE} deep."
             raise document.error(("extends",), message, "Extend a built-in variant instead.")
         return self._read(extends.lower(), path, (*heirs, document.path))

@@ -57,7 +57,8 @@ def render(
 ) -> None:
     """Print a compose file for VARIANT that works by hand. club does not manage what you start from it."""
     from club.files import write_text
-    from club.render.compose import FILE_NAME, is_rendered
+    from club.paths import COMPOSE_FILE
+    from club.render.compose import is_rendered
     from club.render.compose import render as rendered
 
     among = resolver(assignments, env_file)
@@ -65,7 +66,7 @@ def render(
     if blueprint.settings.context == AUTO_CONTEXT:
         blueprint = _settled(blueprint, among)
     text = rendered(blueprint, among.home, _cards_for(blueprint), managed=False)
-    path = folder and folder / FILE_NAME
+    path = folder and folder / COMPOSE_FILE
     if path and path.exists() and not is_rendered(path):
         raise BadInput("would_overwrite", f"{path} exists, and club did not write it.", "Move it, or use another DIR.")
     if path:

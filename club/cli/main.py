@@ -1,5 +1,7 @@
 """The two entry points, and the one place where an error becomes output and an exit code."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from club import __version__
 from club.cli import output
 from club.errors import BadInput, ClubError, Interrupted, suggest
 
+_GC_EVERY = 50_000  # objects; imports make that many, and none of them is garbage
 # Each command's module is imported only when it runs, so the help is kept here.
 _COMMANDS = {
     "list": ("listing:list_variants", "List the variants."),
@@ -60,6 +63,7 @@ def _club(ctx: click.Context) -> None:
 
 
 def club() -> NoReturn:
+    gc.set_threshold(_GC_EVERY)
     arguments = sys.argv[1:]
     if arguments[:1] == ["--json"] and arguments[1:]:  # it belongs to the command, but means the same in front
         arguments = [*arguments[1:], "--json"]
@@ -67,6 +71,7 @@ def club() -> NoReturn:
 
 
 def switch() -> NoReturn:
+    gc.set_threshold(_GC_EVERY)
     _run(_load("switch:switch"), "switch", sys.argv[1:])
 
 
@@ -77,6 +82,7 @@ def _load(target: str) -> click.Command:
 
 
 def _run(command: click.Command, name: str, arguments: Sequence[str]) -> NoReturn:
+    atexit.register(gc.freeze)  # or Python spends a tenth of a short command collecting garbage on its way out
     try:
         code = command.main(arguments, name, standalone_mode=False, help_option_names=["-h", "--help"])
         sys.exit(code if isinstance(code, int) else 0)

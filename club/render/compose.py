@@ -2,26 +2,44 @@
 
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import yaml
+from jinja2.bccache import Bucket
 
 from club import __version__
 from club.blueprint import Blueprint
 from club.errors import BadInput
-from club.expectation import LABEL_PREFIX, Expectation
+from club.expectation import HOME_LABEL, LABEL_PREFIX, Expectation
 from club.files import read_text
 from club.paths import Home, built_in
 
-HOME_LABEL = LABEL_PREFIX + "home"
 LABEL_FORMAT = 1
-FILE_NAME = "compose.yaml"
 
 
 class _Verbatim(str):
     """Text that is YAML already."""
+
+
+class _Compiled(jinja2.FileSystemBytecodeCache):
+    """Compiling takes longer than all the rest of a render. A cache that fails is only a cache that is empty."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(str(folder))
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(Exception):  # a damaged pickle can raise anything
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        folder = Path(self.directory)
+        with suppress(OSError):
+            if folder.parent.parent.is_dir():
+                folder.mkdir(parents=True, exist_ok=True)
+                super().dump_bytecode(bucket)
 
 
 def render(blueprint: Blueprint, home: Home, cards: Sequence[str], managed: bool) -> str:
@@ -95,6 +113,7 @@ def _environment(home: Home) -> jinja2.Environment:
 
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(load),
+        bytecode_cache=_Compiled(home.cache / f"templates-{__version__}"),
         undefined=jinja2.StrictUndefined,
         finalize=quoted,
         trim_blocks=True,

@@ -1,6 +1,7 @@
 """One value for one setting, and where it was given."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,10 @@ class Override:
             raise BadInput("unknown_setting", message, suggest(self.key, FIELDS))
 
     def value(self) -> Any:
+        return self._value
+
+    @cached_property
+    def _value(self) -> Any:
         try:
             value = FIELDS[self.key].metadata["reader"](self.raw)
         except ValueError as expected:

@@ -9,8 +9,8 @@ from pathlib import Path
 from club.blueprint import Blueprint
 from club.engines.logs import HOST_FAILURES
 from club.errors import ClubError, Problem
+from club.expectation import HOME_LABEL
 from club.fit.facts import weights_bytes
-from club.render.compose import HOME_LABEL
 from club.rig.cards import Cards
 from club.rig.compose import Compose
 from club.rig.containers import CDI_PREFIX, Port

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from club.client import Client
 from club.engines import ENGINES, Engine
-from club.expectation import Expectation
+from club.expectation import HOME_LABEL, Expectation
 from club.paths import Home
-from club.render.compose import HOME_LABEL
 from club.rig.compose import PROJECT_LABEL
 from club.rig.containers import Container
 from club.rig.daemon import Daemon

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from club.errors import BadInput, ClubError, shorten, suggest
-from club.render.compose import FILE_NAME
+from club.paths import COMPOSE_FILE
 from club.switching import lock
 from club.switching.rig import Rig
 from club.switching.stack import Stack
@@ -85,7 +85,7 @@ def _described(rig: Rig, key: str, entry: Entry, stacks: Mapping[str, Stack], no
         state = "restarting"
     else:
         state = "starting" if now - container.started_at < stack.expected.boot_timeout else "unhealthy"
-    file = str(rig.folder(key) / FILE_NAME)
+    file = str(rig.folder(key) / COMPOSE_FILE)
     return StackStatus(
         stack.variant,
         stack.url,

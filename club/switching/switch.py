@@ -10,9 +10,9 @@ from club.blueprint import Blueprint
 from club.errors import BadInput, ClubError, Refused
 from club.files import write_text
 from club.fit.history import History
-from club.paths import Home
+from club.paths import COMPOSE_FILE, Home
 from club.progress import Progress
-from club.render.compose import FILE_NAME, render
+from club.render.compose import render
 from club.rig.cards import Cards, working_cards
 from club.rig.compose import PROJECT_LABEL, Compose
 from club.rig.containers import Port
@@ -126,7 +126,7 @@ def _already_serving(rig: Rig, blueprint: Blueprint, plan: _Plan) -> Stack | Non
         return None
     image = rig.daemon.image(settings.image)
     with suppress(OSError, UnicodeDecodeError):
-        same_file = (rig.folder(stack.key) / FILE_NAME).read_text(encoding="utf-8") == plan.compose_text
+        same_file = (rig.folder(stack.key) / COMPOSE_FILE).read_text(encoding="utf-8") == plan.compose_text
         same_secret = stack.api_key == (settings.api_key and settings.api_key.value)
         same_image = image is None or image["Id"] == stack.container.image_id
         if same_file and same_secret and same_image and stack.client().is_healthy():
@@ -174,11 +174,11 @@ def _prepared(rig: Rig, request: Request, plan: _Plan, compose: Compose, lock: i
     try:
         with rig.interrupts.held():
             rig.journal.write(intent, "create")
-            write_text(rig.folder(key) / FILE_NAME, plan.compose_text)
+            write_text(rig.folder(key) / COMPOSE_FILE, plan.compose_text)
             variables = {blueprint.engine.key_variable: settings.api_key.value} if settings.api_key else {}
-            compose.create(rig.folder(key) / FILE_NAME, rig.daemon.endpoint, variables, keep_open=[lock])
+            compose.create(rig.folder(key) / COMPOSE_FILE, rig.daemon.endpoint, variables, keep_open=[lock])
             incoming = _created(rig, key)
-        rig.progress.done(f"Created the container from {rig.folder(key) / FILE_NAME}")
+        rig.progress.done(f"Created the container from {rig.folder(key) / COMPOSE_FILE}")
     except BaseException as failure:  # noqa: BLE001 - abandon raises it again
         abandon(rig, failure)
     return Transaction(rig, intent, [incoming], outgoing, request.options, [plan.placement], blueprint)

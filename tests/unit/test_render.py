@@ -128,3 +128,24 @@ def test_by_hand_a_missing_key_stops_compose_instead_of_opening_the_server(club,
     checked = subprocess.run([each_compose, "config"], cwd=club.folder, capture_output=True, text=True)
     assert checked.returncode != 0
     assert "LLAMA_API_KEY" in checked.stderr
+
+
+def test_a_damaged_template_cache_changes_nothing(club, tmp_path):
+    club.env["CLUB_CACHE"] = str(tmp_path / "cache")
+    first = club("render", "vllm/dual").out
+    compiled = list(tmp_path.glob("cache/templates-*/*"))
+    for length, path in zip((20, 300), compiled, strict=True):
+        path.write_bytes(path.read_bytes()[:length])
+    assert club("render", "vllm/dual").out == first
+
+
+@pytest.mark.parametrize(
+    ("command", "unwanted"), [("--help", "yaml"), ("render demo/mtp", "docker"), ("list", "jinja2")]
+)
+def test_quick_commands_import_only_what_they_need(club, command, unwanted):
+    imported = {
+        line.rpartition("|")[2].strip()
+        for line in club(*command.split(), env={"PYTHONPROFILEIMPORTTIME": "1"}).err.splitlines()
+    }
+    assert "click" in imported
+    assert unwanted not in imported
