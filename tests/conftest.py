@@ -1,5 +1,5 @@
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -93,8 +93,8 @@ def each_compose(request):
     return compose_binary(request.param)
 
 
-@pytest.fixture
-def make_rig(daemon, current_compose):
+@contextmanager
+def _rigs(daemon, current_compose):
     made = []
 
     def make(folder):
@@ -112,6 +112,21 @@ def make_rig(daemon, current_compose):
             daemon.remove(container.id)
         for volume in daemon.api.volumes({"name": f"club-{club.home.label}-"})["Volumes"] or ():
             daemon.api.remove_volume(volume["Name"])
+
+
+@pytest.fixture
+def make_rig(daemon, current_compose):
+    with _rigs(daemon, current_compose) as make:
+        yield make
+
+
+@pytest.fixture(scope="module")
+def shared_rig(daemon, current_compose, tmp_path_factory):
+    """With demo/mtp serving, for tests that leave it so."""
+    with _rigs(daemon, current_compose) as make:
+        rig = make(tmp_path_factory.mktemp("shared"))
+        rig.switch("demo/mtp")
+        yield rig
 
 
 @pytest.fixture

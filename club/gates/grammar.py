@@ -62,7 +62,7 @@ def fire(subject: Subject) -> str:
     if probe.think and subject.expected.reasoning is False and not subject.grammar_chosen:
         raise Skip("thinking is off (reasoning=off)")
     reply = obeyed(subject, probe)
-    control = subject.chat(_CONTROL_TOKENS, **({} if probe.think else thinking_fields(False)))
+    control = subject.chat(_CONTROL_TOKENS, **subject.thinking(probe.think is not None))
     free_text = control.reasoning if probe.think else control.content
     proof = "a control without it did not"
     if free_text.strip() and fits(probe.think or probe.answer, free_text, cut_off=True):
@@ -80,14 +80,13 @@ def tightened(subject: Subject) -> Probe:
 
 
 def obeyed(subject: Subject, probe: Probe) -> Reply:
-    """Thinking is left at the server's default, because that is what its clients get."""
     sent = for_server(probe.whole, subject.client)
     max_tokens = probe.max_tokens(sent)
     if max_tokens > MAX_PROBE_TOKENS:
         message = f"Even the shortest form of {subject.grammar.name} may take {max_tokens:,} tokens."
         raise Unsure(message, f"The gate sends {MAX_PROBE_TOKENS:,} at most: lower the grammar's minimum counts.")
     fields = subject.client.engine.grammar_fields(sent)
-    reply = subject.chat(max_tokens, **fields, **({} if probe.think else thinking_fields(False)))
+    reply = subject.chat(max_tokens, **fields, **subject.thinking(probe.think is not None))
     is_split = bool(reply.reasoning) or CLOSE_TAG not in reply.content
     if probe.think and not (is_split and fits(probe.think, reply.reasoning)):
         raise _did_not_fire(subject, reply)
@@ -98,7 +97,7 @@ def obeyed(subject: Subject, probe: Probe) -> Reply:
 
 def _did_not_fire(subject: Subject, reply: Reply) -> Fail:
     engine = subject.client.engine
-    if subject.client.prompt_end == CLOSE_TAG:
+    if subject.client.prompt_end == CLOSE_TAG and not subject.asks_to_think:
         return Fail("Thinking is off on the server, so the plan lands in the answer.", engine.thinking_off_fix)
     if subject.client.prompt_end == "":
         return Fail("The prompt opens no think block, so the plan lands in the answer.", engine.no_think_block_fix)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from club.catalog.grammars import GrammarFile
 from club.client import Client, TooSlow
-from club.engines.base import Drafts, Json, Status
+from club.engines.base import Drafts, Json, Status, thinking_fields
 from club.engines.replies import Reply
 from club.expectation import Expectation
 from club.gates.verdicts import Fail, Unsure
@@ -49,7 +49,12 @@ class Subject:
     grammar: GrammarFile
     grammar_chosen: bool = False  # by the user, who then wants an answer about it rather than a skip
     seat: Seat | None = None
+    asks_to_think: bool = False  # for a caller that turns thinking on with each request
     bound_reply: Reply | None = None  # one that obeyed the grammar
+
+    def thinking(self, is_needed: bool) -> Json:
+        """If needed, it is left at the server's default, because that is what its clients get."""
+        return {} if is_needed and not self.asks_to_think else thinking_fields(is_needed)
 
     def chat(self, max_tokens: int, text: str = QUESTION, **fields: object) -> Reply:
         return self.generate(max_tokens, {"messages": question(text), **fields})

@@ -42,6 +42,15 @@ def ensure_safe(control: Control, client: Client, expected: Expectation) -> None
 
 
 def ask(client: Client, applied: Applied, body: Json, show: Callable[[Piece], None] = lambda _: None) -> Answer:
+    return counted(client, streamed(client, applied, body, show))
+
+
+def counted(client: Client, answer: Answer) -> Answer:
+    return replace(answer, think_tokens=_think_tokens(client, answer.reply))
+
+
+def streamed(client: Client, applied: Applied, body: Json, show: Callable[[Piece], None] = lambda _: None) -> Answer:
+    """Without the count of think tokens, which can take a further request."""
     started, first_at = time.monotonic(), None
 
     def timed(piece: Piece) -> None:
@@ -57,13 +66,13 @@ def ask(client: Client, applied: Applied, body: Json, show: Callable[[Piece], No
         reply = replace(reply, reasoning=reasoning, content=content.lstrip("\n"))
     writing_s = ended - (first_at or started)
     speed = (reply.completion_tokens - 1) / writing_s if reply.completion_tokens > 1 and writing_s > 0 else None
-    return Answer(reply, _think_tokens(client, reply), ended - started, speed)
+    return Answer(reply, None, ended - started, speed)
 
 
 def _think_tokens(client: Client, reply: Reply) -> int | None:
-    counted = (reply.usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-    if counted or not reply.reasoning:
-        return int(counted or 0)
+    told = (reply.usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+    if told or not reply.reasoning:
+        return int(told or 0)
     tokens = client.tokens(reply.reasoning)
     return None if tokens is None else len(tokens)
 

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from tenacity import Retrying, retry_if_exception_type, wait_exponential
 
 from club.errors import ClubError
-from club.progress import Progress, amount
+from club.progress import Progress, amount, duration
 from club.weights.hub import Dropped, Hub, RemoteFile
 
 _PIECE = 1 << 18
@@ -114,7 +114,7 @@ def _fetch(hub: Hub, remote: RemoteFile, file: BinaryIO, progress: Progress) -> 
                 piece = piece[file.write(piece) :]
             rate = (file.tell() - start) / max(time.monotonic() - began, 1e-3)
             left = (
-                f" of {amount(total)}, {amount(rate)}/s, {max(0, total - file.tell()) / rate:.0f} s left"
+                f" of {amount(total)}, {amount(rate)}/s, {duration(max(0, total - file.tell()) / rate)} left"
                 if total
                 else ""
             )

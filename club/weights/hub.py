@@ -95,6 +95,11 @@ class Hub:
             for name, file in zip(local, files, strict=True)
         ]
 
+    def data_files(self, repo: str, folder: str = "") -> dict[str, RemoteFile]:
+        """Of a data set, by path."""
+        listing = f"{self._endpoint}/api/datasets/{repo}/tree/main/{folder}".rstrip("/")
+        return self._listed(listing, f"{self._endpoint}/datasets/{repo}/resolve/main/")
+
     def _listed(self, url: str | None, base: str) -> dict[str, RemoteFile]:
         """By path in the repository."""
         found = {}

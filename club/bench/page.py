@@ -1,0 +1,75 @@
+"""The report as one HTML page, with no script and nothing to fetch."""
+
+from dataclasses import dataclass
+from itertools import cycle
+from math import ceil, floor, log10
+from pathlib import Path
+
+import jinja2
+
+from club.bench.report import Report
+from club.bench.results import Result
+from club.bench.summary import ArmSummary, passes
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 60, 700, 20, 320
+_COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#8c6d31",
+    "#7f7f7f",
+)  # safe for colour blindness
+
+
+@dataclass(frozen=True)
+class _Point:
+    arm: ArmSummary
+    colour: str
+    x: float
+    y: float
+    low: float
+    high: float
+
+
+def page(report: Report) -> str:
+    problems: dict[tuple[str, str], list[Result]] = {}
+    for row in report.results.rows:
+        problems.setdefault((row.set, row.problem), []).append(row)
+    source = Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8")
+    template: jinja2.Template = jinja2.Template(
+        source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return template.render(
+        sections=list(report.sections()),
+        problems=problems,
+        passes=lambda row: passes(row, report.lenient),
+        box=(_LEFT, _RIGHT, _TOP, _BOTTOM),
+        **_plot(report.overall.arms),
+    )
+
+
+def _plot(arms: list[ArmSummary]) -> dict[str, object]:
+    """Tokens on a logarithmic axis, since arms differ by factors."""
+    tokens = [max(1, arm.mean_total_tokens) for arm in arms]
+    first, last = log10(min(tokens) / 1.5), log10(max(tokens) * 1.5)
+    least = floor(min(arm.interval[0] for arm in arms) * 10)
+    most = max(least + 1, ceil(max(arm.interval[1] for arm in arms) * 10))
+
+    def x(count: float) -> float:
+        return round(_LEFT + (log10(count) - first) / (last - first) * (_RIGHT - _LEFT), 1)
+
+    def y(share: float) -> float:
+        return round(_BOTTOM - (share * 10 - least) / (most - least) * (_BOTTOM - _TOP), 1)
+
+    marks = [step * 10**power for power in range(8) for step in (1, 2, 3, 5)]
+    return {
+        "points": [
+            _Point(arm, colour, x(count), y(arm.passed / arm.total), y(arm.interval[0]), y(arm.interval[1]))
+            for arm, count, colour in zip(arms, tokens, cycle(_COLOURS))
+        ],
+        "x_ticks": [(x(mark), f"{mark:,}") for mark in marks if first <= log10(mark) <= last],
+        "y_ticks": [(y(tenth / 10), f"{tenth * 10}%") for tenth in range(least, most + 1)],
+    }

@@ -1,0 +1,107 @@
+"""A coding problem, from a row in HumanEval's format or in LiveCodeBench's."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+_LIVECODEBENCH_SINCE = "2025-01-01"
+
+
+class Problem(msgspec.Struct, frozen=True):
+    set: str
+    id: str
+    question: str  # the user message
+    entry_point: str
+    preamble: str = ""  # what the question gives the code to build on
+    test: str = ""  # Python: assertions, or a function check(candidate)
+    cases: tuple[tuple[list[Any], Any], ...] = ()  # or arguments, and what they must give
+    solution: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.set}/{self.id}"
+
+    @property
+    def digest(self) -> str:
+        return sha256(msgspec.json.encode(msgspec.structs.replace(self, solution=None))).hexdigest()[:16]
+
+
+def from_row(set_name: str, number: int, row: Mapping[str, Any]) -> Problem | None:
+    """None for a row outside the LiveCodeBench slice. Raises ValueError with what is wrong."""
+    row = {key.strip().lower(): value for key, value in row.items()}
+    return _livecodebench(set_name, row) if "question_content" in row else _humaneval(set_name, number, row)
+
+
+def _text(row: Mapping[str, Any], key: str) -> str:
+    if not isinstance(row.get(key), str) or not row[key].strip():
+        raise ValueError(f"`{key}` is missing, or is no text")
+    return str(row[key]).encode(errors="replace").decode()
+
+
+def _humaneval(set_name: str, number: int, row: Mapping[str, Any]) -> Problem:
+    if "plus_input" in row:
+        raise ValueError("this is EvalPlus's own format, whose `test` lacks the Plus tests; take the hub's file")
+    prompt, entry_point, test = _text(row, "prompt"), _text(row, "entry_point").strip(), _text(row, "test")
+    if not entry_point.isidentifier():
+        raise ValueError("`entry_point` is not a function's name")
+    _ensure_it_tests(test, entry_point)
+    solution = row.get("canonical_solution") or row.get("solution")
+    if _is_stub(prompt, entry_point):
+        question = (
+            f"Finish this Python function. Reply with all of it, in one code block.\n\n```python\n{prompt.strip()}\n```"
+        )
+        preamble, solution = prompt, prompt + solution if isinstance(solution, str) else None
+    else:
+        question = f"{prompt.strip()}\n\nName the Python function `{entry_point}`, and reply with it in one code block."
+        preamble, solution = "", solution if isinstance(solution, str) else None
+    return Problem(
+        set_name, str(row.get("task_id", row.get("id", number))), question, entry_point, preamble, test, (), solution
+    )
+
+
+def _ensure_it_tests(test: str, entry_point: str) -> None:
+    if len(test) > 100_000:  # HumanEval+ has megabytes of inputs, which take seconds to parse
+        return
+    try:
+        body = ast.parse(test).body
+    except (SyntaxError, RecursionError) as error:
+        raise ValueError(f"`test` is not valid Python ({error})") from None
+    has_check = any(isinstance(node, ast.FunctionDef) and node.name == "check" for node in body)
+    run = [node for node in body if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    if not (has_check or any(re.search(rf"\b{entry_point}\b|\w\(", ast.unparse(node)) for node in run)):
+        raise ValueError(f"`test` would pass any code: it neither defines check(candidate) nor calls {entry_point}")
+
+
+def _is_stub(prompt: str, entry_point: str) -> bool:
+    try:
+        return any(isinstance(node, ast.FunctionDef) and node.name == entry_point for node in ast.parse(prompt).body)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+
+
+def _livecodebench(set_name: str, row: Mapping[str, Any]) -> Problem | None:
+    """The published slice: LeetCode problems from 2025 on, judged by their public examples."""
+    if row.get("platform") != "leetcode" or str(row.get("contest_date")) < _LIVECODEBENCH_SINCE:
+        return None
+    try:
+        tests = json.loads(_text(row, "public_test_cases"))
+        if not tests or any(test["testtype"] != "functional" for test in tests):
+            return None
+        cases = tuple(
+            ([json.loads(line) for line in test["input"].split("\n") if line.strip()], json.loads(test["output"]))
+            for test in tests
+        )
+        starter = _text(row, "starter_code")
+        name = json.loads(row.get("metadata") or "{}").get("func_name") or re.findall(r"def (\w+)", starter)[0]
+    except (LookupError, TypeError, AttributeError):
+        raise ValueError("its tests or its metadata are not as LiveCodeBench has them") from None
+    question = (
+        f"{_text(row, 'question_content').strip()}\n\nFill in this class, and reply with all of it in one code block."
+    )
+    question += f"\n\n```python\n{starter.rstrip()}\n```"
+    return Problem(set_name, str(row.get("question_id")), question, str(name), "from typing import *", "", cases)

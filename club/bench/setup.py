@@ -1,0 +1,93 @@
+"""All that is settled and proved before a run spends hours."""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from club.bench.arms import FREE, Arm
+from club.bench.problems import Problem
+from club.bench.sandbox import Sandbox
+from club.bench.store import Asked, Run
+from club.client import Client
+from club.engines.base import Json
+from club.errors import BadInput, ClubError
+from club.expectation import Expectation
+from club.gates.on_request import subject_for
+from club.gates.run import run_gates
+from club.progress import Progress
+from club.switching.stack import Stack
+from club.thinking.control import Applied
+
+USUAL_MAX_TOKENS = 4096  # as in the published run
+_KEPT_MODEL_FACTS = ("root", "meta")
+
+
+def identity(client: Client, stack: Stack | None) -> dict[str, Any]:
+    """What makes a server the same server, as far as can be told."""
+    [model, *_] = client.models or [{}]
+    found = {"engine": client.engine.name, "model": model.get("id"), "context": client.context}
+    found["model_facts"] = {key: model[key] for key in _KEPT_MODEL_FACTS if key in model}
+    if stack:
+        found |= {"variant": stack.variant, "weights": stack.expected.weights, "image": stack.container.image_id}
+        found["engine_arguments"] = list(stack.container.command)
+    return found
+
+
+@dataclass(frozen=True)
+class Setup:
+    client: Client
+    expected: Expectation
+    server: dict[str, Any]
+    server_now: Callable[[], dict[str, Any]]
+    problems: Sequence[Problem]
+    arms: Sequence[tuple[Arm, Applied]]
+    max_tokens: int
+    temperature: float
+
+    def body(self, problem: Problem, arm: Arm) -> Json:
+        messages = [{"role": "system", "content": arm.system}, {"role": "user", "content": problem.question}]
+        return {"messages": messages, "max_tokens": self.max_tokens, "temperature": self.temperature}
+
+    def described(self, sandbox: Sandbox) -> Run:
+        scoring = {"time_limit": sandbox.seconds, "sandbox": sandbox.image if sandbox.daemon else "none"}
+        return Run(
+            settings={**self.server, "max_tokens": self.max_tokens, "temperature": self.temperature, **scoring},
+            arms={arm.name: {"system": arm.system, "fields": applied.fields} for arm, applied in self.arms},
+            problems={p.key: Asked(p.set, p.id, p.question, p.digest) for p in self.problems},
+        )
+
+    def prove(self, sandbox: Sandbox, progress: Progress) -> None:
+        if self.client.context and self.max_tokens >= self.client.context:
+            message = f"--max-tokens {self.max_tokens} leaves no room in a context of {self.client.context}."
+            raise BadInput("usage", message, "Lower it.")
+        self._check_budgets(progress)
+        for arm, _ in self.arms:
+            if arm.control.grammar:
+                self._gate(arm, ("parse", "fire"), progress)
+        sandbox.prepare(progress)
+        imported = {
+            name
+            for p in self.problems
+            for name in re.findall(r"(?m)^(?:import|from) (\w+)", p.test + "\n" + p.preamble)
+        }
+        for module in sorted(imported - sys.stdlib_module_names):
+            sandbox.ensure_it_imports(module)
+
+    def _check_budgets(self, progress: Progress) -> None:
+        for arm, _ in self.arms if self.expected.budget else ():
+            if arm.control.budget not in (None, self.expected.budget):
+                message = f"The server's own budget of {self.expected.budget} may outrank the arm {arm.name}."
+                raise BadInput("usage", message, "Switch to a variant without reasoning_budget.")
+            if arm.name == FREE:
+                progress.warn(f"The arm {FREE} is cut at the server's own budget of {self.expected.budget} tokens.")
+
+    def _gate(self, arm: Arm, gates: Sequence[str], progress: Progress) -> None:
+        assert arm.control.grammar is not None
+        for result in run_gates(subject_for(self.client, self.expected, arm.control.grammar), gates, progress):
+            if result.status != "pass":
+                message = (
+                    f"The arm {arm.name} would measure nothing: the gate {result.name} did not pass. {result.detail}"
+                )
+                raise ClubError("gate_failed", message, result.hint)

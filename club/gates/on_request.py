@@ -1,0 +1,19 @@
+"""The gates for a grammar that club itself sends: converted for the engine, and with thinking turned on."""
+
+from dataclasses import replace
+
+import msgspec
+
+from club.catalog.grammars import GrammarFile
+from club.client import Client
+from club.expectation import Expectation
+from club.gates.subject import Subject
+from club.gbnf.emit import emit
+from club.gbnf.nodes import CLOSE_TAG
+
+
+def subject_for(client: Client, expected: Expectation, file: GrammarFile) -> Subject:
+    """Raises GrammarError."""
+    sent = file if file.is_built_in else replace(file, text=emit(file.source.grammar, client.engine.dialect))
+    unskipped = msgspec.structs.replace(expected, skip_gates="")
+    return Subject(client, unskipped, sent, grammar_chosen=True, asks_to_think=client.prompt_end == CLOSE_TAG)

@@ -1,0 +1,17 @@
+"""Ways of thinking by name, as the benchmark's arms and the gateway's model names give them."""
+
+import re
+
+from club.thinking.control import Control
+
+NO_THINK = "no-think"
+USUAL_BUDGET = 1000
+LISTED = (NO_THINK, f"budget-{USUAL_BUDGET}")
+
+
+def without_grammar(name: str) -> Control | None:
+    """None for any other name, which may be a grammar's."""
+    if name in (NO_THINK, "budget-0"):
+        return Control(think=False)
+    budget = re.fullmatch(r"budget-([1-9][0-9]{0,5})", name)
+    return Control(budget=int(budget[1])) if budget else None
