@@ -50,7 +50,7 @@ def base_url(given: str) -> str:
 class Client:
     def __init__(self, url: str, api_key: str | None = None, engine: Engine | None = None) -> None:
         self.url = url
-        self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self._engine = engine
 
     @contextmanager
@@ -61,7 +61,7 @@ class Client:
             method = "GET" if body is None else "POST"
             try:
                 with session.request(
-                    method, self.url + path, json=body, headers=self._headers, timeout=timeout, stream=True
+                    method, self.url + path, json=body, headers=self.headers, timeout=timeout, stream=True
                 ) as response:
                     if response.status_code != 200:
                         raise self._refusal(response.status_code, response.text)
@@ -79,7 +79,7 @@ class Client:
 
     def _refusal(self, status: int, text: str) -> ServerError:
         if status in (401, 403):
-            message = f"{self.url} {'refused the' if self._headers else 'wants an'} API key."
+            message = f"{self.url} {'refused the' if self.headers else 'wants an'} API key."
             return ServerError("unauthorized", message, "Give the right one with --api-key or CLUB_API_KEY.", status)
         try:
             error = json.loads(text)["error"]

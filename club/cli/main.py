@@ -31,6 +31,8 @@ _COMMANDS = {
     "verify": ("verify:verify", "Run the gates, on our stack or on any vLLM or llama.cpp."),
     "ask": ("ask:ask", "Ask one question, with a grammar, a budget or a schema."),
     "grammar": ("grammar:grammar", "List, show, check and convert thinking grammars."),
+    "bench": ("bench:bench", "Measure what each way of thinking buys on this rig."),
+    "gateway": ("gateway:gateway", "Serve one address for every client, across switches."),
     "demo": ("demo:demo", "Take a tour that needs no GPU."),
     "completion": ("completion:completion", "Print a completion script for bash, zsh or fish."),
 }

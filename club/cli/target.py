@@ -42,7 +42,7 @@ def find_target(name: str | None, url: str | None, api_key: str | None) -> Targe
     if name and url:
         raise BadInput("usage", "A stack and --url cannot be combined.", "Give one of them.")
     if api_key:
-        api_key = Override("api_key", api_key, "--api-key").value().value
+        api_key = _checked_key(api_key, "--api-key")
     if url is None:
         stack: Stack | None = one_stack(Rig(Home.locate(), Daemon(), Progress()), name)
     else:
@@ -52,8 +52,13 @@ def find_target(name: str | None, url: str | None, api_key: str | None) -> Targe
         return Target(Client(stack.url, api_key or stack.api_key, stack.engine), stack)
     from_environment = Environment.here(Home.locate()).get("CLUB_API_KEY")
     if from_environment and not api_key:
-        api_key = Override("api_key", from_environment, "CLUB_API_KEY").value().value
+        api_key = _checked_key(from_environment, "CLUB_API_KEY")
     return Target(Client(str(url), api_key), None)
+
+
+def _checked_key(given: str, source: str) -> str | None:
+    secret = Override("api_key", given, source).value()
+    return str(secret.value) if secret else None
 
 
 def _ours_at(url: str) -> Stack | None:

@@ -74,6 +74,13 @@ class Engine(ABC):
     has_server_budget: ClassVar[bool]
     # Whether only the real `</think>` token ends the thinking, and not the same letters from other tokens.
     splits_by_token: ClassVar[bool]
+    # Whether a grammar holds beside tools that the model may, but need not, call.
+    grammar_beside_tools: ClassVar[bool]
+    # Whether, where a grammar reaches the thinking, a JSON schema or a forced tool call swallows the thinking too.
+    constraints_bind_thinking: ClassVar[bool]
+    # What else it can hold an answer to, as keys of vLLM's `structured_outputs`.
+    other_constraints: ClassVar[frozenset[str]] = frozenset()
+    least_max_tokens: ClassVar[int] = 0
 
     @property
     @abstractmethod

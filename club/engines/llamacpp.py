@@ -70,6 +70,9 @@ class LlamaCpp(Engine):
     no_vision_fix = "Start the server with --mmproj and the model's own projector."
     has_server_budget = True
     splits_by_token = False
+    grammar_beside_tools = False
+    constraints_bind_thinking = False
+    least_max_tokens = 2  # after a shorter reply, the same prompt again aborts b9222
 
     @property
     def dialect(self) -> Dialect:

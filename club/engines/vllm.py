@@ -100,6 +100,9 @@ class Vllm(Engine):
     no_vision_fix = "Serve a vision model, without --language-model-only."
     has_server_budget = False
     splits_by_token = True
+    grammar_beside_tools = True
+    constraints_bind_thinking = True
+    other_constraints = frozenset({"regex", "choice", "structural_tag"})
 
     @property
     def dialect(self) -> Dialect:

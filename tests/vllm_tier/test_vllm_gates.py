@@ -1,12 +1,25 @@
 """The same tests run on real vLLM (opt-in, and the source of the recordings) and on the replay of it."""
 
 import json
+from pathlib import Path
 
 import pytest
+import requests
 
+from club.catalog.grammars import GrammarFile
+from club.client import Client
+from club.expectation import Expectation
 from club.gates.subject import QUESTION
+from club.gateway.asked import read_asked
+from club.gateway.models import Wanted
+from club.gateway.refusal import Refusal
+from club.gateway.translate import translate
+from club.gateway.upstream import Upstream
 from club.settings.values import BUDGET_MESSAGE
+from club.thinking.control import Control
+from club.thinking.presets import without_grammar
 
+from support.gateway import FORMAT, HELLO, MINE, SCHEMA, SHORT, TOOLS, message
 from support.rendering import command
 from support.vllm_real import real_vllm
 from support.vllm_standin import replaying
@@ -28,6 +41,44 @@ def verify(club, url, *more, code=0):
 
 def ask(club, url, *more, text="What is 1 + 1?", code=0):
     return club.json("ask", text, "--url", url, "--temperature", 0, *more, code=code, timeout=1800)
+
+
+def as_the_gateway(url):
+    """Returns a function that sends what the gateway would, and gives its header and vLLM's message."""
+    upstream = Upstream(Client(url), Expectation(gate_timeout=900))
+    upstream.probe()
+
+    def send(preset=None, **fields):
+        short = Control(grammar=GrammarFile("short", Path("short.gbnf"), SHORT))
+        wanted = Wanted(preset=preset, control=preset and (without_grammar(preset) or short))
+        asked = read_asked({"messages": HELLO, "temperature": 0, "max_tokens": 60, **fields})
+        body, header = translate(asked, wanted, upstream)
+        return header, message(requests.post(f"{url}/v1/chat/completions", json=body, timeout=900))
+
+    return send
+
+
+def check_the_gateway_with_in_reasoning(send):
+    header, reply = send(grammar=MINE)
+    assert (header, reply["reasoning"][:6], reply["content"].strip()) == ("grammar", "MINE: ", "ok")
+    header, reply = send("short", tools=TOOLS)
+    assert (header, reply["reasoning"][:7]) == ("short", "SHORT: ")
+    for preset, start in (("short", "short"), (None, "off; reason="), ("budget-4", "off; reason=")):
+        header, reply = send(preset, response_format=FORMAT)
+        assert (header.startswith(start), json.loads(reply["content"])["sum"] in (2, 3)) == (True, True)
+    header, reply = send(guided_choice=["yes", "no"])
+    assert (header[:3], reply["content"] in ("yes", "no")) == ("off", True)
+    header, reply = send("short", tools=TOOLS, tool_choice="required", max_tokens=12)
+    assert header.startswith("off; reason=")
+    header, reply = send(thinking_budget_tokens=4)
+    assert (header, reply["reasoning"].endswith(BUDGET_MESSAGE)) == ("budget-4", True)
+    for fields in (
+        {"grammar": MINE, "tools": TOOLS, "tool_choice": "required"},
+        {"json_schema": SCHEMA, "enable_thinking": True},
+        {"json_schema": SCHEMA, "reasoning_budget": 4},
+    ):
+        with pytest.raises(Refusal, match="cannot"):
+            send(**fields)
 
 
 def test_bounded_thinking_passes_and_a_bad_grammar_does_not(club, vllm):
@@ -60,6 +111,8 @@ def test_bounded_thinking_passes_and_a_bad_grammar_does_not(club, vllm):
         assert json.loads(ran.json["content"])["sum"] in (2, 3)
         assert 0 < ran.json["usage"]["think_tokens"] < ran.json["usage"]["completion_tokens"]
 
+        check_the_gateway_with_in_reasoning(as_the_gateway(url))
+
         club.write("grammars/dotted.gbnf", 'root ::= "PLAN: " .{1,20} "</think>" "ok"')
         ran = verify(club, url, "--grammar", "dotted", "--gates", "parse,fire", code=1)
         assert ran.gates == {"parse": "fail", "fire": "skip"}
@@ -88,6 +141,10 @@ def test_without_speculation_only_mtp_fails(club, vllm):
 
 def test_long_text_drafts_but_does_not_think(club, vllm):
     with vllm("vllm/long-text") as url:
+        send = as_the_gateway(url)
+        assert send("short", max_tokens=8)[0].startswith('budget-1000; reason="this stack has not passed the fire')
+        header, reply = send("budget-4", response_format=FORMAT)
+        assert (header, json.loads(reply["content"])["sum"] in (2, 3)) == ("budget-4", True)
         verify(club, url, "--gates", "recall")
         ran = verify(club, url, code=1)
     assert ran.gates == {"serves": "pass", "parse": "pass", "fire": "fail", "mtp": "pass"}

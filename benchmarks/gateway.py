@@ -1,0 +1,113 @@
+"""What the gateway adds to a request, beside the same engine reached directly and through nginx."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from statistics import median, quantiles
+from typing import Any
+
+import psutil
+
+from benchmarks.harness import CLUB, Bench, bench
+from club.client import Client
+from club.rig.host import free_port
+from club.waiting import wait_until
+
+ROUNDS, STREAMS, MANY = 1500, 30, 10_000
+_NGINX = """daemon off; pid nginx.pid; error_log stderr; events {{}}
+http {{ access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
+  scgi_temp_path .; keepalive_requests 1000000;
+  server {{ listen 127.0.0.1:{0}; location / {{ proxy_pass http://127.0.0.1:{1}; proxy_http_version 1.1;
+    proxy_buffering off; }} }} }}
+"""
+_BODY = {"model": "tiny-mtp", "messages": [{"role": "user", "content": "Hello"}], "temperature": 0, "max_tokens": 2}
+
+
+@contextmanager
+def _running(rig: Bench, command: list[str], port: int) -> Iterator[int]:
+    with subprocess.Popen(command, env=rig.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_until(Client(f"http://127.0.0.1:{port}").is_healthy, 30)
+            yield process.pid
+        finally:
+            process.terminate()
+
+
+def _arrivals(port: int, body: dict[str, Any]) -> list[float]:
+    """When each piece of the reply came. A connection a request, as llama-server needs."""
+    data, connection, began = json.dumps(body).encode(), HTTPConnection("127.0.0.1", port), time.perf_counter()
+    connection.request("POST", "/v1/chat/completions", data, {"Content-Type": "application/json"})
+    response, times = connection.getresponse(), []
+    while response.read1():
+        times.append(time.perf_counter() - began)
+    connection.close()
+    if response.status != 200:
+        raise RuntimeError(f"port {port} answered {response.status}")
+    return times
+
+
+def _latency(title: str, requests: dict[str, tuple[int, dict[str, Any]]]) -> None:
+    times = defaultdict(list)
+    for name in [*requests] * ROUNDS:
+        times[name].append(_arrivals(*requests[name])[-1] * 1000)
+    print(f"\n{title} (ms; {ROUNDS} interleaved rounds)")
+    for name, taken in times.items():
+        slow = quantiles(taken, n=20)[-1]
+        added, ratio = median(taken) - median(times["direct"]), median(taken) / median(times["direct"])
+        print(f"  {name:<9}median {median(taken):.2f}  p95 {slow:.2f}  added {added:.2f}  {ratio:.2f}x")
+
+
+def _streaming(ports: dict[str, int]) -> None:
+    streams = defaultdict(list)
+    for name in [*ports] * STREAMS:
+        streams[name].append(_arrivals(ports[name], _BODY | {"max_tokens": 500, "ignore_eos": True, "stream": True}))
+    print(f"\nA stream of 500 tokens (ms; medians of {STREAMS})")
+    for name, found in streams.items():
+        first, middle, last = (
+            median(times[int(share * (len(times) - 1))] for times in found) * 1000 for share in (0, 0.5, 1)
+        )
+        print(
+            f"  {name:<9}first piece {first:.1f}  middle {middle:.1f}  last {last:.1f}  of {median(map(len, found)):.0f}"
+        )
+
+
+def _memory(port: int, pid: int) -> None:
+    print("\nThe gateway's memory (MB), with every other request streamed")
+    for number in range(MANY + 1):
+        if number % (MANY // 5) == 0:
+            print(f"  after {number:>6} more requests: {psutil.Process(pid).memory_info().rss / 1e6:.1f}")
+        _arrivals(port, _BODY | {"model": "tiny-mtp:no-think", "stream": number % 2 == 0})
+
+
+def main() -> None:
+    with bench() as rig:
+        ports = {"direct": rig.port, "nginx": free_port(), "gateway": free_port()}
+        (rig.folder / "nginx.conf").write_text(_NGINX.format(ports["nginx"], rig.port))
+        nginx = [shutil.which("nginx") or "/usr/sbin/nginx", "-p", str(rig.folder), "-c", "nginx.conf"]
+        gateway = [CLUB, "gateway", "--port", str(ports["gateway"])]
+        with _running(rig, nginx, ports["nginx"]), _running(rig, gateway, ports["gateway"]) as pid:
+            _latency("A reply of two tokens", {name: (port, _BODY) for name, port in ports.items()})
+            shown = subprocess.run(
+                [CLUB, "grammar", "show", "scratchpad", "--json"], env=rig.env, capture_output=True, check=True
+            )
+            by_hand = json.loads(shlex.split(json.loads(shown.stdout)["curl"])[-1]) | {
+                "max_tokens": 2,
+                "temperature": 0,
+            }
+            by_name = _BODY | {"model": "tiny-mtp:scratchpad", "messages": by_hand["messages"][1:]}
+            _latency(
+                "The same under scratchpad",
+                {name: (port, by_name if name == "gateway" else by_hand) for name, port in ports.items()},
+            )
+            _streaming(ports)
+            _memory(ports["gateway"], pid)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""What a request says about thinking and about its answer's shape, in either engine's spelling."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from club.engines.base import Json
+from club.gateway.refusal import Refusal
+
+MAX_GRAMMAR_CHARS = 64 * 1024
+_MAX_BUDGET = 1_000_000
+_BUDGETS = ("thinking_budget_tokens", "thinking_token_budget", "reasoning_budget_tokens", "reasoning_budget")
+_KINDS = ("grammar", "json", "json_object", "regex", "choice", "structural_tag")
+_OLD_NAMES = {
+    "grammar": "grammar",
+    "json_schema": "json",
+    **{f"guided_{kind}": kind for kind in ("grammar", "json", "regex", "choice")},
+}
+_ANY_OBJECT = {"type": "object"}
+
+
+@dataclass(frozen=True)
+class Asked:
+    rest: Json  # the request without the fields below
+    grammar: str | None
+    budget: int | None
+    think: bool | None
+    schema: Json | None
+    other: Json  # a regex or the like, under its key in `structured_outputs`
+    has_tools: bool
+    forces_tool: bool
+
+
+def read_asked(body: Json) -> Asked:
+    """Refuses a value of the wrong type, which an engine would pass over without a word."""
+    rest = dict(body)
+    shapes = _shapes(rest)
+    grammar, schema = shapes.pop("grammar", None), shapes.pop("json", None)
+    if grammar is not None and not isinstance(grammar, str):
+        raise Refusal(400, "bad_grammar", "A grammar must be a string of GBNF.", "grammar")
+    if grammar and len(grammar) > MAX_GRAMMAR_CHARS:
+        raise Refusal(
+            400, "bad_grammar", f"The grammar is over the limit of {MAX_GRAMMAR_CHARS:,} characters.", "grammar"
+        )
+    if schema is not None and not isinstance(schema, dict):
+        raise Refusal(400, "bad_schema", "A JSON schema must be an object.", "response_format")
+    if shapes and (grammar or schema or len(shapes) > 1):
+        raise Refusal(
+            400,
+            "two_constraints",
+            f"`{next(iter(shapes))}` cannot be combined with another constraint.",
+            "structured_outputs",
+        )
+    budget, think = _budget(rest), _think(rest)
+    has_tools = bool(rest.get("tools")) and rest.get("tool_choice") != "none"
+    forces_tool = has_tools and rest.get("tool_choice") not in (None, "auto")
+    return Asked(rest, grammar, budget or None, False if budget == 0 else think, schema, shapes, has_tools, forces_tool)
+
+
+def _taken(holder: Json, key: str) -> Json:
+    """Takes the object at `key` out, as a copy."""
+    found = holder.pop(key, None)
+    if found is not None and not isinstance(found, dict):
+        raise Refusal(400, "bad_request", f"`{key}` must be an object.", key)
+    return dict(found or {})
+
+
+def _shapes(rest: Json) -> dict[str, Any]:
+    nested, wanted = _taken(rest, "structured_outputs"), _taken(rest, "response_format")
+    given = [(kind, rest.pop(name, None)) for name, kind in _OLD_NAMES.items()] + [
+        (kind, nested.get(kind)) for kind in _KINDS
+    ]
+    if wanted.get("type") in ("json_schema", "json_object"):
+        schema = _taken(wanted, "json_schema").get("schema") or wanted.get("schema")
+        given.append(("json", schema or _ANY_OBJECT))  # llama-server ignores a json_object that has no schema
+    elif wanted.get("type") not in (None, "text"):
+        raise Refusal(
+            400, "bad_request", "`response_format` must be of type text, json_object or json_schema.", "response_format"
+        )
+    found: dict[str, Any] = {}
+    for kind, value in given:
+        if value is None or value is False or value == "":
+            continue
+        key, shape = ("json", _ANY_OBJECT) if kind == "json_object" else (kind, value)
+        if found.setdefault(key, shape) != shape:
+            raise Refusal(400, "two_constraints", f"The request gives two different values for `{key}`.", key)
+    return found
+
+
+def _budget(rest: Json) -> int | None:
+    given = {name: value for name in _BUDGETS if (value := rest.pop(name, None)) not in (None, -1)}
+    for name, value in given.items():
+        if type(value) is not int or not 0 <= value <= _MAX_BUDGET or value != next(iter(given.values())):
+            raise Refusal(
+                400, "bad_budget", f"Give one budget, as a whole number from 0 to {_MAX_BUDGET}, or -1 for none.", name
+            )
+    return next(iter(given.values()), None)
+
+
+def _think(rest: Json) -> bool | None:
+    options = _taken(rest, "chat_template_kwargs")
+    given = [
+        value
+        for value in (options.pop("enable_thinking", None), rest.pop("enable_thinking", None))
+        if value is not None
+    ]
+    if rest.get("reasoning_effort") == "none":
+        given.append(False)
+        del rest["reasoning_effort"]
+    if any(value is not given[0] or not isinstance(value, bool) for value in given):
+        raise Refusal(400, "bad_request", "Say once whether to think, as true or false.", "chat_template_kwargs")
+    if options:
+        rest["chat_template_kwargs"] = options
+    return next(iter(given), None)

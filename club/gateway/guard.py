@@ -1,0 +1,49 @@
+"""Who may use the gateway. It holds for every route, before anything is read or done."""
+
+import hmac
+import ipaddress
+from collections.abc import Mapping
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from club.gateway.config import Config
+from club.gateway.refusal import Refusal
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def check_origin(config: Config, headers: Mapping[str, str]) -> None:
+    """A browser names the page that a request comes from, or at least says that it is another site's."""
+    origin, host = headers.get("Origin", "").lower(), headers.get("Host", "").lower()
+    if origin not in config.origins:
+        is_foreign = (
+            origin.partition("://")[2] != host
+            if origin
+            else headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+        )
+        if is_foreign:
+            raise Refusal(
+                403, "foreign_origin", "Web pages may not use this gateway. To let one, start it with --allow-origin."
+            )
+    # A page whose own name is made to point at 127.0.0.1 counts as the same origin, and shows only in Host.
+    if not config.api_key and host and not is_loopback(_name_in(host)):
+        raise Refusal(403, "foreign_host", "Without an API key, the gateway answers only as localhost or 127.0.0.1.")
+
+
+def check_key(config: Config, headers: Mapping[str, str]) -> None:
+    scheme, _, token = headers.get("Authorization", "").partition(" ")
+    given = (token.strip() if scheme.lower() == "bearer" else "", headers.get("X-Api-Key", ""))
+    if config.api_key and not any(
+        hmac.compare_digest(key.encode(errors="replace"), config.api_key.encode()) for key in given
+    ):
+        raise Refusal(401, "invalid_api_key", "Send the gateway's key as `Authorization: Bearer KEY`.")
+
+
+def _name_in(host: str) -> str:
+    with suppress(ValueError):
+        return urlsplit(f"//{host}").hostname or ""
+    return ""
