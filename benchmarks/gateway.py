@@ -67,14 +67,12 @@ def _streaming(ports: dict[str, int]) -> None:
     streams = defaultdict(list)
     for name in [*ports] * STREAMS:
         streams[name].append(_arrivals(ports[name], _BODY | {"max_tokens": 500, "ignore_eos": True, "stream": True}))
-    print(f"\nA stream of 500 tokens (ms; medians of {STREAMS})")
+    print(f"\nWhen the pieces of a 500-token stream come (ms; medians of {STREAMS})")
     for name, found in streams.items():
         first, middle, last = (
             median(times[int(share * (len(times) - 1))] for times in found) * 1000 for share in (0, 0.5, 1)
         )
-        print(
-            f"  {name:<9}first piece {first:.1f}  middle {middle:.1f}  last {last:.1f}  of {median(map(len, found)):.0f}"
-        )
+        print(f"  {name:<9}first {first:.1f}  middle {middle:.1f}  last {last:.1f}  of {median(map(len, found)):.0f}")
 
 
 def _memory(port: int, pid: int) -> None:

@@ -26,6 +26,7 @@ class DockerProxy:
         self.endpoint = f"unix://{self._folder.name}/docker.sock"
         self.has_gpu_runtime = False
         self.is_down = False
+        self.under_way = set()
         self.queries = []  # each call, with its query string
         self.before = self.after = lambda call: None  # a call reads "POST /containers/<id>/start"
         self.on_gpu_start = lambda inspected, devices: None
@@ -33,8 +34,12 @@ class DockerProxy:
 
         class Handler(BaseHTTPRequestHandler):
             def relay(self):
-                with suppress(ConnectionError):
-                    proxy._relay(self)
+                proxy.under_way.add(self)
+                try:
+                    with suppress(ConnectionError):
+                        proxy._relay(self)
+                finally:
+                    proxy.under_way.discard(self)
 
             do_GET = do_POST = do_DELETE = do_HEAD = do_PUT = relay  # noqa: N815
 

@@ -3,6 +3,7 @@
 import random
 
 from club.switching.diagnosis import KEPT_LOGS
+from club.switching.lock import holder
 from club.waiting import wait_until
 
 from support import faults
@@ -35,7 +36,9 @@ def test_nothing_is_left_behind_and_what_is_kept_is_bounded(rig, proxy, daemon):
         _, ran = run_with(
             rig, proxy, arguments, fault, chance.randrange(8) if fault else 99, chance.choice(("before", "after"))
         )
-        assert wait_until(lambda: not proxy.is_down, 5)
+        assert wait_until(lambda: not (proxy.is_down or proxy.under_way or holder(rig.home)), 30), (
+            "what a kill left running"
+        )
         story = f"round {number}: {arguments} with {fault}\n{ran.err}"
         assert ran.code in (0, 3, 4, 5, 130, -9), story
         assert served(rig) or ran.code not in (0, 4), story

@@ -1,0 +1,51 @@
+"""The manual's examples and tables, followed as written."""
+
+import re
+
+from club.bench.sources import load
+from club.progress import Progress
+from club.settings.schema import FIELDS
+
+from support.hub import Hub
+from support.rendering import resolver
+from support.tools import ROOT
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+def save_examples(club):
+    for name, text in re.findall(
+        r"as `~/.config/club/(variants/\S+)`.*?```yaml\n(.*?)```", page("variants"), re.DOTALL
+    ):
+        club.write(name, text)
+
+
+def test_a_variant_of_ones_own(club):
+    save_examples(club)
+    assert club.json("show", "my/short").json["settings"]["context"]["value"] == 32768
+
+
+def test_a_whole_other_model_is_sized_pulled_and_served(rig, headless_model):
+    save_examples(rig)
+    assert rig.json("fit", "my/qwen3-8b", "--card", "RTX 3060").json["mib"]["kv"] == 1296
+    with Hub({"Qwen3-8B-Q4_K_M.gguf": headless_model.read_bytes()}).running() as hub:
+        rig.env["HF_ENDPOINT"] = hub.url
+        ran = rig.switch("my/qwen3-8b", "--pull", gpu="none", image="club-demo-engine:b9222", threads=1, context=4096)
+    assert (ran.gates["fire"], "qwen3-8b generated" in ran.gate("serves")) == ("pass", True)
+
+
+def test_a_problem_of_ones_own(tmp_path):
+    (tmp_path / "mine.jsonl").write_text(re.search(r"```json\n(.*?)```", page("bench"), re.DOTALL)[1])
+    assert [problem.key for problem in load(str(tmp_path / "mine.jsonl"), None, None, Progress())] == ["mine/double"]
+
+
+def test_the_tables_hold_every_setting_and_variant():
+    for key, field in FIELDS.items():
+        assert re.search(rf"^\| `{key}` \|.*{re.escape(field.metadata['meaning'])} \|$", page("settings"), re.MULTILINE)
+    for name in resolver().catalog.paths:
+        settings = resolver().resolve(name).settings
+        assert re.search(
+            rf"^\| `{name}` \|.*\| {settings.context:,} \|.*\| {settings.port} \|$", page("variants"), re.MULTILINE
+        )
