@@ -90,8 +90,6 @@ def test_generated_grammars(engine):
     verdicts = []
     for seed in range(GENERATED):
         text = random_grammar(seed)
-        if dialect.engine == "vllm":  # see test_xgrammar_can_end_early
-            text = text.replace("[^a!]", "[b-]").replace(".", "[ab-]")
         source = parse(text)
         if len(productive_rules(source.grammar)) < len(source.grammar.rules):
             continue
@@ -124,12 +122,8 @@ def test_built_in_grammars_mean_the_same_to_the_engine(engine, name):
 
 
 @pytest.mark.vllm
-def test_xgrammar_can_end_early():
-    """Its own fault, with classes beyond ASCII that overlap another option. It never loses a text."""
-    with xgrammar_oracle() as ask:
-        assert ask('root ::= ("a" | [^a])+', ["", "b"]) == {"", "b"}
-        for seed in range(GENERATED):
-            grammar = parse(random_grammar(seed)).grammar
-            if "root" in productive_rules(grammar):
-                wanted = {text for text in TEXTS if matches(grammar, text)}
-                assert ask(emit(grammar, ENGINES["vllm"].dialect), TEXTS) >= wanted
+def test_xgrammar_also_stops_where_the_stop_tokens_spelling_would_complete_the_grammar():
+    plan = "GOAL: a\nAPPROACH: b\nEDGE: c\n</think>\n\n"
+    sent = emit(load_built_in("goal-approach-edge").source.grammar, ENGINES["vllm"].dialect)
+    with xgrammar_oracle("<|im_end|>") as ask:
+        assert ask(sent, [plan[:length] for length in range(len(plan) + 1)]) == {plan}

@@ -1,4 +1,7 @@
-"""Runs under vLLM's Python. For each line `[grammar, texts]`, prints the texts that xgrammar accepts, or null."""
+"""Runs under vLLM's Python. For each line `[grammar, texts]`, prints the texts that xgrammar accepts, or null.
+
+The one argument is the stop token's spelling.
+"""
 
 import json
 import sys
@@ -7,7 +10,8 @@ import xgrammar
 
 STOP = 256
 compiler = xgrammar.GrammarCompiler(
-    xgrammar.TokenizerInfo([*(bytes([byte]) for byte in range(256)), b"<stop>"], stop_token_ids=[STOP]), max_threads=1
+    xgrammar.TokenizerInfo([*(bytes([byte]) for byte in range(256)), sys.argv[1].encode()], stop_token_ids=[STOP]),
+    max_threads=1,
 )
 
 

@@ -44,8 +44,9 @@ def llama_oracle(program, folder, all_texts):
 
 
 @contextmanager
-def xgrammar_oracle():
-    command = [vllm_real.official() / "bin/python", STANDINS / "xgrammar_oracle.py"]
+def xgrammar_oracle(stop=""):
+    """By default the stop token has no spelling, which xgrammar would also try as text."""
+    command = [vllm_real.official() / "bin/python", STANDINS / "xgrammar_oracle.py", stop]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=vllm_real.environment(), **pipes) as process:
 
