@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from hashlib import sha256
+from textwrap import dedent
 from typing import Any
 
 import msgspec
@@ -46,7 +47,7 @@ def _text(row: Mapping[str, Any], key: str) -> str:
 def _humaneval(set_name: str, number: int, row: Mapping[str, Any]) -> Problem:
     if "plus_input" in row:
         raise ValueError("this is EvalPlus's own format, whose `test` lacks the Plus tests; take the hub's file")
-    prompt, entry_point, test = _text(row, "prompt"), _text(row, "entry_point").strip(), _text(row, "test")
+    prompt, entry_point, test = _text(row, "prompt"), _text(row, "entry_point").strip(), dedent(_text(row, "test"))
     if not entry_point.isidentifier():
         raise ValueError("`entry_point` is not a function's name")
     _ensure_it_tests(test, entry_point)
@@ -69,8 +70,8 @@ def _ensure_it_tests(test: str, entry_point: str) -> None:
         return
     try:
         body = ast.parse(test).body
-    except (SyntaxError, RecursionError) as error:
-        raise ValueError(f"`test` is not valid Python ({error})") from None
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise ValueError(f"`test` is not valid Python: {getattr(error, 'msg', error)}") from None
     has_check = any(isinstance(node, ast.FunctionDef) and node.name == "check" for node in body)
     run = [node for node in body if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
     if not (has_check or any(re.search(rf"\b{entry_point}\b|\w\(", ast.unparse(node)) for node in run)):

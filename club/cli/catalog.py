@@ -1,6 +1,5 @@
 """show and render. Neither needs a GPU, Docker or weights."""
 
-import sys
 from pathlib import Path
 
 import click
@@ -72,7 +71,7 @@ def render(
     if path:
         write_text(path, text)
     data = {"variant": blueprint.variant.name, "compose": text, "path": path}
-    output.result(as_json, data, lambda: output.say(f"Wrote {path}") if path else output.write(sys.stdout, text))
+    output.result(as_json, data, lambda: output.say(f"Wrote {path}") if path else output.document(text))
 
 
 def _settled(blueprint: Blueprint, among: Resolver) -> Blueprint:

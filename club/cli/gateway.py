@@ -51,7 +51,7 @@ def gateway(
         text = unit(
             [sys.executable, "-m", "club", "gateway", *_flags(ctx, config)], os.environ, among.home.config, needs_key
         )
-        output.result(as_json, {"unit": text}, lambda: output.write(sys.stdout, text))
+        output.result(as_json, {"unit": text}, lambda: output.document(text))
         return
     if needs_key and not config.api_key:
         hint = f"Set one, and give it to your clients: export {_KEY}=$(openssl rand -hex 16)"

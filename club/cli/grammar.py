@@ -1,6 +1,5 @@
 """club grammar."""
 
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -167,4 +166,4 @@ def convert(g: str, engine: str, path: Path | None, as_published: bool, line_lim
     if path:
         write_text(path, text)
     data = {"engine": engine, "grammar": text, "path": path}
-    output.result(as_json, data, lambda: output.say(f"Wrote {path}") if path else output.write(sys.stdout, text))
+    output.result(as_json, data, lambda: output.say(f"Wrote {path}") if path else output.document(text))

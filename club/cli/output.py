@@ -1,5 +1,6 @@
 """Results on stdout, everything else on stderr. No text from outside can drive the terminal, or stop a switch."""
 
+import io
 import os
 import re
 import sys
@@ -31,6 +32,13 @@ def write(stream: TextIO | None, text: str) -> None:
         stream.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def document(text: str) -> None:
+    """A file's content, on stdout. Whatever the locale, the programs that read it expect UTF-8."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    write(sys.stdout, text)
 
 
 def is_terminal(stream: TextIO | None) -> bool:

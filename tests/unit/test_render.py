@@ -149,3 +149,8 @@ def test_quick_commands_import_only_what_they_need(club, command, unwanted):
     }
     assert "click" in imported
     assert unwanted not in imported
+
+
+def test_the_file_is_utf_8_in_any_locale(club):
+    club.write("config.yaml", "settings: {served_names: café}")
+    assert '"café"' in club("render", "demo/mtp", env={"PYTHONIOENCODING": "ascii"}).out
