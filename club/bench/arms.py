@@ -49,13 +49,19 @@ def read_arms(typed: Sequence[str], home: Home, as_published: bool) -> list[Arm]
     return list(arms.values())
 
 
+def plain_name(typed: str) -> str:
+    return _ALIASES.get(typed.strip().lower(), typed.strip().lower())
+
+
 def _arm(word: str, home: Home, as_published: bool) -> Arm:
-    name = _ALIASES.get(word.lower(), word.lower())
+    name = plain_name(word)
     if control := Control(think=True) if name in (FREE, TERSE) else presets.without_grammar(name):
         return Arm(name, control)
     is_asked = name.endswith(_PUBLISHED)
     file = load_grammar(home, word[: -len(_PUBLISHED)] if is_asked else word)
     name = PurePath(file.name).stem if file.name.lower().endswith(".gbnf") else PurePath(file.name).name
+    if plain_name(name) in (FREE, TERSE) or presets.without_grammar(plain_name(name)):
+        raise BadInput("usage", f"{word} would be reported as the built-in arm {name}.", "Rename the file.")
     if is_asked or (as_published and file.is_built_in):
         return Arm(name + _PUBLISHED, Control(grammar=file.as_published()))
     return Arm(name, Control(grammar=file))

@@ -50,7 +50,7 @@ def _humaneval(set_name: str, number: int, row: Mapping[str, Any]) -> Problem:
     prompt, entry_point, test = _text(row, "prompt"), _text(row, "entry_point").strip(), dedent(_text(row, "test"))
     if not entry_point.isidentifier():
         raise ValueError("`entry_point` is not a function's name")
-    _ensure_it_tests(test, entry_point)
+    _ensure_it_can_run(test)
     solution = row.get("canonical_solution") or row.get("solution")
     if _is_stub(prompt, entry_point):
         question = (
@@ -65,17 +65,15 @@ def _humaneval(set_name: str, number: int, row: Mapping[str, Any]) -> Problem:
     )
 
 
-def _ensure_it_tests(test: str, entry_point: str) -> None:
+def _ensure_it_can_run(test: str) -> None:
     if len(test) > 100_000:  # HumanEval+ has megabytes of inputs, which take seconds to parse
         return
     try:
-        body = ast.parse(test).body
+        ast.parse(test)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise ValueError(f"`test` is not valid Python: {getattr(error, 'msg', error)}") from None
-    has_check = any(isinstance(node, ast.FunctionDef) and node.name == "check" for node in body)
-    run = [node for node in body if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
-    if not (has_check or any(re.search(rf"\b{entry_point}\b|\w\(", ast.unparse(node)) for node in run)):
-        raise ValueError(f"`test` would pass any code: it neither defines check(candidate) nor calls {entry_point}")
+    if re.search(r"\b(unittest|pytest)\.main\b", test):
+        raise ValueError("`test` starts a test runner; give plain assertions, or check(candidate)")
 
 
 def _is_stub(prompt: str, entry_point: str) -> bool:

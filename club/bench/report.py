@@ -96,9 +96,12 @@ def _cost(arm: ArmSummary) -> list[str]:
     def shown(value: float | None, form: str) -> str:
         return "-" if value is None else form.format(value)
 
+    def times(less: float | None) -> str:
+        return "-" if not less else f"{less:.1f}x" if less > 0.95 else f"{1 / less:.1f}x more"
+
     return [
-        *(arm.name, shown(arm.mean_think_tokens, "{:,.0f}"), shown(arm.think_compression, "{:.1f}x")),
-        *(f"{arm.mean_total_tokens:,.0f}", shown(arm.total_compression, "{:.1f}x"), str(arm.hit_cap)),
+        *(arm.name, shown(arm.mean_think_tokens, "{:,.0f}"), times(arm.think_compression)),
+        *(f"{arm.mean_total_tokens:,.0f}", times(arm.total_compression), str(arm.hit_cap)),
         *(f"{arm.mean_seconds:.1f}", shown(arm.tokens_per_second, "{:.1f}"), shown(arm.draft_acceptance, "{:.0%}")),
     ]
 

@@ -123,13 +123,8 @@ def _published(path: Path, prefix: str) -> list[Result]:
             row = {key.strip().lower(): value.strip() for key, value in written.items()}
             passed, total, source = bool(int(row["passed"])), int(row["total_tokens"]), row["code_taken_from"]
             is_from_thinking = source.endswith("anywhere")
-            verdict = (
-                "cut_off"
-                if is_from_thinking or (source == "empty" and total >= _PUBLISHED_CAP)
-                else PASS
-                if passed
-                else "failed"
-            )
+            was_cut = total >= _PUBLISHED_CAP and source != "last_fenced_after_think"
+            verdict = PASS if passed and not is_from_thinking else "cut_off" if was_cut else "failed"
             figures = (int(row["think_tokens"]), total, int(row["generation_ms"]) / 1000, total >= _PUBLISHED_CAP)
             rows.append(Result(prefix, row["arm"], row["dataset"], row["task"], verdict, passed, *figures))
     except (KeyError, ValueError, AttributeError, csv.Error):

@@ -27,7 +27,7 @@ _FAILURES_IN_A_ROW = 3  # then it is the server, not the question
 def score(sandbox: Sandbox, problem: Problem, reply: Reply) -> Score:
     code = extract.received(reply.content, problem.entry_point)
     verdict, detail = sandbox.run(problem, code) if code.strip() else ("no_code", "the answer holds no code")
-    if verdict in ("no_code", "syntax_error") and reply.finish_reason == "length":
+    if verdict != PASS and reply.finish_reason == "length" and not extract.is_whole(reply.content, problem.entry_point):
         verdict, detail = "cut_off", f"the token cap came during the {'answer' if reply.content else 'thinking'}"
     other = extract.lenient(reply.reasoning, reply.content, problem.entry_point)
     lenient = verdict == PASS or (other.strip() not in ("", code.strip()) and sandbox.run(problem, other)[0] == PASS)

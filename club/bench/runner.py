@@ -42,9 +42,11 @@ def _check(job: dict[str, Any]) -> tuple[str, str]:
     if job["test"]:
         candidate, helper = scope[name], scope.get("check")
         tests = {key: value for key, value in scope.items() if key != "check" or helper is candidate}
+        tests["__name__"] = "__main__"
         exec(compile(job["test"], "<test>", "exec"), tests)  # apart, so that a test's names cannot replace the answer's
-        if tests.get("check", helper) is not helper:
-            tests["check"](candidate)
+        check: Any = tests.get("check", helper)
+        if check is not helper and check.__code__.co_argcount == 1 and check(candidate) is False:
+            return "wrong_answer", "check returned False"
     return "pass", ""
 
 

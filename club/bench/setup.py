@@ -2,13 +2,14 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from club.bench.arms import FREE, Arm
 from club.bench.problems import Problem
-from club.bench.sandbox import Sandbox
+from club.bench.sandbox import PASS, Sandbox
+from club.bench.sources import NAMES
 from club.bench.store import Asked, Run
 from club.client import Client
 from club.engines.base import Json
@@ -58,7 +59,8 @@ class Setup:
             problems={p.key: Asked(p.set, p.id, p.question, p.digest) for p in self.problems},
         )
 
-    def prove(self, sandbox: Sandbox, progress: Progress) -> None:
+    def prove(self, sandbox: Sandbox, proved: Collection[str], progress: Progress) -> None:
+        """`proved` are the problems that an earlier part of this run has tried already."""
         if self.client.context and self.max_tokens >= self.client.context:
             message = f"--max-tokens {self.max_tokens} leaves no room in a context of {self.client.context}."
             raise BadInput("usage", message, "Lower it.")
@@ -74,6 +76,10 @@ class Setup:
         }
         for module in sorted(imported - sys.stdlib_module_names):
             sandbox.ensure_it_imports(module)
+        own = [problem for problem in self.problems if problem.set not in NAMES and problem.key not in proved]
+        for number, problem in enumerate(own, 1):
+            progress.working("Trying your tests", f"{number} of {len(own)}")
+            _try_test(problem, sandbox)
 
     def _check_budgets(self, progress: Progress) -> None:
         for arm, _ in self.arms if self.expected.budget else ():
@@ -91,3 +97,13 @@ class Setup:
                     f"The arm {arm.name} would measure nothing: the gate {result.name} did not pass. {result.detail}"
                 )
                 raise ClubError("gate_failed", message, result.hint)
+
+
+def _try_test(problem: Problem, sandbox: Sandbox) -> None:
+    """A test that cannot fail, or cannot pass, would give every arm the same score."""
+    if problem.test and sandbox.run(problem, f"def {problem.entry_point}(*_, **__): return object()")[0] == PASS:
+        message = f"{problem.key}: `test` passes a function that does nothing."
+        raise BadInput("bad_problems", message, "Make it assert, at the top level or in check(candidate).")
+    verdict, detail = sandbox.run(problem, problem.solution) if problem.solution else (PASS, "")
+    if verdict != PASS:
+        raise BadInput("bad_problems", f"{problem.key}: its own solution fails: {detail}.", "Correct one of the two.")

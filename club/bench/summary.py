@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from club.bench.arms import FREE
+from club.bench.arms import FREE, plain_name
 from club.bench.results import Result
 from club.bench.sandbox import PASS
 from club.bench.statistics import mcnemar, wilson
@@ -58,7 +58,7 @@ class Summary:
 
 def choose_baseline(rows: Sequence[Result], wanted: str | None) -> str:
     for row in rows:
-        if (wanted or FREE).strip().lower() in (row.name.lower(), row.arm.lower()):
+        if {(wanted or FREE).strip().lower(), plain_name(wanted or FREE)} & {row.name.lower(), row.arm.lower()}:
             return row.name
     if wanted:
         raise BadInput(

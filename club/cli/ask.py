@@ -14,7 +14,7 @@ from club.catalog.grammars import DEFAULT_GRAMMAR
 from club.cli import completing, output
 from club.cli.grammars import chosen_grammar, explaining, form_options
 from club.cli.live import Live
-from club.cli.options import json_option
+from club.cli.options import json_option, temperature
 from club.cli.target import Target, find_target, target_options
 from club.engines.streams import Piece
 from club.errors import BadInput, ClubError
@@ -43,7 +43,7 @@ _USUAL_MAX_TOKENS = 8192
 @click.option("--system", metavar="TEXT", help="Instead of the message that describes the grammar; '' for none.")
 @click.option("--compare", is_flag=True, help="Ask twice: thinking freely, and bounded.")
 @click.option("--max-tokens", type=click.IntRange(2, 10**7), metavar="N", help="Default: 8192, or half the context.")
-@click.option("--temperature", type=click.FloatRange(0, 2), metavar="T", help="Default: the server's.")
+@click.option("--temperature", type=temperature, metavar="T", help="Default: the server's.")
 @click.option("--stack", metavar="NAME", help="Which stack, by variant or port, if several run.")
 @target_options
 @json_option

@@ -17,7 +17,7 @@ _FILE = click.Path(path_type=Path)
 
 
 @click.command()
-@click.argument("runs", nargs=-1, required=True, type=_FILE, metavar="DIR...")
+@click.argument("runs", nargs=-1, type=_FILE, metavar="DIR...")
 @click.option("--baseline", metavar="ARM", help="Compare with this arm instead of free.")
 @click.option("--lenient", is_flag=True, help="Count code from cut-off thinking, as the published figures do.")
 @click.option("--html", type=_FILE, metavar="FILE", help="Also write one page, with a plot and every reply.")
@@ -29,6 +29,12 @@ def report(
     runs: tuple[Path, ...], baseline: str | None, lenient: bool, html: Path | None, markdown: Path | None, as_json: bool
 ) -> None:
     """Report on one run, or compare several."""
+    if markdown and markdown.is_dir():  # `--markdown DIR`: the option has taken a run for its file
+        runs, markdown = (markdown, *runs), Path("-")
+    if not runs or str(html) == "-":
+        raise BadInput(
+            "usage", "--html needs a file." if runs else "No run was given.", "See `club bench report --help`."
+        )
     made = Report(read_results(runs), baseline, lenient)
     prints_markdown = str(markdown) == "-"
     if html:

@@ -19,7 +19,7 @@ from club.cli import output
 from club.cli.bench_report import print_report
 from club.cli.grammars import explaining
 from club.cli.live import Live
-from club.cli.options import json_option
+from club.cli.options import json_option, temperature
 from club.cli.target import find_target, target_options
 from club.errors import BadInput, ClubError, Interrupted
 from club.paths import Home
@@ -58,7 +58,7 @@ from club.weights.hub import Hub
 @click.option("--as-published", is_flag=True, help="Use every built-in grammar in its published form.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the first N problems of each set.")
 @click.option("--max-tokens", type=click.IntRange(2, 10**7), metavar="N", help="Default: 4096, or half the context.")
-@click.option("--temperature", type=click.FloatRange(0, 2), default=0, metavar="T", help="Default: 0.")
+@click.option("--temperature", type=temperature, default=0, metavar="T", help="Default: 0.")
 @click.option(
     "--time-limit", type=click.IntRange(1, 3600), default=30, metavar="S", help="For each answer's code. Default: 30."
 )
@@ -77,7 +77,7 @@ def run(folder: Path, as_json: bool, **options: Any) -> None:
         sandbox = _sandbox(home, folder, live, options)
         with store.claimed():
             described = store.merged(setup.described(sandbox))
-            setup.prove(sandbox, live)
+            setup.prove(sandbox, {problem for problem, _ in store.replies()}, live)
             store.save(described)
             try:
                 failures = Runner(setup, store, sandbox, live).run()
@@ -86,9 +86,8 @@ def run(folder: Path, as_json: bool, **options: Any) -> None:
                 raise Interrupted("interrupted", "Interrupted.", hint) from None
     if failures:
         message = f"{len(failures)} question(s) are unanswered. {failures[-1]}"
-        raise ClubError(
-            "incomplete", message, f"The same command asks them again. `club bench report {where}` shows the rest."
-        )
+        rest = f" `club bench report {where}` shows the rest." if store.scores() else ""
+        raise ClubError("incomplete", message, f"The same command asks them again.{rest}")
     made = Report(read_results([folder]))
 
     def for_people() -> None:

@@ -21,6 +21,13 @@ card_option = click.option("--card", metavar="CARDS", help='Judge by these, as i
 stack_argument = click.argument("stack", required=False, shell_complete=completing.variants)
 
 
+def temperature(typed: str) -> float:
+    """click's own range lets nan through."""
+    from club.settings.values import number
+
+    return float(number(0, 2)(str(typed)))
+
+
 def variant_argument(**options: Any) -> Callable[[F], F]:
     return click.argument("variant", shell_complete=completing.variants, **options)
 

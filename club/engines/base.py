@@ -102,6 +102,13 @@ class Engine(ABC):
         """Gives a request's budget its message, where the engine may take one that way."""
         return {}
 
+    def schema_pattern(self, pattern: str) -> str:
+        """In a form that the engine enforces. Raises ValueError, naming the part, where there is none."""
+        return pattern
+
+    def check_schema_count(self, count: int) -> None:  # noqa: B027 - most engines take any
+        """Raises ValueError for a length or a number of items that the engine would not enforce."""
+
     def biased_fields(self, token: int, bias: int) -> Json:
         return {"logit_bias": {str(token): bias}}
 

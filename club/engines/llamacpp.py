@@ -6,6 +6,7 @@ from typing import ClassVar
 from club.engines.base import Conflict, Drafts, Engine, Json, Status
 from club.engines.dialects import LLAMACPP_DIALECT
 from club.engines.llamacpp_memory import BYTES_FOR_32, LlamaCppMemory
+from club.engines.llamacpp_schema import ensure_count_parses, parseable_pattern
 from club.engines.logs import LLAMACPP_FAILURES
 from club.gbnf.dialect import Dialect
 from club.settings.original import Sets, spellings
@@ -91,6 +92,12 @@ class LlamaCpp(Engine):
 
     def message_fields(self, message: str) -> Json:
         return {"reasoning_budget_message": message}
+
+    def schema_pattern(self, pattern: str) -> str:
+        return parseable_pattern(pattern)
+
+    def check_schema_count(self, count: int) -> None:
+        ensure_count_parses(count)
 
     def read_context(self, model: Json) -> int | None:
         context = (model.get("meta") or {}).get("n_ctx")

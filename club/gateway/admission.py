@@ -80,8 +80,8 @@ class Admission:
         self.stacks.doubt()  # it may have been started by hand
         if not wanted.variant:
             raise Refusal(503, "nothing_running", f"No stack is serving. {sight.why_none}")
-        if self._on_demand is None:
-            message = f"{wanted.variant} is not running. Switch to it, or start the gateway with --on-demand."
+        if self._on_demand is None or not wanted.may_switch:
+            message = f"{wanted.variant} is not running. Switch to it; with --on-demand, a request to generate does."
             raise Refusal(404, "model_not_found", message, "model")
         if attempt and attempt.ending.done() and (failure := attempt.ending.result()):
             raise Refusal(502, "switch_failed", failure, "model")

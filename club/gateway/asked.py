@@ -1,9 +1,12 @@
 """What a request says about thinking and about its answer's shape, in either engine's spelling."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from club.engines.base import Json
+from club.errors import shorten
 from club.gateway.refusal import Refusal
 
 MAX_GRAMMAR_CHARS = 64 * 1024
@@ -41,6 +44,9 @@ def read_asked(body: Json) -> Asked:
         raise Refusal(
             400, "bad_grammar", f"The grammar is over the limit of {MAX_GRAMMAR_CHARS:,} characters.", "grammar"
         )
+    if isinstance(schema, str):  # vLLM takes it as text too
+        with suppress(ValueError, RecursionError):
+            schema = json.loads(schema, parse_constant=int)
     if schema is not None and not isinstance(schema, dict):
         raise Refusal(400, "bad_schema", "A JSON schema must be an object.", "response_format")
     if shapes and (grammar or schema or len(shapes) > 1):
@@ -69,8 +75,15 @@ def _shapes(rest: Json) -> dict[str, Any]:
     given = [(kind, rest.pop(name, None)) for name, kind in _OLD_NAMES.items()] + [
         (kind, nested.get(kind)) for kind in _KINDS
     ]
+    for unknown in (key for key, value in nested.items() if key not in _KINDS and value not in (None, False)):
+        message = f"`structured_outputs` cannot have {shorten(unknown)} here, only: {', '.join(_KINDS)}."
+        raise Refusal(400, "unsupported", message, "structured_outputs")
     if wanted.get("type") in ("json_schema", "json_object"):
-        schema = _taken(wanted, "json_schema").get("schema") or wanted.get("schema")
+        schema = _taken(wanted, "json_schema").get("schema", wanted.get("schema"))
+        if schema is None and wanted["type"] == "json_schema":
+            raise Refusal(
+                400, "bad_schema", "The schema belongs at response_format.json_schema.schema.", "response_format"
+            )
         given.append(("json", schema or _ANY_OBJECT))  # llama-server ignores a json_object that has no schema
     elif wanted.get("type") not in (None, "text"):
         raise Refusal(

@@ -21,6 +21,7 @@ class Wanted:
     variant: str | None = None  # if that is what `base` names
     preset: str | None = None
     control: Control | None = None
+    may_switch: bool = False
 
 
 class Models:
@@ -52,7 +53,10 @@ class Models:
             return Wanted()
         base, colon, preset = model.rpartition(":")
         if not colon or model in served:
-            base, preset = model, ""
+            is_preset = model not in served and (
+                model.lower() in self.presets or presets.without_grammar(model.lower())
+            )
+            base, preset = ("", model) if is_preset and model.lower() not in self.variants else (model, "")
         name, preset = base.strip().lower(), preset.strip().lower()
         variant = name if name in self.variants else None
         groups = {known.partition("/")[0] for known in self._variants if "/" in known}

@@ -3,11 +3,17 @@
 from club.engines.base import Json
 from club.gateway.asked import read_asked
 from club.gateway.refusal import Refusal
+from club.gateway.schemas import for_engine
 from club.gateway.translate import grammar_obstacle
 from club.gateway.upstream import Upstream, clients_grammar
 from club.gbnf.lint import objections
 
 _GRAMMAR_KEYS = ("grammar", "guided_grammar", "structured_outputs")
+
+
+def check_schemas(body: Json, upstream: Upstream) -> None:
+    for key in ("json_schema", "response_format", "text", "tools"):
+        for_engine(body.get(key), upstream.engine, key, must_hold=False)
 
 
 def may_hold_grammar(body: Json) -> bool:

@@ -2,7 +2,7 @@
 
 from club.engines.base import Json
 
-_TYPES = {401: "authentication_error", 403: "permission_error", 502: "server_error", 503: "server_error"}
+_TYPES = {401: "authentication_error", 403: "permission_error"}
 _RETRY_AFTER_S = 10
 
 
@@ -13,7 +13,7 @@ class Refusal(Exception):
 
     @property
     def body(self) -> Json:
-        kind = _TYPES.get(self.status, "invalid_request_error")
+        kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
         return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
 
     @property

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
@@ -23,6 +24,7 @@ from club.paths import Home
 
 _CHAT = ("/v1/chat/completions", "/chat/completions")
 _BEGUN = web.RequestKey("begun", str)
+_GENERATING = ("/v1/completions", "/v1/responses", "/v1/messages")
 _MODELS = ("/v1/models", "/models")
 
 
@@ -85,6 +87,7 @@ class Gateway:
         stacks, passage = self._admission.stacks, self._admission.passage
         served = [name for upstream in await self._admission.serving() for name in upstream.names]
         wanted = self._models.read(body.get("model"), served)
+        wanted = replace(wanted, may_switch=is_chat or (request.method == "POST" and request.path in _GENERATING))
         if wanted.preset and not is_chat:
             raise Refusal(400, "unsupported", "Presets work on /v1/chat/completions only.", "model")
         asked, was_tried = read_asked(body) if is_chat else None, False
@@ -97,7 +100,9 @@ class Gateway:
                     )
                     await stacks.await_probe(upstream, is_needed=is_shaped or asked.forces_tool or bool(asked.other))
                     raw, thinking = await _translated(asked, wanted, upstream)
-                elif other_routes.may_hold_grammar(body):
+                else:
+                    other_routes.check_schemas(body, upstream)
+                if not asked and other_routes.may_hold_grammar(body):
                     await stacks.await_probe(upstream, is_needed=True)
                     await in_background(partial(other_routes.check_grammar, request.path, body, upstream))
                 with suppress(Unanswered):
@@ -146,7 +151,7 @@ async def _translated(asked: Asked, wanted: Wanted, upstream: Upstream) -> tuple
 
 def _json_object(raw: bytes) -> Json | None:
     with suppress(ValueError, RecursionError):
-        body = json.loads(raw)
+        body = json.loads(raw, parse_constant=int)  # which refuses NaN and Infinity
         return body if isinstance(body, dict) else None
     return None
 

@@ -10,6 +10,7 @@ from club.engines.base import Json, thinking_fields
 from club.gateway.asked import Asked
 from club.gateway.models import Wanted
 from club.gateway.refusal import Refusal
+from club.gateway.schemas import for_engine
 from club.gateway.upstream import Converted, Upstream, clients_grammar
 from club.thinking.control import Control
 from club.thinking.presets import USUAL_BUDGET
@@ -38,6 +39,9 @@ def translate(asked: Asked, wanted: Wanted, upstream: Upstream) -> tuple[Json, s
         raise Refusal(
             400, "unsupported", f"{upstream.engine.title} would ignore `{kind}`. Use a grammar.", "structured_outputs"
         )
+    if asked.rest.get("reasoning_budget_message") not in (None, upstream.expected.budget_message):
+        message = "Not every engine reads a request's budget message. Use the stack's setting reasoning_budget_message."
+        raise Refusal(400, "unsupported", message, "reasoning_budget_message")
     decision = _decide(asked, wanted, upstream)
     body: Json = (
         asked.rest | decision.fields | {"model": wanted.base if wanted.base in upstream.names else upstream.names[0]}
@@ -45,7 +49,10 @@ def translate(asked: Asked, wanted: Wanted, upstream: Upstream) -> tuple[Json, s
     if options := asked.rest.get("chat_template_kwargs"):
         body["chat_template_kwargs"] = options | decision.fields.get("chat_template_kwargs", {})
     if asked.schema is not None and not decision.holds_schema:
-        body["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": asked.schema}}
+        schema = for_engine(asked.schema, upstream.engine, "response_format", must_hold=True)
+        body["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+    if asked.has_tools:
+        body["tools"] = for_engine(body["tools"], upstream.engine, "tools", must_hold=asked.forces_tool)
     if asked.other:
         body["structured_outputs"] = asked.other
     if decision.system and not any(message.get("role") in ("system", "developer") for message in body["messages"]):
@@ -148,13 +155,19 @@ def _preset_grammar(asked: Asked, wanted: Wanted, upstream: Upstream) -> Decisio
     assert wanted.control is not None
     assert wanted.control.grammar is not None
     converted: Converted = upstream.converted(wanted.control.grammar)
+    if asked.think and not converted.thinks:
+        return _unbounded(asked, upstream, _OWN_FIELDS_WIN)
+
+    def instead(why: str) -> Decision:
+        return _budget(asked, USUAL_BUDGET, upstream, why) if converted.thinks else _off(why)
+
     if obstacle := grammar_obstacle(asked, upstream, converted.thinks):
-        return _budget(asked, USUAL_BUDGET, upstream, obstacle[1])
+        return instead(obstacle[1])
     if asked.schema is not None:
         try:
             converted = upstream.converted(wanted.control.grammar, asked.schema)
         except Refusal:
-            return _budget(asked, USUAL_BUDGET, upstream, "the schema cannot be joined to the grammar")
+            return instead("the schema cannot be joined to the grammar")
     label = str(wanted.preset).encode("ascii", "backslashreplace").decode()
     return Decision(label, converted.fields, system=converted.system, holds_schema=True)
 

@@ -4,35 +4,35 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from club.engines import ENGINES
 from club.errors import BadInput
+from club.settings.original import SHARED
+from club.settings.values import SECRET_NAME
 
 KEY_FILE = "gateway.env"
-_CARRIED = (
-    "PATH",
-    "CLUB_HOME",
-    "CLUB_CACHE",
-    "COMPOSE_BIN",
-    "DOCKER_HOST",
-    "DOCKER_CONTEXT",
-    "XDG_CONFIG_HOME",
-    "XDG_STATE_HOME",
-    "XDG_CACHE_HOME",
-    "XDG_DATA_HOME",
-)
+_CARRIED = re.compile(r"PATH|COMPOSE_BIN|DOCKER_(HOST|CONTEXT)|XDG_\w+_HOME|CLUB(3090)?_\w+")
+
+
+def _carried(environ: Mapping[str, str]) -> list[str]:
+    """The variables that the gateway and its switches would read in this shell, but for secrets."""
+    originals = set(SHARED).union(*(engine.original_variables for engine in ENGINES.values()))
+    names = (name for name in sorted(environ) if _CARRIED.fullmatch(name) or name in originals)
+    return [f"{name}={environ[name]}" for name in names if environ[name] and not SECRET_NAME.search(name)]
 
 
 def unit(command: Sequence[str], environ: Mapping[str, str], config_folder: Path, needs_key: bool) -> str:
     """The key is never in it: units are readable by everyone."""
     key_file = _plain(str(config_folder / KEY_FILE))
+    keys = ["CLUB_GATEWAY_KEY"] * needs_key + ["CLUB_API_KEY"] * bool(environ.get("CLUB_API_KEY"))
     lines = [
         "# Save as ~/.config/systemd/user/club-gateway.service, then run:",
         "#   systemctl --user enable --now club-gateway && loginctl enable-linger",
-        f"# {'The' if needs_key else 'Any'} key goes in {key_file}, as CLUB_GATEWAY_KEY=..., with mode 600.",
+        f"# Put {' and '.join(f'{key}=...' for key in keys) or 'any key'} in {key_file}, with mode 600.",
         *("[Unit]", "Description=club gateway", "", "[Service]"),
         "ExecStart=" + " ".join(_quoted(word.replace("$", "$$")) for word in command),
         f"WorkingDirectory={_plain(str(Path.cwd()))}",
-        *(f"Environment={_quoted(f'{name}={environ[name]}')}" for name in _CARRIED if environ.get(name)),
-        f"EnvironmentFile={'' if needs_key else '-'}{key_file}",
+        *(f"Environment={_quoted(pair)}" for pair in _carried(environ)),
+        f"EnvironmentFile={'' if keys else '-'}{key_file}",
         "Restart=on-failure",
         "# A switch that it started must be able to finish.",
         "KillMode=process",

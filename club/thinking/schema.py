@@ -60,7 +60,7 @@ def read_schema(text: str, name: str) -> AnswerSchema:
         raise BadInput("bad_schema", message, "Correct it; JSON has no comments and no trailing commas.") from None
     except SchemaError as error:
         raise BadInput("bad_schema", f"{name} is no JSON Schema: {error.message[:200]}.", "Correct it.") from None
-    except (ValueError, RecursionError, OverflowError) as error:
+    except (ValueError, TypeError, RecursionError, OverflowError) as error:
         raise BadInput("bad_schema", f"{name} cannot be made a grammar: {error}.", "Simplify it.") from None
 
 

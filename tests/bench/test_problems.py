@@ -76,7 +76,7 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, content):
         (b"[1]", "not a JSON object"),
         (lines(ROW, ROW).encode(), "given twice"),
         (lines(ROW | {"test": None}).encode(), "`test` is missing"),
-        (lines(ROW | {"test": "def test_it():\n    assert double(2) == 4"}).encode(), "would pass any code"),
+        (lines(ROW | {"test": "import unittest; unittest.main()"}).encode(), "test runner"),
         (lines(ROW | {"test": "assert ("}).encode(), "not valid Python"),
         (lines(ROW | {"plus_input": []}).encode(), "lacks the Plus tests"),
         (lines(contest_row(1) | {"metadata": "[]"}).encode(), "metadata"),
@@ -124,7 +124,10 @@ CODE = "def f():\n    return '```'"
         f"```\ndef f(): wrong\n```\nOr rather: ```Python \n{CODE}\n```".replace("\n", "\r\n"),
         "1. Step\n   ```py\n" + "\n".join(f"   {line}" for line in CODE.split("\n")) + "\n   ```",
         f"```python\n{CODE}",
-        f"python\n{CODE}",
+        f"python\n{CODE}\n\nThat is all.\nGood luck!",
+        f"```python\n{CODE}```\nThat is all.",
+        f"~~~python\n{CODE}\n~~~",
+        f"```\nf()\n```\nSo:\n```python\n{CODE}",
     ],
 )
 def test_the_code_is_found_in_an_answer(content):
@@ -133,3 +136,7 @@ def test_the_code_is_found_in_an_answer(content):
 
 def test_code_in_the_thinking_counts_only_leniently():
     assert (extract.received("", "f"), extract.lenient(f"```python\n{CODE}\n```\nWait,", "", "f")) == ("", CODE)
+
+
+def test_a_block_of_imports_goes_with_the_function():
+    assert extract.received(f"```\nimport re\n```\n```\nprint(1)\n```\n```\n{CODE}\n```", "f") == f"import re\n{CODE}"

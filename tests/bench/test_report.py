@@ -113,7 +113,7 @@ def test_text_stays_text_in_every_output(club, tmp_path):
     )
     markdown = (tmp_path / "a.md").read_text()
     assert r"\<script\>alert(1)\</script\>\<img src=x\> \| \`a\`" in markdown
-    assert club("bench", "report", run, "--markdown").out == markdown
+    assert club("bench", "report", "--markdown", run).out == markdown
     assert "\x1b" not in ran.out + markdown
 
 

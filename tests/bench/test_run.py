@@ -30,7 +30,7 @@ def records(club, name):
 
 @pytest.fixture
 def doubling(rig):
-    """Flags for four problems of a user's own, of which RIGHT solves three."""
+    """Flags for four problems in a local copy of a set, of which RIGHT solves three."""
     rows = [
         {
             "id": n,
@@ -40,7 +40,12 @@ def doubling(rig):
         }
         for n in range(4)
     ]
-    return ["--problems", rig.write("mine.jsonl", "\n".join(map(json.dumps, rows))), "--arms", "free"]
+    return [
+        "--problems",
+        f"humaneval+={rig.write('mine.jsonl', chr(10).join(map(json.dumps, rows)))}",
+        "--arms",
+        "free",
+    ]
 
 
 @pytest.fixture
@@ -175,3 +180,20 @@ def test_the_host_takes_an_explicit_flag(club, solver):
     ran = club.json(*bench(solver, "--unsafe-on-host", "--limit", 1, "--arms", "free"))
     assert (ran.json["arms"][0]["failures"], "will run as you" in ran.err) == ({"missing_entry_point": 1}, True)
     assert "Did you mean scratchpad" in club.json(*bench(solver, "--arms", "scrachpad"), code=2).said
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"test": "def test_it(): assert f(2) == 4"}, "passes a function that does nothing"),
+        ({"test": "assert f(2) == 4", "solution": "def f(x): return x"}, "its own solution fails"),
+    ],
+)
+def test_a_users_test_that_cannot_fail_or_cannot_pass_is_refused(club, solver, fields, said):
+    mine = club.write("mine.jsonl", json.dumps({"prompt": "Double it.", "entry_point": "f", **fields}))
+    assert said in club.json(*bench(solver, "--unsafe-on-host", "--problems", mine, "--arms", "free"), code=2).said
+
+
+def test_bad_options_are_refused_before_any_server_is_asked(club):
+    for flags in (["--temperature", "nan"], ["--arms", club.write("free.gbnf", 'root ::= "a"')]):
+        assert club.json(*bench("http://127.0.0.1:1", *flags), code=2).error["code"] == "usage"

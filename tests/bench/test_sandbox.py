@@ -103,3 +103,16 @@ def test_every_built_in_solution_passes_and_no_wrong_one_does(tmp_path):
         assert [on_host.run(problem, wrong)[0] != "pass" for wrong in (problem.preamble, remembers)] == [True] * 2, (
             problem.id
         )
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "if __name__ == '__main__':\n    assert double(2) == 4",
+        "def check(candidate): return candidate(2) == 4",
+        "def check(a, b): assert a == b\ncheck(double(2), 4)",
+    ],
+)
+def test_common_shapes_of_a_users_test_tell_right_from_wrong(tmp_path, test):
+    on_host, problem = Sandbox(None, tmp_path, "test", seconds=20), Problem("t", "1", "", "double", test=test)
+    assert [on_host.run(problem, code)[0] for code in (RIGHT, "def double(x): return 0")] == ["pass", "wrong_answer"]

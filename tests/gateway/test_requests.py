@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import socket
 import time
 from itertools import pairwise
@@ -24,13 +25,14 @@ CUT = "My time to think is up"
 @pytest.fixture(scope="module")
 def gate(shared_rig):
     shared_rig.write("grammars/Short.gbnf", b"\xef\xbb\xbf" + SHORT.replace("\n", "\r\n").encode())
+    shared_rig.write("grammars/yes.gbnf", 'root ::= "yes"')
     shared_rig.write("grammars/broken.gbnf", "root ::= nothing")
     with gateway(shared_rig, "--max-body", 1, "--allow-origin", "http://UI.example:3000/") as running:
         yield running
 
 
 def test_the_list_holds_the_model_and_its_presets(gate):
-    presets = ("scratchpad", "goal-approach-edge", "tagline", "no-think", "budget-1000", "short", "broken")
+    presets = ("scratchpad", "goal-approach-edge", "tagline", "no-think", "budget-1000", "short", "yes", "broken")
     assert {model.id for model in gate.client.models.list()} == {"tiny-mtp", *(f"tiny-mtp:{name}" for name in presets)}
     assert gate.client.models.retrieve("tiny-mtp:short").max_model_len == 4096
 
@@ -64,6 +66,10 @@ def test_the_presets_system_message_is_added_only_where_there_is_none(gate):
     ("model", "fields", "header", "thought", "answer"),
     [
         ("x:no-think", {}, "off", None, ""),
+        ("short", {}, "short", "SHORT: ", ""),
+        ("x:no-think", {"structured_outputs": {"json": json.dumps(SCHEMA)}}, "off", None, '"sum"'),
+        ("x:yes", {}, "yes", None, "yes"),
+        ("x:yes", {"tools": TOOLS}, "off; reason=", None, ""),
         ("x:budget-5", {}, "budget-5", CUT, ""),
         ("x", {"grammar": MINE}, "grammar", "MINE: ", "ok"),
         ("x", {"structured_outputs": {"grammar": MINE}}, "grammar", "MINE: ", "ok"),
@@ -117,6 +123,13 @@ def test_each_combination_has_its_outcome(gate, model, fields, header, thought, 
         ("x", {"grammar": "root ::= missing", "stream": True}, 400, "bad_grammar"),
         ("x", {"grammar": 'root ::= "a"{3,1}'}, 400, "bad_grammar"),
         ("x", {"grammar": 'root ::= "' + "a" * 70_000 + '"'}, 400, "bad_grammar"),
+        ("x:short", {"json_schema": {"type": "string", "minLength": 3, "maxLength": 1}}, 400, "bad_schema"),
+        ("x", {"tools": [{"function": {"parameters": {"pattern": "^a{3,1}$"}}}]}, 400, "bad_schema"),
+        ("x", {"json_schema": {"type": "string", "maxLength": 2000}}, 400, "unenforceable_schema"),
+        ("x", {"json_schema": {"type": "string", "pattern": "^(?=a)\\b$"}}, 400, "unenforceable_schema"),
+        ("x", {"response_format": {"type": "json_schema", "json_schema": SCHEMA}}, 400, "bad_schema"),
+        ("x", {"structured_outputs": {"gramar": MINE}}, 400, "unsupported"),
+        ("x:budget-3", {"reasoning_budget_message": "Stop."}, 400, "unsupported"),
         ("x", {"grammar": 5}, 400, "bad_grammar"),
         ("x", {"grammar": MINE, "guided_grammar": SHORT}, 400, "two_constraints"),
         ("x", {"thinking_budget_tokens": "9"}, 400, "bad_budget"),
@@ -132,6 +145,12 @@ def test_each_combination_has_its_outcome(gate, model, fields, header, thought, 
 )
 def test_what_cannot_apply_is_refused(gate, model, fields, status, code):
     assert refusal(gate.chat(model, **fields)) == (status, code)
+
+
+@pytest.mark.parametrize("pattern", [r"^\d{5}$", r"^[\w.\-]{2,4}@\w{2}\.(?:com|org)$", r"^\(\D\)\/[\d\]]{1,3}?\$$"])
+def test_a_pattern_that_llamacpp_would_drop_is_rewritten_and_holds(gate, pattern):
+    reply = message(gate.chat("x:no-think", json_schema={"type": "string", "pattern": pattern}))
+    assert re.fullmatch(pattern, json.loads(reply["content"], strict=False))
 
 
 _VALUES = strategies.sampled_from(
@@ -262,7 +281,8 @@ def test_the_limit_holds_without_a_length_and_after_unpacking(gate):
         requests.post(url, data=gzip.compress(b" " * (9 << 20)), headers={"Content-Encoding": "gzip"}).status_code
         == 413
     )
-    assert refusal(requests.post(url, data=b"[" * 90_000)) == (400, "bad_request")
+    for no_json in (b"[" * 90_000, b'{"messages": [{}], "json_schema": {"const": NaN}}'):
+        assert refusal(requests.post(url, data=no_json)) == (400, "bad_request")
 
 
 def test_no_prompt_reaches_the_log(gate):

@@ -81,7 +81,8 @@ def test_systemd_accepts_the_unit_which_holds_the_options_and_no_key(club, tmp_p
         "--set",
         'served_names=a"$b%',
     ]
-    text = club("gateway", "--print-unit", *flags, cwd=folder).out
+    text = club("gateway", "--print-unit", *flags, cwd=folder, env={"MODEL_DIR": "/m", "CLUB_API_KEY": "s3same"}).out
+    assert ("Environment=MODEL_DIR=/m\n" in text, "CLUB_API_KEY=... in" in text) == (True, True)
     assert '--bind 0.0.0.0 --on-demand --set "served_names=a\\"$$b%%"\n' in text
     assert f"EnvironmentFile={club.home.config}/gateway.env" in text
     assert "s3same" not in text

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import requests
 
 from club.waiting import wait_until
 
@@ -117,6 +118,7 @@ def test_on_demand_a_variants_name_switches_to_it_and_a_failure_is_not_repeated(
     with gateway(rig, "--on-demand", "--set", f"port={rig.port}") as gate, ThreadPoolExecutor(6) as pool:
         assert "my/a" in [model.id for model in gate.client.models.list()]
         assert refusal(gate.chat("my/a", headers={"Origin": "https://other.example"}))[0] == 403
+        assert refusal(requests.post(f"{gate.url}/tokenize", json={"model": "my/a"}))[0] == 404
         assert rig.containers() == []
         replies = pool.map(lambda name: gate.chat(f"my/{name}:tagline").json(), "ababab")
         assert [reply["model"] for reply in replies] == list("ababab")
