@@ -10,7 +10,7 @@ from club.catalog.names import Names
 from club.catalog.schema import Weights
 from club.catalog.variants import Catalog, Variant
 from club.conflicts import conflicts
-from club.engines import ENGINES, Engine
+from club.engines import ENGINES, Engine, original_variables
 from club.errors import BadInput, shorten, suggest
 from club.paths import Home, absolute
 from club.rig.cards import working_cards
@@ -82,16 +82,20 @@ class Blueprint:
 class Resolver:
     """Precedence: flag, environment, .env, the config file, the variant."""
 
-    def __init__(self, home: Home, environment: Environment, flags: Sequence[Override] = ()) -> None:
+    def __init__(
+        self, home: Home, environment: Environment, flags: Sequence[Override] = (), cards: int | None = None
+    ) -> None:
+        """`cards` stands in for the number in this rig, which NAME/default goes by."""
         self.home = home
         self.catalog = Catalog(home)
         self.environment = environment
-        self.names = Names(self.catalog, environment, lambda: len(working_cards()))
+        self.names = Names(self.catalog, environment, lambda: cards or len(working_cards()))
         self._config = Config(home)
         self._flags = flags
 
     def warnings(self) -> list[str]:
-        return self._config.warnings(self.catalog.paths) + self.environment.warnings()
+        unused = self.environment.unused_in_files(original_variables())
+        return self._config.warnings(self.catalog.paths) + self.environment.warnings() + unused
 
     def resolve(self, name: str) -> Blueprint:
         meaning = self.names.meaning(name)
@@ -114,6 +118,8 @@ class Resolver:
             if key not in values:
                 raise BadInput("bad_file", f"{variant.path}: the setting `{key}` is missing.", "Add it under settings.")
         warnings += _settle_budget(engine, values, sources, users)
+        if values.get("draft") and values.get("prefix_caching") and _only_draft_changed(users):
+            values["prefix_caching"], sources["prefix_caching"] = False, f"off beside draft, from {sources['draft']}"
         warnings += _suit_wsl(engine, values, sources) if self.environment.is_wsl else []
         settings = Settings(**values)
         for conflict in conflicts(variant, engine, settings):
@@ -149,6 +155,11 @@ class Resolver:
 def _merged(override: Override, values: Mapping[str, Any]) -> Any:
     value = override.value()
     return tuple((dict(values.get("env", ())) | dict(value)).items()) if override.key == "env" and value else value
+
+
+def _only_draft_changed(users: Sequence[Override]) -> bool:
+    """A variant's prefix caching is safe only for as long as it does not draft."""
+    return {override.key for override in users} & {"draft", "prefix_caching"} == {"draft"}
 
 
 def _suit_wsl(engine: Engine, values: dict[str, Any], sources: Mapping[str, str]) -> list[str]:

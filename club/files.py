@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from club.errors import BadInput
 
 MAX_CONFIG_BYTES = 256 * 1024
+_COMMENT = re.compile(rb"""^([^#"'\r\n]*)(?<![^ \t\n])(#[^\r\n]*)""", re.MULTILINE)
 
 
 def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
@@ -21,13 +23,20 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
     if len(raw) > limit:
         raise BadInput("file_too_large", f"{path} is over the limit of {limit:,} bytes.", "Is it the right file?")
     try:
-        text = raw.decode(encoding_of(raw))
+        encoding = encoding_of(raw)
+        raw = _COMMENT.sub(_mended, raw) if encoding == "utf-8" and not raw.isascii() else raw
+        text = raw.decode(encoding)
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise BadInput("bad_encoding", f"{path}, line {line}: not UTF-8 or UTF-16.", "Save it as UTF-8.") from None
     if "\0" in text:
         raise BadInput("bad_encoding", f"{path} is not a text file.", "Save it as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _mended(line: re.Match[bytes]) -> bytes:
+    """An accent from an older code page does no harm in a comment. In a value, it would have to be guessed."""
+    return line[1] + line[2].decode(errors="replace").encode()
 
 
 def encoding_of(raw: bytes) -> str:
@@ -55,8 +64,19 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
+    if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+        path.write_text(text, encoding="utf-8")
+        return
+    with replacing(path.resolve()) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def ensure_replaceable(path: Path, mark: str) -> None:
+    """A report may replace an earlier one, which has `mark` near its start, and nothing else."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if (start := file.read(1000)) and mark.encode() not in start:
+                raise BadInput("would_overwrite", f"{path} exists, and is no earlier report.", "Give another name.")
 
 
 def sync(path: Path) -> None:

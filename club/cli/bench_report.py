@@ -11,7 +11,7 @@ from club.bench.results import read_results
 from club.cli import output
 from club.cli.options import json_option
 from club.errors import BadInput
-from club.files import write_text
+from club.files import ensure_replaceable, write_text
 
 _FILE = click.Path(path_type=Path)
 
@@ -48,10 +48,7 @@ def report(
 
 
 def _write(path: Path, text: str, mark: str) -> None:
-    if path.exists():
-        with path.open("rb") as file:
-            if (start := file.read(1000)) and mark.encode() not in start:
-                raise BadInput("would_overwrite", f"{path} exists, and is no earlier report.", "Give another name.")
+    ensure_replaceable(path, mark)
     write_text(path, output.printable(text.replace("\r\n", "\n")))
     output.tell(f"Wrote {path}")
 

@@ -6,9 +6,13 @@ from club.paths import Home
 
 
 def variants(_context: Any, _parameter: Any, typed: str) -> list[str]:
+    from club.catalog.names import Names
     from club.catalog.variants import Catalog
+    from club.settings.environment import Environment
 
-    return [name for name in Catalog(Home.locate()).paths if name.startswith(typed.lower())]
+    catalog = Catalog(Home.locate())
+    names = [*catalog.paths, *Names(catalog, Environment({}), lambda: 0).defaults]
+    return [name for name in names if name.startswith(typed.lower())]
 
 
 def settings(_context: Any, _parameter: Any, typed: str) -> list[str]:

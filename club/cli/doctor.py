@@ -9,8 +9,8 @@ from club.cli import output
 from club.cli.options import json_option, resolved, resolver, settings_options, variant_argument
 from club.doctor.checks import Check, Examination
 from club.doctor.report import report as markdown
-from club.errors import BadInput, ClubError
-from club.files import write_text
+from club.errors import ClubError
+from club.files import ensure_replaceable, write_text
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": "bright_black"}
 
@@ -29,8 +29,8 @@ def doctor(
     """Check that the rig can run VARIANT (default: vllm/bounded-thinking), and say how to put it right."""
     if report and variant.lower().endswith(".md") and not path:  # --report FILE
         variant, path = "vllm/bounded-thinking", Path(variant)
-    if path and path.exists() and not path.read_bytes().startswith(b"# club doctor"):
-        raise BadInput("would_overwrite", f"{path} exists, and is no earlier report.", "Give another name.")
+    if path:
+        ensure_replaceable(path, "# club doctor")
     among = resolver(assignments, env_file)
     blueprint, checks = resolved(among, variant), []
     is_quiet = as_json or (report and not path)

@@ -17,7 +17,12 @@ from club.switching.outlook import Outlook
 
 
 def _defaults(among: Resolver, _: Any, as_json: bool) -> None:
-    meanings = {name: among.names.meaning(name) for name in among.names.defaults}
+    pinned = [
+        f"{among.resolve(pin).variant.model.name.lower()}/default"
+        for pin in among.environment.pins
+        if pin.lower() in among.catalog.paths
+    ]
+    meanings = {name: among.names.meaning(name) for name in (*among.names.defaults, *pinned)}
     found = [{"name": name, "variant": meaning.variant, "why": meaning.why} for name, meaning in meanings.items()]
     rows = [list(entry.values()) for entry in found]
     output.result(as_json, {"defaults": found}, lambda: output.columns([["NAME", "MEANS", "WHY"], *rows]))

@@ -10,6 +10,7 @@ import click
 from club.cli import output
 from club.cli.options import card_option, json_option, resolved, resolver, settings_options, variant_argument
 from club.errors import ClubError
+from club.fit.named_cards import named_cards
 from club.switching.fitting import Fitting, fitting
 from club.switching.outlook import Outlook
 
@@ -32,7 +33,7 @@ _VERDICTS = {"fits": ("Fits.", "green"), "tight": ("Tight.", "yellow"), "no": ("
 @json_option
 def fit(variant: str, card: str | None, assignments: tuple[str, ...], env_file: Path | None, as_json: bool) -> None:
     """Estimate whether VARIANT fits in VRAM, and how long a context does."""
-    among = resolver(assignments, env_file)
+    among = resolver(assignments, env_file, len(named_cards(card)) if card else None)
     named = among.environment.get("CLUB3090_CARD") if card is None else card or " "
     found = fitting(resolved(among, variant), Outlook(among.home), named)
     if not as_json:
@@ -46,7 +47,7 @@ def fit(variant: str, card: str | None, assignments: tuple[str, ...], env_file: 
 def print_fitting(found: Fitting) -> None:
     if found.mib:
         output.say(f"{found.variant} at {found.context:,} tokens, on {found.card} with {found.free_mib:,} MiB free\n")
-        _print_bar(found.mib)
+        _print_bar(found.mib, found.free_mib or 0)
     title, colour = _VERDICTS[found.verdict]
     output.say(title, end=" ", fg=colour, bold=True)
     output.say(found.reason)
@@ -58,7 +59,7 @@ def print_fitting(found: Fitting) -> None:
         output.say(" ".join([basis, *found.notes]), dim=True)
 
 
-def _print_bar(mib: dict[str, int]) -> None:
+def _print_bar(mib: dict[str, int], free_mib: int) -> None:
     """What does not fit sticks out past the bracket."""
     sizes = [max(0, size) for size in mib.values()]
     total = sum(sizes) or 1
@@ -71,4 +72,6 @@ def _print_bar(mib: dict[str, int]) -> None:
         title, letter, colour = _PARTS[part]
         output.say(f" {letter}", end="", fg=colour)
         output.say(f" {title:<16}{size:>7,} MiB")
+    if (unused := free_mib - sum(mib.values())) > len(mib):
+        output.say(f"   The engine leaves the other {unused:,} MiB to CUDA, and as a margin.")
     output.say()

@@ -45,13 +45,13 @@ def settings_options(command: F) -> F:
     return assign(env_file(command))
 
 
-def resolver(assignments: tuple[str, ...], env_file: Path | None) -> "Resolver":
+def resolver(assignments: tuple[str, ...], env_file: Path | None, cards: int | None = None) -> "Resolver":
     from club.blueprint import Resolver
     from club.settings.environment import Environment
     from club.settings.overrides import from_flags
 
     home = Home.locate()
-    found = Resolver(home, Environment.here(home, env_file), from_flags(assignments))
+    found = Resolver(home, Environment.here(home, env_file), from_flags(assignments), cards)
     for warning in found.warnings():
         output.warn(warning)
     return found

@@ -10,6 +10,7 @@ from club.cli.live import Live
 from club.cli.options import json_option, resolved, resolver, settings_options, variant_argument
 from club.errors import Interrupted
 from club.supply.pull import Supply
+from club.weights.check import weights_problems
 
 
 @click.command()
@@ -37,14 +38,24 @@ def pull(
         except KeyboardInterrupt:
             raise Interrupted("interrupted", "Interrupted.", "Run it again: it resumes.") from None
 
+    problems = [] if only == "image" else weights_problems(blueprint)
+    for problem in problems:
+        hint = f"{problem.hint} --verify compares it with the repository's." if not verify else problem.hint
+        output.warn(f"{problem.message} {hint}")
+
     def for_people() -> None:
-        rows = [[blueprint.settings.image, supplied.image, ""]] if supplied.image else []
+        rows = [[supplied.image, "-", blueprint.settings.image]] if supplied.image else []
         output.columns(
-            [["WHAT", "STATE", "CHECKSUM"], *rows, *([f.path, f.status, f.checksum] for f in supplied.files)]
+            [["STATE", "CHECKSUM", "WHAT"], *rows, *([f.status, f.checksum, f.path] for f in supplied.files)]
         )
-        if not verify and any(file.status == "present" and file.checksum == "unverified" for file in supplied.files):
-            output.say("Only the headers of what was present were read; --verify reads all of it.")
-        if not only:
+        if any(file.status == "present" and file.checksum == "unverified" for file in supplied.files):
+            why = (
+                "No checksum is known, so damage inside a file would not show."
+                if verify or latest
+                else "--verify reads all."
+            )
+            output.say(f"Only the headers of what was present were read. {why}")
+        if not (only or problems):
             output.say(f"Next: {blueprint.command('switch')}")
 
     output.result(as_json, asdict(supplied), for_people)

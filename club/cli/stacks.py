@@ -13,6 +13,7 @@ from club.errors import BadInput
 from club.paths import Home
 from club.progress import Progress
 from club.rig.daemon import Daemon
+from club.switching import takeover
 from club.switching.rig import Rig
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _NEXT_STEPS = {
     "failed": "it was left in place by --no-rollback. See `club logs`, then `club rollback`.",
     "missing": "its container was removed. Switch again, or run `club rollback`.",
     "restarting": "it keeps crashing. See `club logs`, then `club rollback`.",
-    "stopped": "`club rollback` starts it again.",
+    "stopped": "`club rollback` starts it again, or the previous one if it has never worked.",
     "unhealthy": "it runs but does not answer. See `club logs`.",
 }
 
@@ -38,6 +39,13 @@ def status(stack: str | None, as_json: bool) -> None:
     output.result(as_json, asdict(found), lambda: _print_status(found))
 
 
+def _print_originals(names: list[str]) -> None:
+    for name in names:
+        output.say(
+            f"club-3090's {name} is running. A switch stops it if it is in the way; or run `docker stop {name}`."
+        )
+
+
 def _print_status(found: "Status") -> None:
     rows = [
         [
@@ -51,8 +59,9 @@ def _print_status(found: "Status") -> None:
     ]
     if rows:
         output.columns([["VARIANT", "STATE", "URL", "STARTED", "PREVIOUS"], *rows])
-    else:
+    elif not found.originals:
         output.say("Nothing is running. `club list` shows what you can switch to.")
+    _print_originals(found.originals)
     if found.switching:
         output.say(f"In progress: {found.switching}.")
     elif found.interrupted:
@@ -98,6 +107,11 @@ def down(stack: str | None, now: bool, queue: bool, as_json: bool) -> None:
     from club.switching.transaction import Options
 
     with Live() as live:
-        stopped = take_down(Rig(Home.locate(), Daemon(), live), stack, Options(now=now, queue=queue))
-    message = f"Stopped {' and '.join(stopped)}." if stopped else "Nothing was running."
-    output.result(as_json, {"stopped": stopped}, lambda: output.say(message))
+        rig = Rig(Home.locate(), Daemon(), live)
+        stopped, originals = take_down(rig, stack, Options(now=now, queue=queue)), takeover.names(rig.daemon)
+
+    def for_people() -> None:
+        output.say(f"Stopped {' and '.join(stopped)}." if stopped else "No stack of club's was running.")
+        _print_originals(originals)
+
+    output.result(as_json, {"stopped": stopped, "originals": originals}, for_people)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from club.cli import output
+from club.cli import completing, output
 from club.cli.live import Live
 from club.cli.options import (
     json_option,
@@ -45,11 +45,15 @@ _ACTIONS = {
 @settings_options
 @click.option("--list", "--list-all", "--all", "list_instead", is_flag=True, help="List the variants.")
 @click.option("--down", is_flag=True, help="Stop the stack.")
-@click.option("--explain", metavar="VARIANT", help="Describe a variant, and how it fits.")
+@click.option(
+    "--explain", metavar="VARIANT", shell_complete=completing.variants, help="Describe a variant, and how it fits."
+)
 @click.option("--defaults", is_flag=True, help="Show what each NAME/default means.")
-@click.option("--set-default", metavar="VARIANT", help="Make this its model's default.")
+@click.option(
+    "--set-default", metavar="VARIANT", shell_complete=completing.variants, help="Make this its model's default."
+)
 @click.option("--clear-default", metavar="MODEL", help="Undo --set-default.")
-@click.option("--owui", is_flag=True, hidden=True)
+@click.option("--owui", is_flag=True, help="No effect; see `club gateway`.")
 @json_option
 @click.pass_context
 def switch(
@@ -74,6 +78,10 @@ def switch(
         name for name, on in given.items() if on and not (action == "down" and name in ("now", "queue", "force"))
     ):
         raise BadInput("usage", f"--{flag.replace('_', '-')} does not go with {_ACTIONS[action]}.", "Leave it out.")
+    if assignments and action not in ("list_instead", "explain"):
+        raise BadInput(
+            "usage", f"--set does not go with {_ACTIONS[action]}.", "Settings are saved in config.yaml or .env."
+        )
     if action == "list_instead":
         from club.cli.listing import list_variants
 

@@ -1,7 +1,6 @@
 """Each check gives what it found and, unless that is fine, the fix."""
 
 import platform
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -17,6 +16,7 @@ from club.rig.containers import Port
 from club.rig.daemon import Daemon
 from club.rig.host import host_memory, process_name
 from club.supply.image import ROOM_BYTES, docker_free_bytes
+from club.supply.weights import free_bytes
 from club.switching import plan, preflight, takeover
 from club.switching.diagnosis import log_lines, recognise, signatures_for
 from club.switching.fitting import fitting
@@ -133,7 +133,11 @@ class Examination:
         lacking = [file for file in blueprint.files.values() if not looks_downloaded(blueprint, file)]
         to_come = sum(map(weights_bytes, lacking)) if any(p.code in DOWNLOADABLE for p in problems) else 0
         folder = blueprint.settings.model_dir
-        free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+        try:
+            free = free_bytes(folder)
+        except ClubError as error:
+            yield Check.of("disk", error.problem, "")
+            return
         detail = f"{amount(free)} free for {folder}" + (f", with {amount(to_come)} to download" if to_come else "")
         yield (
             Check("disk", "ok", detail)
@@ -175,4 +179,8 @@ class Examination:
         for stack in self._outlook.running:
             log = "\n".join(log_lines(daemon.log(stack.container, tail=300), stack.api_key))
             problem = recognise(log, signatures_for(stack), stack.variant)
+            if stack.container.status == "restarting":
+                yield Check(
+                    "stack", "fail", f"{stack.variant} keeps crashing.", "See `club logs`, then run `club rollback`."
+                )
             yield Check.of("log", problem, f"no known fault in the last lines from {stack.variant}", "warn")

@@ -5,7 +5,14 @@ from types import MappingProxyType
 from club.engines.base import Engine
 from club.engines.llamacpp import LlamaCpp
 from club.engines.vllm import Vllm
+from club.settings.original import SHARED
 
 ENGINES = MappingProxyType({engine.name: engine for engine in (Vllm(), LlamaCpp())})
 
-__all__ = ["ENGINES", "Engine"]
+
+def original_variables() -> set[str]:
+    """All of club-3090's names for settings."""
+    return set(SHARED).union(*(engine.original_variables for engine in ENGINES.values()))
+
+
+__all__ = ["ENGINES", "Engine", "original_variables"]

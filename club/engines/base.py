@@ -80,6 +80,7 @@ class Engine(ABC):
     constraints_bind_thinking: ClassVar[bool]
     # What else it can hold an answer to, as keys of vLLM's `structured_outputs`.
     other_constraints: ClassVar[frozenset[str]] = frozenset()
+    splits_heads: ClassVar[bool] = False  # between cards, so that their number must suit the model's heads
     least_max_tokens: ClassVar[int] = 0
 
     @property

@@ -14,6 +14,7 @@ from club.settings.schema import Settings
 
 _ORIGINAL_VARIABLES = {
     "LLAMACPP_IMAGE": Sets("image"),
+    "LLAMA_API_KEY": Sets("api_key"),
     "GGUF_FILE": Sets("weights"),
     "MMPROJ_FILE": Sets("projector"),
     "CTX_SIZE": Sets("context"),

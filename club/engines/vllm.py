@@ -41,7 +41,8 @@ _ORIGINAL_VARIABLES = {
         "prefix_caching", spellings(**{"--enable-prefix-caching": "on", "--no-enable-prefix-caching": "off"})
     ),
     "LONG_PREFILL_TOKEN_THRESHOLD": Sets("long_prefill_threshold"),
-    "VLLM_ENFORCE_EAGER": Sets("eager"),
+    "VLLM_ENFORCE_EAGER": Sets("eager", spellings(**{"--enforce-eager": "on"})),
+    "VLLM_API_KEY": Sets("api_key"),
     "NVLINK_MODE": Sets("peer_to_peer", _nvlink),
     _ALLOCATOR: _passed_on(_ALLOCATOR),
     "VLLM_MARLIN_INPUT_DTYPE": _passed_on("VLLM_MARLIN_INPUT_DTYPE"),
@@ -100,6 +101,7 @@ class Vllm(Engine):
     no_vision_fix = "Serve a vision model, without --language-model-only."
     has_server_budget = False
     splits_by_token = True
+    splits_heads = True
     grammar_beside_tools = True
     constraints_bind_thinking = True
     other_constraints = frozenset({"regex", "choice", "structural_tag"})
@@ -123,7 +125,7 @@ class Vllm(Engine):
         found = []
         drafting = settings.draft and settings.drafter == "mtp"
         if drafting and settings.prefix_caching:
-            found.append("Prefix caching beside MTP has corrupted replies. Turn one of them off if you see garbage.")
+            found.append("Prefix caching beside MTP has corrupted replies. If you see garbage, set prefix_caching=off.")
         safe = settings.cudagraph_mode in ("piecewise", "none") and settings.async_scheduling is False
         if drafting and settings.kv_cache.startswith("turboquant") and not safe:
             found.append("TurboQuant with MTP writes garbage unless cudagraph_mode=piecewise and async_scheduling=off.")

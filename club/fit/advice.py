@@ -12,7 +12,9 @@ def reason(forecast: Forecast, space: Space) -> str:
         return f"{outlook}: it is about {-headroom:,.0f} MiB short.{ceiling(forecast, space)}"
     if when_full < 0:
         return f"It should boot, but may run out of memory past {forecast.largest_filled(space):,} tokens."
-    return f"About {when_full:,.0f} MiB stay free once the context is full."
+    if forecast.verdict(space) == "tight":
+        return f"It should boot and fill its context, but with only about {when_full:,.0f} MiB to spare."
+    return "It has room to boot, and to fill its context."
 
 
 def ceiling(forecast: Forecast, space: Space) -> str:

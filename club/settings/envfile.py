@@ -49,7 +49,7 @@ def set_variable(path: Path, name: str, value: str | None) -> None:
     path = path.resolve()
     raw = path.read_bytes() if path.exists() else b""
     encoding = "utf-8-sig" if raw.startswith(b"\xef\xbb\xbf") else encoding_of(raw)
-    text = raw.decode(encoding)
+    text = raw.decode(encoding, "surrogateescape")
     newline = "\r\n" if "\r\n" in text else "\n"
     text = re.sub(rf"(?im)^[ \t]*(export[ \t]+)?{re.escape(name)}[ \t]*=.*\n?", "", text)
     if value is not None:
@@ -59,4 +59,4 @@ def set_variable(path: Path, name: str, value: str | None) -> None:
         scratch.touch()
         if path.exists():
             shutil.copymode(path, scratch)
-        scratch.write_bytes(text.encode(encoding))
+        scratch.write_bytes(text.encode(encoding, "surrogateescape"))

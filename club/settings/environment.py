@@ -1,14 +1,15 @@
 """Settings from environment variables and from .env files."""
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from club.errors import BadInput, shorten, suggest
 from club.paths import Home, absolute
 from club.settings import values
 from club.settings.envfile import Variable, find_env_file, is_originals, read_env_file
-from club.settings.original import Unsupported, Variables
+from club.settings.original import FOR_THE_TOOL, PIN_PREFIX, Unsupported, Variables
 from club.settings.overrides import Override
 from club.settings.schema import FIELDS
 
@@ -75,6 +76,10 @@ class Environment:
         return self.find("WSL_DISTRO_NAME") is not None or "microsoft" in os.uname().release.lower()
 
     @property
+    def pins(self) -> list[str]:
+        return [found.value.strip() for name, found in self._by_name.items() if name.startswith(PIN_PREFIX)]
+
+    @property
     def secrets(self) -> list[str]:
         return [found.value.strip() for name, found in self._by_name.items() if values.SECRET_NAME.search(name)]
 
@@ -105,6 +110,27 @@ class Environment:
             composes = sorted(self.checkout.glob("models/*/*/compose/*/*"))
             folder = next((start for start in composes if absolute(raw.strip(), start).is_dir()), folder)
         return Override(key, raw, variable.source, folder, shared=True)
+
+    def unused_in_files(self, originals: Collection[str]) -> list[str]:
+        """The shell is full of other programs' variables, but all that is in a .env file is meant for the rig."""
+        in_files = [found for found in self._by_name.values() if found.file and found.value.strip()]
+        unused = [
+            found
+            for found in in_files
+            if not (found.name in originals or FOR_THE_TOOL.fullmatch(found.name))
+            and (found.name in _NOT_SETTINGS or not found.name.startswith(PREFIX))
+        ]
+        hint = "Check the spelling; CLUB_ENV passes variables on to the engine."
+        warnings = [
+            f"{file}: no effect, in a .env file: {', '.join(found.name for found in unused if found.file == file)}. {hint}"
+            for file in dict.fromkeys(found.file for found in unused)
+        ]
+        literal = [
+            found for found in in_files if re.search(r"\$\{|^[\u2018\u201c]", found.value) and found not in unused
+        ]
+        return warnings + [
+            f"{found.source}: variables and curly quotes are taken as they are written." for found in literal
+        ]
 
     def warnings(self) -> list[str]:
         valid = [(PREFIX + key).lower() for key in FIELDS]

@@ -7,6 +7,11 @@ from types import MappingProxyType
 
 PIN_PREFIX = "CLUB3090_DEFAULT_"
 THINKING_PREFIX = "CLUB3090_THINKING_"
+# Read by club itself, and no setting of a variant.
+FOR_THE_TOOL = re.compile(
+    rf"({PIN_PREFIX}|{THINKING_PREFIX})\w+|CLUB3090_CARD|COMPOSE_BIN|FORCE|LANIP|PYTHONUTF8|PREFLIGHT_NO_FETCH_PROMPT"
+    r"|HF_TOKEN|HF_ENDPOINT|HUGGING_FACE_HUB_TOKEN|CLUB_GATEWAY_KEY"
+)
 
 
 class Unsupported(Exception):
@@ -48,6 +53,12 @@ def _temperature(value: str) -> str:
     return value
 
 
+def _restart(value: str) -> str:
+    if value.strip().lower().startswith(("always", "on-failure")):
+        raise Unsupported("club uses unless-stopped or no: another policy could revive the stack that it stopped.")
+    return value
+
+
 _ANY_CARD = spellings(all=None, void=None)
 _ALWAYS_CHECKED = unsupported("The checks stop nothing, so they always run; --force overrides a VRAM refusal.", "0")
 
@@ -67,11 +78,11 @@ SHARED: Variables = MappingProxyType(
         "TEMPERATURE": Sets("temperature"),
         "TEMP": Sets("temperature", _temperature),
         "TOP_P": Sets("top_p"),
-        "TOP_K": Sets("top_k"),
+        "TOP_K": Sets("top_k", spellings(**{"-1": "0"})),
         "MIN_P": Sets("min_p"),
         "REPEAT_PENALTY": Sets("repeat_penalty"),
         "READY_TIMEOUT": Sets("boot_timeout"),
-        "CLUB3090_RESTART": Sets("restart"),
+        "CLUB3090_RESTART": Sets("restart", _restart),
         "READY_URL": unsupported("club polls the port that it published."),
         "ESTATE_CONTAINER": unsupported("club names its own containers; --keep runs two side by side."),
         "LAUNCH_PROFILE": unsupported("Name a variant from `club list`."),

@@ -48,7 +48,7 @@ def word(raw: Raw) -> str:
 def file_name(raw: Raw) -> str:
     if not text(raw).strip():
         raise ValueError("Give a path.")
-    if re.match(r"[A-Za-z]:[\\/]", text(raw).strip()):
+    if re.match(r"[A-Za-z]:[\\/\x07-\r]", text(raw).strip()):
         raise ValueError(r"Give a Linux path: under WSL2, D:\models is /mnt/d/models.")
     return text(raw).strip()
 

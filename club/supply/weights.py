@@ -1,5 +1,6 @@
 """Works out which files to download, checks the disk, and downloads them."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,10 +48,10 @@ class Wanted:
 def sort_out(
     blueprint: Blueprint, file: ModelFile, hub: Hub, progress: Progress, verify: bool, latest: bool
 ) -> tuple[list[Pulled], list[Wanted]]:
-    """What can stay, and what has to come. Weights that can load stay, of whatever revision, unless `verify`."""
+    """What can stay, and what has to come. Weights that can load stay, of whatever revision, unless they are to be compared."""
     problem, known = file_problem(blueprint, file), file.known
     is_whole = problem is None or problem.code not in DOWNLOADABLE
-    if is_whole and not (verify and known and known.repo):
+    if is_whole and not ((verify or latest) and known and known.repo):
         return [Pulled(str(file.path), "present", "unverified")], []
     if known is None or known.repo is None:
         hint = "Put the file there yourself, or list it with its `repo` under the model's `weights`."
@@ -69,11 +70,22 @@ def sort_out(
     return kept, wanted
 
 
+def free_bytes(folder: Path) -> int:
+    """Where this folder is, or will be made."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        what = "a broken link: is its disk mounted?" if nearest.is_symlink() else "no folder."
+        raise ClubError("bad_model_dir", f"{nearest} is {what}", "Put that right, or set model_dir.")
+    return shutil.disk_usage(nearest).free
+
+
 def check_disk(wanted: Sequence[Wanted]) -> None:
     if not wanted:
         return
-    folder = next(parent for parent in wanted[0].path.parents if parent.exists())
-    needed, free = sum(file.missing_bytes for file in wanted), shutil.disk_usage(folder).free
+    for path in (file.path for file in wanted if file.path.is_dir()):
+        raise ClubError("bad_model_dir", f"{path} is a folder, where a file belongs.", "Remove it.")
+    folder = wanted[0].path.parent
+    needed, free = sum(file.missing_bytes for file in wanted), free_bytes(folder)
     if needed + _SPARE_BYTES > free:
         message = f"The download needs {amount(needed)}, and {folder} has {amount(free)} free."
         raise ClubError("disk_full", message, "Free some space, or set model_dir to a larger disk.")
@@ -82,9 +94,14 @@ def check_disk(wanted: Sequence[Wanted]) -> None:
 def fetch(file: Wanted, hub: Hub, progress: Progress) -> Pulled:
     if file.resumes_itself:
         file.path.replace(partial(file.path))
-    elif file.path.is_file() and file.path.suffix in _EDITABLE:
-        shutil.copyfile(file.path, f"{file.path}.old")
-        progress.warn(f"{file.path} differs from the repository's. Yours is kept as {file.path.name}.old.")
-    checksum = "verified" if download(hub, file.remote, file.path, progress) else "unverified"
+    is_worth_keeping = file.path.is_file() and (
+        file.path.suffix in _EDITABLE or not defect(file.path, file.path.suffix == ".gguf")
+    )
+    old = file.path.with_name(f"{file.path.name}.old") if is_worth_keeping else None
+    checksum = "verified" if download(hub, file.remote, file.path, progress, old) else "unverified"
+    if old:
+        progress.warn(
+            f"{file.path} differed from the repository's. Yours is kept as {old.name}; delete it if you like."
+        )
     progress.done(f"Downloaded {file.path} ({amount(file.path.stat().st_size)}, {checksum})")
     return Pulled(str(file.path), "downloaded", checksum)

@@ -71,7 +71,9 @@ class Report:
         was_asked = self._rig.interrupts.has_arrived  # perhaps only during the rollback
         if not undone.serving:
             kind = Interrupted if was_asked else NothingServes
-            return self.error(kind, "No stack was running in its place before, so none is now.")
+            can_go_back = any(entry.replaced for entry in self._rig.look()[1].current.values())
+            next_step = "`club rollback` goes back to an earlier one." if can_go_back else ""
+            return self.error(kind, "No stack was running in its place before, so none is now.", next_step)
         outcome = f"{names(undone.serving)} serves again at {undone.serving[0].url}."
         return self.error(Interrupted if was_asked else RolledBack, outcome)
 

@@ -52,9 +52,9 @@ def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:
 def _way_back(state: State, stacks: Mapping[str, Stack], name: str | None) -> list[Stack]:
     for key in select(state, stacks, name)[-1:]:
         entry, stack = state.current[key], stacks.get(key)
-        if stack and not stack.container.is_up and not entry.failed:
-            return [stack]  # it was stopped by hand or did not come back, so it is the last thing that served
         earlier = [stacks[key] for key in entry.replaced if key in stacks and not stacks[key].container.is_up]
+        if stack and not stack.container.is_up and not entry.failed and (entry.proved or not earlier):
+            return [stack]  # it was stopped by hand or did not come back, so it is the last thing that served
         if earlier:
             return earlier
     raise Refused("no_previous", "There is no previous stack to go back to.", "Use `club switch VARIANT`.")

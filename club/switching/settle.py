@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+import msgspec
+
 from club.errors import ClubError, Problem
 from club.gates.run import run_gates
 from club.progress import Progress
@@ -30,11 +32,11 @@ def set_policies(rig: Rig, stacks: Sequence[Stack]) -> None:
         rig.set_restart_policy(stack, stack.expected.restart)
 
 
-def commit(rig: Rig, intent: Intent, failed: bool = False) -> None:
+def commit(rig: Rig, intent: Intent, failed: bool = False, proved: bool = True) -> None:
     if not failed:
         _note(rig, intent, "commit")
     try:
-        _record(rig, intent, failed)
+        _record(rig, intent, failed, proved)
     except OSError as error:
         rig.progress.warn(f"Could not save the state ({error.strerror}). The next switch will try again.")
     except DockerLost:
@@ -43,10 +45,10 @@ def commit(rig: Rig, intent: Intent, failed: bool = False) -> None:
         rig.progress.warn("Docker stopped answering before the tidying up. The next switch will do it.")
 
 
-def _record(rig: Rig, intent: Intent, failed: bool) -> None:
+def _record(rig: Rig, intent: Intent, failed: bool, proved: bool) -> None:
     stacks, state = rig.look()
     entries = {
-        key: Entry(stacks[key].variant, intent.previous, failed)
+        key: Entry(stacks[key].variant, intent.previous, failed, proved)
         for key in intent.incoming
         if key in stacks and stacks[key].is_ours
     }
@@ -84,16 +86,25 @@ def undo(
             undone.serving.append(stack)
     before_sweep()
     back = {stack.key: state.current.get(stack.key, Entry(stack.variant)) for stack in undone.serving if stack.is_ours}
-    replaced_failures = [
-        key for key in intent.leaving if undone.serving and key in state.current and state.current[key].failed
+    given_up = [
+        key
+        for key in intent.leaving
+        if undone.serving and key in state.current and _was_bad(state.current[key], key, intent)
     ]
     newcomers = [key for key in intent.incoming if key not in intent.leaving]
-    state.replace([*newcomers, *replaced_failures], back)
+    for key in state.current.keys() & intent.incoming:
+        state.current[key] = msgspec.structs.replace(state.current[key], proved=False)
+    state.replace([*newcomers, *given_up], back)
     with suppress(OSError):
         state.save(rig.home)
     rig.sweep(state.kept)
     rig.journal.close()
     return undone
+
+
+def _was_bad(entry: Entry, key: str, intent: Intent) -> bool:
+    """Whether what it had replaced came back in its place."""
+    return key not in intent.restore and (entry.failed or bool(set(entry.replaced) & set(intent.restore)))
 
 
 def recover(rig: Rig) -> Undone | None:

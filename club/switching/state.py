@@ -13,6 +13,7 @@ class Entry(msgspec.Struct, frozen=True):
     variant: str
     replaced: tuple[str, ...] = ()  # the stopped stacks that a rollback returns to
     failed: bool = False  # left in place by --no-rollback
+    proved: bool = True  # False after --no-wait, and once it has failed to start again
 
 
 class State(msgspec.Struct):
@@ -50,9 +51,16 @@ class State(msgspec.Struct):
         keys: list[str] = []
         for key in leaving:
             entry = self.current.get(key)
-            keys += entry.replaced if entry and (entry.failed or key not in stacks) else (key,)
+            keys += entry.replaced if entry and _is_passed_over(entry, stacks.get(key)) else (key,)
         return tuple(key for key in dict.fromkeys(keys) if key in stacks)
 
     def replace(self, leaving: Iterable[str], incoming: Mapping[str, Entry]) -> None:
         gone = {*leaving, *incoming}
         self.current = {key: entry for key, entry in self.current.items() if key not in gone} | dict(incoming)
+
+
+def _is_passed_over(entry: Entry, stack: Stack | None) -> bool:
+    if entry.failed or stack is None:
+        return True
+    has_fallen = stack.container.status != "running" or stack.container.restarts > 0
+    return has_fallen and not entry.proved and bool(entry.replaced)

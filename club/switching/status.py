@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from club.errors import BadInput, ClubError, shorten, suggest
 from club.paths import COMPOSE_FILE
-from club.switching import lock
+from club.switching import lock, takeover
 from club.switching.rig import Rig
 from club.switching.stack import Stack
 from club.switching.state import Entry, State
@@ -30,6 +30,7 @@ class Status:
     stacks: list[StackStatus]
     switching: str | None  # who holds the lock
     interrupted: str | None  # the variant of a switch that was cut short
+    originals: list[str]  # club-3090's containers that are running
 
 
 def status(rig: Rig, name: str | None = None) -> Status:
@@ -37,7 +38,7 @@ def status(rig: Rig, name: str | None = None) -> Status:
     holder, intent = lock.holder(rig.home), rig.journal.unfinished()
     found = [_described(rig, key, state.current[key], stacks, time.time()) for key in select(state, stacks, name)]
     cut_short = intent and not holder and intent.step != "create"
-    return Status(found, holder, intent.variant if intent and cut_short else None)
+    return Status(found, holder, intent.variant if intent and cut_short else None, takeover.names(rig.daemon))
 
 
 def select(state: State, stacks: Mapping[str, Stack], name: str | None) -> list[str]:

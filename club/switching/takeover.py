@@ -35,6 +35,10 @@ def running(daemon: Daemon, cards: Sequence[Card]) -> list[Stack]:
     return [replace(s, container=replace(s.container, cards=_used(daemon, s.container, cards))) for s in found]
 
 
+def names(daemon: Daemon) -> list[str]:
+    return [stack.container.name for stack in running(daemon, ())]
+
+
 def remembered(daemon: Daemon, keys: Iterable[str]) -> dict[str, Stack]:
     """Those that club stopped, and may have to bring back."""
     ids = [key.removeprefix(ORIGINAL_PREFIX) for key in keys if key.startswith(ORIGINAL_PREFIX)]

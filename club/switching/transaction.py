@@ -72,7 +72,7 @@ class Transaction:
                 with self.rig.interrupts.held():
                     settle.set_policies(self.rig, self.incoming)
                 self.rig.interrupts.ignore_from_now()
-                settle.commit(self.rig, self.intent)
+                settle.commit(self.rig, self.intent, proved=self.options.wait)
             except BaseException as failure:  # noqa: BLE001 - whatever went wrong, the rig must serve again
                 self.rig.interrupts.ignore_from_now()
                 self._give_up(failure)

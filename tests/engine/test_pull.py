@@ -102,7 +102,8 @@ def test_a_wrong_checksum_leaves_nothing_and_no_checksum_is_called_unverified(cl
     assert outcomes(club.json(*PULL)) == {"m.gguf": "downloaded unverified"}
     hub.has_listing, hub.served = True, {}
     assert outcomes(club.json(*PULL)) == {"m.gguf": "present unverified"}
-    assert outcomes(club.json(*PULL, "--verify")) == {"m.gguf": "downloaded verified"}
+    assert outcomes(club.json(*PULL, "--latest")) == {"m.gguf": "downloaded verified"}
+    assert path.with_name("m.gguf.old").read_bytes().endswith(b"evil")
     pointed_at(hub, club, f"sha256: {'0' * 64}")
     assert club.json(*PULL, "--verify", code=1).error["code"] == "bad_checksum", "the catalog's outranks the hub's"
     assert path.read_bytes() == hub.files["m.gguf"]
@@ -123,6 +124,10 @@ def test_another_programs_leftovers_are_resumed_or_replaced(club, hub, headless_
 
 
 def test_the_disk_is_checked_before_the_first_byte(club, hub):
+    (club.folder / "models").symlink_to("unmounted")
+    pointed_at(hub, club)
+    assert "broken link" in club.json(*PULL, code=1).said
+    (club.folder / "models").unlink()
     pointed_at(hub, club, "size_bytes: 900_000_000_000_000")
     hub.has_listing = False
     assert (club.json(*PULL, code=1).error["code"], hub.downloads) == ("disk_full", [])

@@ -77,6 +77,7 @@ def test_the_report_holds_no_secret_and_no_home_path(club, tmp_path):
         "CLUB_EXTRA_ARGS": "--some-token t0ken",
     }
     club("doctor", "-o", "report.md", env=env, code=1)
+    assert "# club doctor" in club("doctor", "-o", "/dev/stdout", code=1, timeout=60).out
     for report in (club("doctor", "--report", env=env, code=1).out, (tmp_path / "report.md").read_text()):
         assert report.startswith("# club doctor")
         assert "````text\n``` \\x1b[2J opening ~/models" in report

@@ -103,6 +103,7 @@ def test_vram_that_does_not_come_back_brings_the_old_stack_back(gpu_rig, nvml, p
 
 def test_a_rollback_that_fails_exits_5_and_its_advice_works(rig, daemon, tiny_model, tmp_path):
     weights = shutil.copy(tiny_model, tmp_path / "mine.gguf")
+    rig.switch("demo/mtp", served_names="older")
     rig.switch("demo/mtp", weights=weights, served_names="old")
     weights.rename(tmp_path / "moved")
     ran = rig.switch("demo/mtp", extra_args="--nonsense", code=5)
@@ -112,6 +113,12 @@ def test_a_rollback_that_fails_exits_5_and_its_advice_works(rig, daemon, tiny_mo
     (tmp_path / "moved").rename(weights)
     rig("rollback")
     assert_tidy(rig, daemon, "old")
+
+    daemon.stop(rig.running()[0], 0)
+    weights.unlink()
+    assert "goes back to an earlier one" in rig.json("rollback", code=5).json["outcome"]
+    rig("rollback")
+    assert_tidy(rig, daemon, "older")
 
 
 def test_memory_stays_small_whatever_the_size_of_weights_and_log(vllm_rig):
@@ -209,3 +216,16 @@ def test_weights_larger_than_the_ram_are_not(tmp_path):
     progress.note = progress.working = notes.append
     warming.warm(tmp_path / "huge.gguf", progress)
     assert ["not read ahead" in note for note in notes] == [True]
+
+
+@pytest.mark.parametrize("then", ["a failed switch", "a good switch", "a stop by hand"])
+def test_a_stack_that_never_served_is_not_what_a_rollback_returns_to(rig, daemon, then):
+    rig.switch("demo/mtp", served_names="good")
+    rig.switch("demo/mtp", "--no-wait", extra_args="--nonsense")
+    assert wait_until(lambda: rig.states() == {"demo/mtp": "restarting"}, 30)
+    if then == "a failed switch":
+        rig.switch("demo/mtp", extra_args="--more-nonsense", code=4)
+    else:
+        rig.switch("demo/mtp") if then == "a good switch" else daemon.stop(rig.running()[0], 0)
+        rig("rollback")
+    assert_tidy(rig, daemon, "good")

@@ -50,7 +50,8 @@ def test_the_one_on_our_port_is_stopped_restored_and_never_changed(rig, foreign,
         "theirs",
     )
     assert rig.states() == {}
-    assert rig.json("down").json["stopped"] == []
+    for command in ("status", "down"):
+        assert f"docker stop llama-cpp-club-test-{rig.port}" in rig(command).out
 
     assert rig.switch("demo/mtp").json["replaced"] == failed.json["serving"]
     assert (daemon.inspect(theirs).status, chat(rig.url).json()["model"]) == ("exited", "tiny-mtp")

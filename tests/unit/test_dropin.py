@@ -11,6 +11,7 @@ from club.engines import ENGINES
 from club.errors import BadInput
 from club.settings.environment import Environment
 from club.settings.original import SHARED
+from club.settings.values import Secret
 
 from support.nvml import IDLE_3090_MIB
 from support.rendering import EMPTY_HOME, after, built_in_variants, resolver, service
@@ -40,6 +41,11 @@ def shown(club, variant, key):
         ("llamacpp/mtp", "CTX_SIZE", "4096", "context", 4096),
         ("vllm/minimal", "VLLM_ENFORCE_EAGER", "0", "eager", False),
         ("vllm/dual", "VLLM_ENFORCE_EAGER", "1", "eager", True),
+        ("vllm/dual", "VLLM_ENFORCE_EAGER", "--enforce-eager", "eager", True),
+        ("vllm/dual", "TOP_K", "-1", "top_k", 0),
+        ("vllm/dual", "VLLM_API_KEY", "k", "api_key", Secret("k")),
+        ("vllm/minimal", "SPEC_N", "3", "prefix_caching", False),
+        ("vllm/dual", "CLUB3090_RESTART", "always", "restart", "unless-stopped"),
         ("vllm/dual", "SPEC", "off", "draft", 0),
         ("vllm/dual", "NVLINK_MODE", "force_on", "peer_to_peer", True),
         ("vllm/minimal", "PREFIX_CACHE_ARG", "--no-enable-prefix-caching", "prefix_caching", False),
@@ -79,6 +85,8 @@ def test_reported_hazards_are_warned_of_left_out_or_refused():
     assert resolved("vllm/dual", **expandable, WSL_DISTRO_NAME="Debian").settings.env == ()
     with pytest.raises(BadInput, match="crashes vLLM"):
         resolved("vllm/dual", **expandable, NVLINK_MODE="force_on")
+    with pytest.raises(BadInput, match="cannot split 4 KV heads over 3"):
+        resolved("vllm/dual", TP="3")
     with pytest.raises(BadInput, match="CUDA_VISIBLE_DEVICES"):
         resolved("vllm/minimal", CUDA_VISIBLE_DEVICES="MIG-1234")
 
@@ -140,6 +148,21 @@ def test_a_checkouts_weights_and_both_env_files_are_found(checkout):
     (checkout.folder / ".env").write_text("PORT=2\nMODEL_DIR=../../../../../../big\n")
     found = [shown(checkout, "vllm/minimal", key) for key in ("gpu_memory_utilization", "port", "model_dir")]
     assert found == [0.9, 2, str(checkout.folder / "big")]
+
+
+def test_nothing_in_an_env_file_is_passed_over_and_a_comment_may_be_in_any_code_page(checkout):
+    lines = b"# caf\xe9\nPORT=9 # na\xefve\nMAX_MODEL_LENGTH=4096\nCLUB_HOME=/x\nHF_TOKEN=a\nCTX_SIZE=512\nMODEL_DIR=${BASE}/m\n"
+    (checkout.folder / ".env").write_bytes(lines)
+    checkout("--set-default", "demo/chat", program="switch")
+    ran = checkout.json("show", "vllm/minimal")
+    assert ran.json["settings"]["port"]["value"] == 9
+    assert "no effect, in a .env file: MAX_MODEL_LENGTH." in ran.err, "the test's own CLUB_HOME hides the file's"
+    assert "MODEL_DIR: variables and curly quotes are taken as they are written" in ran.err
+    assert (checkout.folder / ".env").read_bytes().startswith(lines)
+    assert "smollm2-135m/default" in checkout("--defaults", program="switch").out
+    for bad in (b"MODEL_DIR=/caf\xe9\n", rb'MODEL_DIR="C:\new\tm"'):
+        (checkout.folder / ".env").write_bytes(bad)
+        checkout("show", "vllm/minimal", code=2)
 
 
 def test_the_other_flags_work_or_say_why_not(club):

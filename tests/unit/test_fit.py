@@ -82,7 +82,8 @@ def test_an_unknown_card_is_refused(typed):
 
 
 def test_the_command_draws_a_bar_and_exits_1_on_a_miss(club):
-    ran = club("fit", "vllm/dual", "--card", "2x RTX 3090")
+    ran = club("fit", "vllm/default", "--card", "2x RTX 3090")
+    assert ran.out.startswith("vllm/dual at 262,144 tokens")
     for part in ("[WWW", "weights", "KV cache", "recurrent state", "drafter", "workspace", "headroom", "Fits."):
         assert part in ran.out
     assert "needs 2 cards" in club.json("fit", "vllm/dual", "--card", "3090", code=1).json["reason"]
