@@ -120,11 +120,9 @@ class Environment:
             if not (found.name in originals or FOR_THE_TOOL.fullmatch(found.name))
             and (found.name in _NOT_SETTINGS or not found.name.startswith(PREFIX))
         ]
+        names = {file: ", ".join(found.name for found in unused if found.file == file) for file in self._ranks}
         hint = "Check the spelling; CLUB_ENV passes variables on to the engine."
-        warnings = [
-            f"{file}: no effect, in a .env file: {', '.join(found.name for found in unused if found.file == file)}. {hint}"
-            for file in dict.fromkeys(found.file for found in unused)
-        ]
+        warnings = [f"{file}: no effect, in a .env file: {listed}. {hint}" for file, listed in names.items() if listed]
         literal = [
             found for found in in_files if re.search(r"\$\{|^[\u2018\u201c]", found.value) and found not in unused
         ]

@@ -48,7 +48,7 @@ class Wanted:
 def sort_out(
     blueprint: Blueprint, file: ModelFile, hub: Hub, progress: Progress, verify: bool, latest: bool
 ) -> tuple[list[Pulled], list[Wanted]]:
-    """What can stay, and what has to come. Weights that can load stay, of whatever revision, unless they are to be compared."""
+    """What can stay, and what has to come. Unless they are to be compared, weights of any revision stay."""
     problem, known = file_problem(blueprint, file), file.known
     is_whole = problem is None or problem.code not in DOWNLOADABLE
     if is_whole and not ((verify or latest) and known and known.repo):

@@ -151,7 +151,8 @@ def test_a_checkouts_weights_and_both_env_files_are_found(checkout):
 
 
 def test_nothing_in_an_env_file_is_passed_over_and_a_comment_may_be_in_any_code_page(checkout):
-    lines = b"# caf\xe9\nPORT=9 # na\xefve\nMAX_MODEL_LENGTH=4096\nCLUB_HOME=/x\nHF_TOKEN=a\nCTX_SIZE=512\nMODEL_DIR=${BASE}/m\n"
+    lines = b"# caf\xe9\nPORT=9 # na\xefve\nMAX_MODEL_LENGTH=4096\nCLUB_HOME=/x\n"
+    lines += b"HF_TOKEN=a\nCTX_SIZE=512\nMODEL_DIR=${BASE}/m\n"
     (checkout.folder / ".env").write_bytes(lines)
     checkout("--set-default", "demo/chat", program="switch")
     ran = checkout.json("show", "vllm/minimal")
