@@ -29,7 +29,14 @@ class Undone:
 def set_policies(rig: Rig, stacks: Sequence[Stack]) -> None:
     """A running container with its restart policy on is committed, whatever the files say."""
     for stack in stacks:
-        rig.set_restart_policy(stack, stack.expected.restart)
+        try:
+            rig.set_restart_policy(stack, stack.expected.restart)
+        except ClubError as error:
+            if "not running" not in str(error):  # Docker's answer when the engine dies during this very call
+                raise
+            raise ClubError(
+                "engine_died", "The engine died as it was started.", "Read its log for the cause."
+            ) from None
 
 
 def commit(rig: Rig, intent: Intent, failed: bool = False, proved: bool = True) -> None:

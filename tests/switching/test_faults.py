@@ -219,9 +219,12 @@ def test_weights_larger_than_the_ram_are_not(tmp_path):
 
 
 @pytest.mark.parametrize("then", ["a failed switch", "a good switch", "a stop by hand"])
-def test_a_stack_that_never_served_is_not_what_a_rollback_returns_to(rig, daemon, then):
+def test_a_stack_that_never_served_is_not_what_a_rollback_returns_to(rig, proxy, daemon, then):
     rig.switch("demo/mtp", served_names="good")
+    proxy.after = lambda call: call.endswith("/start") and daemon.api.wait(call.split("/")[2])  # or it races the commit
     rig.switch("demo/mtp", "--no-wait", extra_args="--nonsense")
+    proxy.after = lambda call: None
+    daemon.start(max(rig.containers(), key=lambda container: container.started_at))
     assert wait_until(lambda: rig.states() == {"demo/mtp": "restarting"}, 30)
     if then == "a failed switch":
         rig.switch("demo/mtp", extra_args="--more-nonsense", code=4)

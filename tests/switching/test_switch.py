@@ -15,7 +15,7 @@ from support.servers import chat
 
 def test_chat_then_mtp_swaps_real_containers_and_passes_every_gate(rig, each_compose, smol_model):
     rig.env["COMPOSE_BIN"] = each_compose
-    first = rig.switch("demo/chat")
+    first = rig.switch("demo/chat", threads=1)  # with more, they wait for cores that other tests hold
     assert set(first.gates.values()) == {"pass"}
     assert "n-gram" in first.gate("mtp")
     assert chat(rig.url).json()["model"] == "smollm2-135m"

@@ -40,7 +40,7 @@ def test_a_corrupt_engine_passes_the_grammar_gates_but_not_recall(vllm_rig):
 
 def test_the_gpu_gate_sees_weights_that_stayed_off_the_card(gpu_rig, nvml):
     write_weights(gpu_rig.folder / "big", size_mib=18000)
-    big = {"model_dir": gpu_rig.folder / "big"}
+    big = {"model_dir": gpu_rig.folder / "big", "read_ahead": "off"}
     assert "holds 22,000 MiB" in gpu_rig.switch(MAIN, **big).gate("gpu")
     assert gpu_rig.json("verify", "--gates", "gpu").gates == {"gpu": "pass"}
     gpu_rig.takes_mib = 300
