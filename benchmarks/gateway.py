@@ -19,7 +19,7 @@ from club.client import Client
 from club.rig.host import free_port
 from club.waiting import wait_until
 
-ROUNDS, STREAMS, MANY = 1500, 30, 10_000
+ROUNDS, STREAMS, MANY = 600, 20, 10_000
 _NGINX = """daemon off; pid nginx.pid; error_log stderr; events {{}}
 http {{ access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
   scgi_temp_path .; keepalive_requests 1000000;
@@ -39,23 +39,27 @@ def _running(rig: Bench, command: list[str], port: int) -> Iterator[int]:
             process.terminate()
 
 
-def _arrivals(port: int, body: dict[str, Any]) -> list[float]:
-    """When each piece of the reply came. A connection a request, as llama-server needs."""
-    data, connection, began = json.dumps(body).encode(), HTTPConnection("127.0.0.1", port), time.perf_counter()
+def _arrivals(port: int, body: dict[str, Any], kept: HTTPConnection | None = None) -> list[float]:
+    """When each piece of the reply came."""
+    data, connection, began = json.dumps(body).encode(), kept or HTTPConnection("127.0.0.1", port), time.perf_counter()
     connection.request("POST", "/v1/chat/completions", data, {"Content-Type": "application/json"})
     response, times = connection.getresponse(), []
     while response.read1():
         times.append(time.perf_counter() - began)
-    connection.close()
+    response.close()
+    if not kept:
+        connection.close()
     if response.status != 200:
         raise RuntimeError(f"port {port} answered {response.status}")
     return times
 
 
-def _latency(title: str, requests: dict[str, tuple[int, dict[str, Any]]]) -> None:
+def _latency(title: str, requests: dict[str, tuple[int, dict[str, Any]]], reuses: bool = True) -> None:
+    """The official clients keep their connection."""
     times = defaultdict(list)
+    kept = {name: HTTPConnection("127.0.0.1", port) for name, (port, _) in requests.items() if reuses}
     for name in [*requests] * ROUNDS:
-        times[name].append(_arrivals(*requests[name])[-1] * 1000)
+        times[name].append(_arrivals(*requests[name], kept.get(name))[-1] * 1000)
     print(f"\n{title} (ms; {ROUNDS} interleaved rounds)")
     for name, taken in times.items():
         slow = quantiles(taken, n=20)[-1]
@@ -91,6 +95,8 @@ def main() -> None:
         gateway = [CLUB, "gateway", "--port", str(ports["gateway"])]
         with _running(rig, nginx, ports["nginx"]), _running(rig, gateway, ports["gateway"]) as pid:
             _latency("A reply of two tokens", {name: (port, _BODY) for name, port in ports.items()})
+            streamed = {name: (port, _BODY | {"stream": True}) for name, port in ports.items()}
+            _latency("Streamed, on a new connection each time", streamed, reuses=False)
             shown = subprocess.run(
                 [CLUB, "grammar", "show", "scratchpad", "--json"], env=rig.env, capture_output=True, check=True
             )

@@ -37,7 +37,7 @@ class Admission:
 
     async def serving(self) -> list[Upstream]:
         """During a switch, what served before it."""
-        if isinstance(await self._enter(Wanted()), Upstream):
+        if self.stacks.is_stale(self.passage.era) and isinstance(await self._enter(Wanted()), Upstream):
             self.passage.leave()
         return list(self.stacks.last.serving.values())
 

@@ -15,6 +15,7 @@ from club.gateway.upstream import Upstream
 THINKING_HEADER = "X-Club-Thinking"
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
 _NOT_FOR_ENGINES = _OF_ONE_HOP | {"host", "expect", "content-encoding", "origin", "proxy-authorization"}
+_IDLE_S = 2  # both engines close an idle connection after 5
 _CUT = Refusal(502, "engine_lost", "The engine went away before it had finished. See `club status`.")
 
 
@@ -26,7 +27,7 @@ class Relay:
     def __init__(self, has_own_key: bool) -> None:
         self._has_own_key = has_own_key
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, force_close=True),  # llama-server may reset a reused connection
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_S, happy_eyeballs_delay=None),
             timeout=aiohttp.ClientTimeout(sock_connect=5),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
@@ -34,11 +35,13 @@ class Relay:
         )
 
     async def carry(
-        self, request: web.Request, upstream: Upstream, body: bytes, thinking: str | None
+        self, request: web.Request, upstream: Upstream, body: bytes, thinking: str | None, may_reuse: bool
     ) -> web.StreamResponse:
         """`thinking` is None for a request that passes through unchanged."""
         url = URL(upstream.client.url + request.rel_url.raw_path_qs, encoded=True)
         headers = self._headers(request, upstream, thinking is not None)
+        if not may_reuse:  # llama-server may reset a connection that has carried a stream
+            headers["Connection"] = "close"
         try:
             async with self.session.request(
                 request.method, url, data=body or None, headers=headers, allow_redirects=False

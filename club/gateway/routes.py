@@ -1,5 +1,6 @@
 """What the gateway does with a request."""
 
+import asyncio
 import json
 import time
 from collections.abc import Callable
@@ -25,6 +26,7 @@ from club.paths import Home
 _CHAT = ("/v1/chat/completions", "/chat/completions")
 _BEGUN = web.RequestKey("begun", str)
 _GENERATING = ("/v1/completions", "/v1/responses", "/v1/messages")
+_LOG_DELAY_S = 0.002  # so that the reply goes out first
 _MODELS = ("/v1/models", "/models")
 
 
@@ -49,7 +51,8 @@ class Gateway:
             )
         finally:
             outcome = outcome or request.get(_BEGUN, "hung up")  # clients close a stream as soon as it says [DONE]
-            self._log(f"{request.method} {request.rel_url.raw_path[:80]} {outcome} {time.monotonic() - began:.2f} s")
+            line = f"{request.method} {request.rel_url.raw_path[:80]} {outcome} {time.monotonic() - began:.2f} s"
+            asyncio.get_running_loop().call_later(_LOG_DELAY_S, self._log, line)
         return response
 
     async def on_prepare(self, request: web.Request, response: web.StreamResponse) -> None:
@@ -106,7 +109,7 @@ class Gateway:
                     await stacks.await_probe(upstream, is_needed=True)
                     await in_background(partial(other_routes.check_grammar, request.path, body, upstream))
                 with suppress(Unanswered):
-                    return await self.relay.carry(request, upstream, raw, thinking)
+                    return await self.relay.carry(request, upstream, raw, thinking, is_chat and not body.get("stream"))
             # Cut off by a switch, it can always go again. Otherwise only once: it may be what crashed the engine.
             if era == passage.era and was_tried:
                 raise Refusal(502, "engine_lost", "The engine went away before it answered. See `club status`.")

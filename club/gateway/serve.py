@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Callable
 
+import uvloop
 from aiohttp import web
 
 from club.errors import ClubError
@@ -18,7 +19,7 @@ _LAST_REPLIES_S = 5
 
 def serve(home: Home, config: Config, on_ready: Callable[[], None], log: Callable[[str], None]) -> None:
     logging.disable()  # aiohttp would quote a malformed request, prompt and all
-    asyncio.run(_serve(home, config, on_ready, log))
+    uvloop.run(_serve(home, config, on_ready, log))
 
 
 async def _serve(home: Home, config: Config, on_ready: Callable[[], None], log: Callable[[str], None]) -> None:

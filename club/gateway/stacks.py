@@ -69,10 +69,15 @@ class Stacks:
     def forget(self) -> None:
         self.last = replace(self.last, era=None)
 
+    def is_stale(self, era: int) -> bool:
+        is_unsettled = self._is_doubted or bool(self.last.booting) or not self.last.serving
+        return era != self.last.era or (is_unsettled and time.monotonic() - self.last.at > _LOOK_AGAIN_S)
+
     async def sight(self, era: int) -> Sight:
+        if not self.is_stale(era):
+            return self.last
         async with self._looking:
-            is_unsettled = self._is_doubted or self.last.booting or not self.last.serving
-            if era != self.last.era or (is_unsettled and time.monotonic() - self.last.at > _LOOK_AGAIN_S):
+            if self.is_stale(era):
                 self.last, self._is_doubted = await in_background(lambda: self._look(era)), False
                 self._probes = {up: probe for up, probe in self._probes.items() if up in self.last.serving.values()}
         return self.last
