@@ -4,6 +4,7 @@ import hmac
 import ipaddress
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from club.gateway.config import Config
@@ -30,7 +31,7 @@ def check_origin(config: Config, headers: Mapping[str, str]) -> None:
                 403, "foreign_origin", "Web pages may not use this gateway. To let one, start it with --allow-origin."
             )
     # A page whose own name is made to point at 127.0.0.1 counts as the same origin, and shows only in Host.
-    if not config.api_key and host and not is_loopback(_name_in(host)):
+    if not config.api_key and host and not _names_loopback(host):
         raise Refusal(403, "foreign_host", "Without an API key, the gateway answers only as localhost or 127.0.0.1.")
 
 
@@ -43,7 +44,8 @@ def check_key(config: Config, headers: Mapping[str, str]) -> None:
         raise Refusal(401, "invalid_api_key", "Send the gateway's key as `Authorization: Bearer KEY`.")
 
 
-def _name_in(host: str) -> str:
+@lru_cache(16)
+def _names_loopback(host: str) -> bool:
     with suppress(ValueError):
-        return urlsplit(f"//{host}").hostname or ""
-    return ""
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
+    return False

@@ -5,6 +5,8 @@ from contextlib import suppress
 
 from club.engines.replies import reasoning_in
 
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
+
 
 def mirrored(raw: bytes) -> bytes:
     """A reply, or one chunk of a stream. Anything unexpected stays as it is."""
@@ -15,7 +17,7 @@ def mirrored(raw: bytes) -> bytes:
                 message = choice.get("delta") or choice.get("message") or {}
                 if thinking := reasoning_in(message):
                     message["reasoning"] = message["reasoning_content"] = thinking
-            return json.dumps(body, separators=(",", ":")).encode()
+            return _COMPACT.encode(body).encode()
     return raw
 
 

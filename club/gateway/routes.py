@@ -27,6 +27,7 @@ _CHAT = ("/v1/chat/completions", "/chat/completions")
 _BEGUN = web.RequestKey("begun", str)
 _GENERATING = ("/v1/completions", "/v1/responses", "/v1/messages")
 _LOG_DELAY_S = 0.002  # so that the reply goes out first
+_JSON = json.JSONDecoder(parse_constant=int)  # which refuses NaN and Infinity
 _MODELS = ("/v1/models", "/models")
 
 
@@ -154,7 +155,7 @@ async def _translated(asked: Asked, wanted: Wanted, upstream: Upstream) -> tuple
 
 def _json_object(raw: bytes) -> Json | None:
     with suppress(ValueError, RecursionError):
-        body = json.loads(raw, parse_constant=int)  # which refuses NaN and Infinity
+        body = _JSON.decode(raw.decode("utf-8-sig"))
         return body if isinstance(body, dict) else None
     return None
 

@@ -292,5 +292,7 @@ def test_no_prompt_reaches_the_log(gate):
     requests.get(f"{gate.url}/props?prompt=quince")
     with pytest.raises(openai.BadRequestError, match="quince"):
         gate.client.chat.completions.create(model="x", messages=private, extra_body={"grammar": "root ::= quince"})
+    requests.get(f"{gate.url}/last")
+    assert wait_until(lambda: "GET /last 404" in gate.log, 5)
     assert "POST /v1/chat/completions 400 bad_grammar" in gate.log
     assert "quince" not in gate.log
