@@ -1,9 +1,10 @@
 """What a request says about thinking and about its answer's shape, in either engine's spelling."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from club.engines.base import Json
 from club.errors import shorten
@@ -45,8 +46,8 @@ def read_asked(body: Json) -> Asked:
             400, "bad_grammar", f"The grammar is over the limit of {MAX_GRAMMAR_CHARS:,} characters.", "grammar"
         )
     if isinstance(schema, str):  # vLLM takes it as text too
-        with suppress(ValueError, RecursionError):
-            schema = json.loads(schema, parse_constant=int)
+        with suppress(msgspec.DecodeError, RecursionError):
+            schema = msgspec.json.decode(schema)
     if schema is not None and not isinstance(schema, dict):
         raise Refusal(400, "bad_schema", "A JSON schema must be an object.", "response_format")
     if shapes and (grammar or schema or len(shapes) > 1):

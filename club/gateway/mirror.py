@@ -1,23 +1,22 @@
 """Gives the thinking both of its names: vLLM's `reasoning`, and llama.cpp's `reasoning_content`."""
 
-import json
 from contextlib import suppress
 
-from club.engines.replies import reasoning_in
+import msgspec
 
-_COMPACT = json.JSONEncoder(separators=(",", ":"))
+from club.engines.replies import reasoning_in
 
 
 def mirrored(raw: bytes) -> bytes:
     """A reply, or one chunk of a stream. Anything unexpected stays as it is."""
     if b'"reasoning' in raw:
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            body = json.loads(raw)
+        with suppress(msgspec.DecodeError, ValueError, LookupError, TypeError, AttributeError):
+            body = msgspec.json.decode(raw)
             for choice in body["choices"]:
                 message = choice.get("delta") or choice.get("message") or {}
                 if thinking := reasoning_in(message):
                     message["reasoning"] = message["reasoning_content"] = thinking
-            return _COMPACT.encode(body).encode()
+            return msgspec.json.encode(body)
     return raw
 
 

@@ -15,6 +15,10 @@ from club.gateway.upstream import Upstream
 THINKING_HEADER = "X-Club-Thinking"
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
 _NOT_FOR_ENGINES = _OF_ONE_HOP | {"host", "expect", "content-encoding", "origin", "proxy-authorization"}
+# The engines allow every web page; the gateway decides that itself.
+_NOT_FOR_CLIENTS = _OF_ONE_HOP | {
+    f"access-control-allow-{what}" for what in ("origin", "credentials", "headers", "methods")
+}
 _IDLE_S = 2  # both engines close an idle connection after 5
 _CUT = Refusal(502, "engine_lost", "The engine went away before it had finished. See `club status`.")
 
@@ -46,7 +50,7 @@ class Relay:
             async with self.session.request(
                 request.method, url, data=body or None, headers=headers, allow_redirects=False
             ) as answer:
-                kept = _without(answer.headers, _OF_ONE_HOP | {"date"})
+                kept = _without(answer.headers, _NOT_FOR_CLIENTS)
                 if thinking:
                     kept[THINKING_HEADER] = thinking
                 if thinking and answer.content_type != "text/event-stream":
@@ -70,9 +74,10 @@ class Relay:
 
 
 def _without(headers: Mapping[str, str], names: set[str]) -> CIMultiDict[str]:
-    """The engines allow every web page; the gateway decides that itself."""
-    kept = ((name, value) for name, value in headers.items() if name.lower() not in names)
-    return CIMultiDict((name, value) for name, value in kept if not name.lower().startswith("access-control-"))
+    kept = CIMultiDict(headers)
+    for name in names:
+        kept.popall(name, None)
+    return kept
 
 
 async def _stream(

@@ -1,13 +1,14 @@
 """What the gateway does with a request."""
 
 import asyncio
-import json
+import codecs
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+import msgspec
 from aiohttp import web
 
 from club.engines.base import Json
@@ -27,7 +28,6 @@ _CHAT = ("/v1/chat/completions", "/chat/completions")
 _BEGUN = web.RequestKey("begun", str)
 _GENERATING = ("/v1/completions", "/v1/responses", "/v1/messages")
 _LOG_DELAY_S = 0.002  # so that the reply goes out first
-_JSON = json.JSONDecoder(parse_constant=int)  # which refuses NaN and Infinity
 _MODELS = ("/v1/models", "/models")
 
 
@@ -150,12 +150,12 @@ async def _translated(asked: Asked, wanted: Wanted, upstream: Upstream) -> tuple
     is_slow = asked.grammar or (file and (asked.schema is not None or file not in upstream.ready))
     work = partial(translate, asked, wanted, upstream)
     body, thinking = await in_background(work) if is_slow else work()
-    return json.dumps(body).encode(), thinking
+    return msgspec.json.encode(body), thinking
 
 
 def _json_object(raw: bytes) -> Json | None:
-    with suppress(ValueError, RecursionError):
-        body = _JSON.decode(raw.decode("utf-8-sig"))
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        body = msgspec.json.decode(raw.removeprefix(codecs.BOM_UTF8))
         return body if isinstance(body, dict) else None
     return None
 

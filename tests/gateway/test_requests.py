@@ -192,7 +192,7 @@ _KEYS = (
 )
 def test_no_mix_of_fields_crashes_the_gateway_or_the_engine(gate, model, fields):
     response = gate.chat(model, **fields, max_tokens=12)
-    assert response.status_code in (200, 400) or "invalid string: surrogate" in response.text, response.text
+    assert response.status_code in (200, 400), response.text
 
 
 def test_other_routes_pass_unchanged_unless_the_engine_would_drop_something(gate, shared_rig):
@@ -245,7 +245,7 @@ def test_a_stream_may_be_cut_anywhere(cuts):
     )
     events, edges = MirroredEvents(), [0, *sorted(cuts), 150]
     sent = b"".join(events.feed(whole[start:end]) for start, end in pairwise(edges))
-    assert sent == whole.replace('"é"'.encode(), rb'"\u00e9","reasoning_content":"\u00e9"')
+    assert sent == whole.replace('"é"'.encode(), '"é","reasoning_content":"é"'.encode())
 
 
 @pytest.mark.parametrize(
