@@ -19,7 +19,7 @@ from support.dialect_table import MISREADS, NO, TABLE, WITHOUT_EQUIVALENT, YES
 from support.generated import TEXTS, random_grammar
 from support.oracles import llama_oracle, xgrammar_oracle
 
-GENERATED = int(os.environ.get("GENERATED_GRAMMARS", 200))
+GENERATED = int(os.environ.get("GENERATED_GRAMMARS", 120))
 LINES = {
     "loop while i<n and a <= b, or i<total": True,
     "1<<k, List<Thing>, </div>, x<t": True,

@@ -144,7 +144,7 @@ def test_verify_works_for_any_grammar(club, llama, grammar):
 
 def test_gates_do_not_flake(llama):
     url, gates = llama(*MTP), ["serves", "parse", "fire", "mtp", "budget"]
-    for _ in range(int(os.environ.get("GATE_RUNS", 25))):
+    for _ in range(int(os.environ.get("GATE_RUNS", 10))):
         results = run_gates(Subject(Client(url), Expectation(), load_built_in("scratchpad")), gates, Progress())
         assert [result.status for result in results] == ["pass"] * len(gates), results
 

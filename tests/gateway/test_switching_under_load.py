@@ -22,7 +22,7 @@ def test_8_streaming_clients_lose_nothing_across_10_switches_of_which_2_fail(rig
 
     def keep_asking(gate):
         models = []
-        while not ended.is_set():
+        while not ended.wait(0.4):  # with no pause at all, the clients would take both cores from the switch
             request = {"model": "first:scratchpad", "messages": HELLO, "temperature": 0, "max_tokens": TOKENS}
             chunks = list(
                 gate.client.chat.completions.create(**request, stream=True, stream_options={"include_usage": True})

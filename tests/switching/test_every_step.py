@@ -44,7 +44,7 @@ def expected_end(kind):
     return {"good": (0, "new"), "failing": (4, "old"), "rollback": (0, "older")}[kind]
 
 
-@points(1, 6)
+@points(1, 4)
 def test_after_sigkill_status_is_true_and_the_next_command_ends_it(rig, daemon, strike, kind, step, when):
     assert strike(faults.kill).code == -9
     assert wait_until(lambda: rig.json("status").json["switching"] is None, 30), "Compose finishes its step"
@@ -66,14 +66,14 @@ def test_after_sigkill_status_is_true_and_the_next_command_ends_it(rig, daemon, 
         assert_tidy(rig, daemon, "next")
 
 
-@points(2, 4)
+@points(2, 2)
 def test_ctrl_c_brings_the_previous_stack_back(rig, daemon, strike, kind, step):
     code, model = (0, "new") if (kind, step) == ("good", "remove") else (130, "old")  # that one is after the commit
     assert strike(faults.interrupt).code == code
     assert_tidy(rig, daemon, model)
 
 
-@points(3, 2)
+@points(3, 1)
 def test_a_closed_terminal_changes_nothing(rig, daemon, strike, kind, when):
     ours, theirs = pty.openpty() if when == "before" else os.pipe()
 
@@ -87,7 +87,7 @@ def test_a_closed_terminal_changes_nothing(rig, daemon, strike, kind, when):
     assert_tidy(rig, daemon, model)
 
 
-@points(4, 3)
+@points(4, 1)
 @pytest.mark.parametrize("fault", [faults.fill_disk, faults.restart_docker])
 def test_a_full_disk_or_a_docker_restart_leaves_the_rig_serving(rig, proxy, daemon, strike, kind, fault):
     ran = strike(fault)

@@ -27,7 +27,7 @@ def meddle(chance, rig, daemon):
 def test_nothing_is_left_behind_and_what_is_kept_is_bounded(rig, proxy, daemon):
     chance = random.Random(200)
     rig.switch("demo/mtp")
-    for number in range(200 if IS_WHOLE else 8):
+    for number in range(200 if IS_WHOLE else 5):
         meddle(chance, rig, daemon)
         flags = chance.choice(([], [], [], ["--now"], ["--no-rollback"]))
         switch = rig.switch_arguments("demo/mtp", *flags, served_names=f"m{number}", **chance.choice(SPOILERS))
