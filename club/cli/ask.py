@@ -21,6 +21,7 @@ from club.errors import BadInput, ClubError
 from club.files import read_text
 from club.settings.values import BUDGET_MESSAGE
 from club.thinking import ask as asking
+from club.thinking.budget import count_slack
 from club.thinking.control import Applied, Control
 from club.thinking.schema import read_schema
 
@@ -99,7 +100,7 @@ class _Asker:
         if problem := asking.shortfall(self.target.client, applied, answer):
             raise ClubError(problem.code, problem.message, problem.hint, **data)
         budget, reply = applied.control.budget, answer.reply
-        was_cut = budget and abs((answer.think_tokens or 0) - budget) <= max(4, budget // 20)
+        was_cut = budget and abs((answer.think_tokens or 0) - budget) <= count_slack(budget)
         if was_cut and not self.target.stack and BUDGET_MESSAGE.strip() not in reply.reasoning:
             output.warn("This server cut the thinking without a closing message, which costs accuracy.")
         if reply.finish_reason == "length":

@@ -3,6 +3,7 @@
 from club.engines.base import thinking_fields
 from club.gates.subject import Subject
 from club.gates.verdicts import Fail, Skip, Unsure
+from club.thinking.budget import count_slack
 
 _REQUESTED = 16
 _LONGEST_PROVED = 2048
@@ -25,7 +26,7 @@ def budget(subject: Subject) -> str:
         fields |= client.engine.budget_fields(tokens)
     elif client.close_token is not None:  # or the model might finish thinking before the budget is reached
         fields |= client.engine.biased_fields(client.close_token, -100)
-    slack = max(4, tokens // 20)  # tokenizing a text again does not give the same count
+    slack = count_slack(tokens)
     reply = subject.chat(tokens + slack + message_tokens + _ANSWER_TOKENS, _HARD_QUESTION, **fields)
     thinking, said_message, _ = reply.reasoning.partition(message) if message else (reply.reasoning, "", "")
     count = len(client.tokens(thinking) or ())

@@ -106,9 +106,9 @@ class Gateway:
                     raw, thinking = await _translated(asked, wanted, upstream)
                 else:
                     other_routes.check_schemas(body, upstream)
-                if not asked and other_routes.may_hold_grammar(body):
-                    await stacks.await_probe(upstream, is_needed=True)
-                    await in_background(partial(other_routes.check_grammar, request.path, body, upstream))
+                    if other_routes.may_hold_grammar(body):
+                        await stacks.await_probe(upstream, is_needed=True)
+                        await in_background(partial(other_routes.check_grammar, request.path, body, upstream))
                 with suppress(Unanswered):
                     return await self.relay.carry(request, upstream, raw, thinking, is_chat and not body.get("stream"))
             # Cut off by a switch, it can always go again. Otherwise only once: it may be what crashed the engine.

@@ -11,7 +11,7 @@ from club.engines.streams import Piece
 from club.errors import BadInput, Problem
 from club.expectation import Expectation
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
-from club.thinking.budget import SERVER_BUDGET, has_server_budget
+from club.thinking.budget import SERVER_BUDGET, count_slack, has_server_budget
 from club.thinking.control import Applied, Control
 
 SILENCE_LIMIT_S = 600  # a long prompt, or other clients, may come first
@@ -83,7 +83,7 @@ def shortfall(client: Client, applied: Applied, answer: Answer) -> Problem | Non
     if not applied.was_obeyed(reply):
         return Problem("grammar_ignored", "The server ignored the grammar.", "`club verify` finds out why.")
     budget = control.budget
-    if budget and (answer.think_tokens or 0) > budget + max(4, budget // 20) + _LONGEST_MESSAGE_TOKENS:
+    if budget and (answer.think_tokens or 0) > budget + count_slack(budget) + _LONGEST_MESSAGE_TOKENS:
         message = f"The server ignored the budget: it thought for {answer.think_tokens} tokens."
         return Problem("budget_ignored", message, "See `club verify --gates budget`; a server's own budget may win.")
     if control.schema and (violation := control.schema.violation(reply.content)):

@@ -23,6 +23,11 @@ SERVER_BUDGET = Problem(
 )
 
 
+def count_slack(budget: int) -> int:
+    """How far a count of think tokens may be from the budget: tokenizing a text again does not give the same count."""
+    return max(4, budget // 20)
+
+
 def has_server_budget(client: Client, generate: Generate, reach: int = QUICK_REACH) -> bool:
     """Makes the model think one letter over and over, and sees what cuts it off.
 
