@@ -56,6 +56,13 @@ class Container:
         """Whether it holds, or is about to take again, its port and its cards."""
         return self.status in ("running", "restarting", "paused")
 
+    @property
+    def log_begins_at(self) -> float:
+        """With its latest boot, unless Docker has restarted it: the cause of that is in an earlier one."""
+        # Docker stamps the start after the process has begun, so a quick engine's first lines are older than that.
+        earlier_end = self.finished_at if self.finished_at < self.started_at else 0
+        return 0 if self.restarts else max(self.started_at - 1, earlier_end)
+
     @classmethod
     def inspected(cls, found: Mapping[str, Any]) -> "Container":
         config, host, state = found["Config"], found["HostConfig"], found["State"]

@@ -113,11 +113,11 @@ class Daemon:
             return {int(row[table["Titles"].index("PID")]) for row in table["Processes"] or ()}
         return set()
 
-    def log(self, container: Container, tail: int | None = None, follow: bool = False) -> Iterator[bytes]:
-        """Of its latest boot only, in pieces of bounded size."""
-        # Docker stamps the start after the process has begun, so a quick engine's first lines are older than that.
-        earlier_end = container.finished_at if container.finished_at < container.started_at else 0
-        since = max(container.started_at - 1, earlier_end, 1)
+    def log(
+        self, container: Container, tail: int | None = None, follow: bool = False, since: float | None = None
+    ) -> Iterator[bytes]:
+        """In pieces of bounded size."""
+        since = max(container.log_begins_at if since is None else since, 1)
         with self.calling("read the log"), suppress(NotFound):
             yield from self.api.logs(
                 container.id, stream=True, follow=follow, since=since, tail="all" if tail is None else tail

@@ -13,6 +13,8 @@ from club.engines.logs import HOST_FAILURES, Signature
 from club.errors import ClubError, Problem
 from club.switching.rig import Rig
 from club.switching.stack import Stack
+from club.weights.check import part_problem
+from club.weights.files import weight_files
 from club.yamlfile import plain_key
 
 KEPT_LOGS = 10
@@ -74,15 +76,14 @@ def signatures_for(stack: Stack) -> list[Signature]:
 
 
 def diagnose(rig: Rig, stack: Stack, assignments: Sequence[str] = ()) -> Diagnosis:
-    """Reads the whole log, because vLLM's real error comes long before its last traceback."""
+    """`stack` is as it was before its start. All the log since is read: vLLM's real error comes long before the end."""
     signatures = signatures_for(stack)
     any_signature = re.compile("|".join(f"(?:{signature.pattern})" for signature in signatures))
     known: deque[str] = deque(maxlen=50)
     errors: deque[str] = deque(maxlen=_SHOWN_LINES)
     last: deque[str] = deque(maxlen=_SHOWN_LINES)
     with suppress(ClubError), _KeptLog(rig.home.state / "logs", stack.key) as kept:
-        container = rig.daemon.inspect(stack.container.id) or stack.container
-        for line in log_lines(rig.daemon.log(container), stack.api_key):
+        for line in log_lines(rig.daemon.log(stack.container, since=stack.container.finished_at), stack.api_key):
             kept.add(line)
             if line.strip():
                 last.append(line)
@@ -90,9 +91,19 @@ def diagnose(rig: Rig, stack: Stack, assignments: Sequence[str] = ()) -> Diagnos
                 known.append(line)
             elif _ERROR_LINE.search(line):
                 errors.append(line)
-    problem = recognise("\n".join(known), signatures, stack.variant, assignments)
+    problem = _spoilt_weights(stack) or recognise("\n".join(known), signatures, stack.variant, assignments)
     shown = [*dict.fromkeys([*known, *errors])][:_SHOWN_LINES] or list(last)
     return Diagnosis(problem, [line[:_SHOWN_CHARS] for line in shown], kept.path)
+
+
+def _spoilt_weights(stack: Stack) -> Problem | None:
+    """Over a bad file, llama-server can exit sooner than its logging thread says why."""
+    is_gguf = not stack.engine.weights_are_folder
+    with suppress(OSError):
+        for part in weight_files(Path(stack.expected.weights)) if stack.expected.weights else ():
+            if problem := part_problem(part, "weights", is_gguf, "Put the file back, or fetch it again."):
+                return problem
+    return None
 
 
 class _KeptLog:

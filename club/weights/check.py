@@ -32,15 +32,20 @@ def file_problem(blueprint: Blueprint, file: ModelFile) -> Problem | None:
     is_gguf = file.key != "chat_template" and not _is_folder(blueprint, file)
     with suppress(PermissionError):  # the engine runs as root, and may read what this user cannot
         for part in _parts(blueprint, file):
-            if not part.is_file():
-                why = f"{part} is a broken link" if part.is_symlink() else f"there is no file {part}"
-                return Problem("no_weights", f"{_MISSING[file.key]} missing: {why}.", _how_to_get(blueprint, file))
-            if fault := defect(part, is_gguf):
-                return Problem("broken_weights", f"{part} {fault}.", _how_to_get(blueprint, file))
+            if problem := part_problem(part, file.key, is_gguf, _how_to_get(blueprint, file)):
+                return problem
             if _leaves(part, file.mount):
                 return _linked_away(part, file, _parts(blueprint, file))
         return _headless(blueprint, file) if is_gguf and file.key == "weights" else None
     return None
+
+
+def part_problem(part: Path, key: str, is_gguf: bool, fix: str) -> Problem | None:
+    if not part.is_file():
+        why = f"{part} is a broken link" if part.is_symlink() else f"there is no file {part}"
+        return Problem("no_weights", f"{_MISSING[key]} missing: {why}.", fix)
+    fault = defect(part, is_gguf)
+    return Problem("broken_weights", f"{part} {fault}.", fix) if fault else None
 
 
 def _is_folder(blueprint: Blueprint, file: ModelFile) -> bool:

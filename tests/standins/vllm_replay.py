@@ -85,9 +85,24 @@ def fault(name):
     return os.environ.get("FAULT") == name
 
 
+def worsen():
+    """A container's first boot works, its second crashes, and the later ones never end."""
+    with Path("/boots").open("a") as boots:
+        boots.write("x")
+        number = boots.tell()
+    if number > 2:
+        time.sleep(3600)
+    if number == 2:
+        print("CUDA out of memory", flush=True)
+        time.sleep(1)
+        sys.exit(1)
+
+
 def main():
     if "--version" in sys.argv:
         return
+    if fault("worsens"):
+        worsen()
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--served-model-name", nargs="+", default=["qwen3.6-27b"])
     parser.add_argument("--host")

@@ -6,6 +6,7 @@ import re
 import shutil
 import tarfile
 import threading
+import time
 
 import pytest
 
@@ -107,7 +108,7 @@ def test_a_rollback_that_fails_exits_5_and_its_advice_works(rig, daemon, tiny_mo
     rig.switch("demo/mtp", weights=weights, served_names="old")
     weights.rename(tmp_path / "moved")
     ran = rig.switch("demo/mtp", extra_args="--nonsense", code=5)
-    assert "did not come back. The container cannot see a model file" in ran.json["outcome"]
+    assert f"did not come back. The weights are missing: there is no file {weights}." in ran.json["outcome"]
     assert "run `club rollback`" in ran.json["outcome"]
     assert (rig.running(), rig.states()) == ([], {"demo/mtp": "stopped"})
     (tmp_path / "moved").rename(weights)
@@ -119,6 +120,20 @@ def test_a_rollback_that_fails_exits_5_and_its_advice_works(rig, daemon, tiny_mo
     assert "goes back to an earlier one" in rig.json("rollback", code=5).json["outcome"]
     rig("rollback")
     assert_tidy(rig, daemon, "older")
+
+
+def test_a_crash_is_explained_though_docker_has_restarted_the_engine_since(vllm_rig, proxy, daemon):
+    vllm_rig.switch(MAIN, gpu="none", env="FAULT=worsens", boot_timeout=20)
+    [old] = vllm_rig.running()
+
+    def has_been_loading_again():
+        now = daemon.inspect(old.id)
+        return not now.restarts or (now.status == "running" and time.time() - now.started_at > 1)
+
+    proxy.before = lambda call: call.endswith(f"{old.id}/stop") and wait_until(has_been_loading_again, 30)
+    ran = vllm_rig.switch("demo/mtp", extra_args="--nonsense", code=5)
+    assert "did not come back. vLLM ran out of VRAM" in ran.json["outcome"]
+    assert "CUDA out of memory" in vllm_rig("logs").out
 
 
 def test_memory_stays_small_whatever_the_size_of_weights_and_log(vllm_rig):
