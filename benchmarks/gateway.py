@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection
@@ -16,10 +16,11 @@ import psutil
 
 from benchmarks.harness import CLUB, Bench, bench
 from club.client import Client
+from club.gateway.pool import IDLE_S
 from club.rig.host import free_port
 from club.waiting import wait_until
 
-ROUNDS, STREAMS, MANY = 600, 20, 10_000
+ROUNDS, PAUSED_ROUNDS, STREAMS, MANY = 600, 90, 20, 10_000
 _NGINX = """daemon off; pid nginx.pid; error_log stderr; events {{}}
 http {{ access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
   scgi_temp_path .; keepalive_requests 1000000;
@@ -60,7 +61,23 @@ def _latency(title: str, requests: dict[str, tuple[int, dict[str, Any]]], reuses
     kept = {name: HTTPConnection("127.0.0.1", port) for name, (port, _) in requests.items() if reuses}
     for name in [*requests] * ROUNDS:
         times[name].append(_arrivals(*requests[name], kept.get(name))[-1] * 1000)
-    print(f"\n{title} (ms; {ROUNDS} interleaved rounds)")
+    _report(title, times)
+
+
+def _after_a_pause(ports: dict[str, int]) -> None:
+    """The gateway's connections to the engine have expired by then. A direct request wakes the engine first."""
+    times, order = defaultdict(list), deque(ports)
+    for _ in range(PAUSED_ROUNDS):
+        time.sleep(IDLE_S + 0.1)
+        _arrivals(ports["direct"], _BODY)
+        for name in order:
+            times[name].append(_arrivals(ports[name], _BODY | {"stream": True})[-1] * 1000)
+        order.rotate()
+    _report("The same after a pause", times)
+
+
+def _report(title: str, times: dict[str, list[float]]) -> None:
+    print(f"\n{title} (ms; {len(times['direct'])} interleaved rounds)")
     for name, taken in times.items():
         slow = quantiles(taken, n=20)[-1]
         added, ratio = median(taken) - median(times["direct"]), median(taken) / median(times["direct"])
@@ -97,6 +114,7 @@ def main() -> None:
             _latency("A reply of two tokens", {name: (port, _BODY) for name, port in ports.items()})
             streamed = {name: (port, _BODY | {"stream": True}) for name, port in ports.items()}
             _latency("Streamed, on a new connection each time", streamed, reuses=False)
+            _after_a_pause(ports)
             shown = subprocess.run(
                 [CLUB, "grammar", "show", "scratchpad", "--json"], env=rig.env, capture_output=True, check=True
             )
@@ -106,7 +124,7 @@ def main() -> None:
             }
             by_name = _BODY | {"model": "tiny-mtp:scratchpad", "messages": by_hand["messages"][1:]}
             _latency(
-                "The same under scratchpad",
+                "A reply of two tokens under scratchpad",
                 {name: (port, by_name if name == "gateway" else by_hand) for name, port in ports.items()},
             )
             _streaming(ports)

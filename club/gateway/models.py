@@ -47,7 +47,7 @@ class Models:
         self._refresh()
         return list(dict.fromkeys([*self._paths, *presets.LISTED]))
 
-    def read(self, model: object, served: list[str]) -> Wanted:
+    def read(self, model: object, served: list[str], may_switch: bool) -> Wanted:
         """Any name will do for the model, so that a client outlasts a switch to another. A preset must be known."""
         if not isinstance(model, str):
             return Wanted()
@@ -59,12 +59,16 @@ class Models:
             base, preset = ("", model) if is_preset and model.lower() not in self.variants else (model, "")
         name, preset = base.strip().lower(), preset.strip().lower()
         variant = name if name in self.variants else None
-        groups = {known.partition("/")[0] for known in self._variants if "/" in known}
-        if not variant and base not in served and "/" in name and name.partition("/")[0] in groups:
+        if not variant and base not in served and self._is_among_variants(name):
             raise Refusal(
                 404, "model_not_found", f"There is no variant {shorten(base)}. {suggest(name, self._variants)}", "model"
             )
-        return Wanted(base, variant, preset or None, self._control(preset) if preset else None)
+        return Wanted(base, variant, preset or None, self._control(preset) if preset else None, may_switch)
+
+    def _is_among_variants(self, name: str) -> bool:
+        """As `vllm/typo` is, while `Qwen/Qwen3.6-27B` is only a model's name."""
+        group, slash, _ = name.partition("/")
+        return bool(slash) and any(known.startswith(f"{group}/") for known in self._variants)
 
     def _control(self, preset: str) -> Control:
         if control := presets.without_grammar(preset):

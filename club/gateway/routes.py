@@ -5,7 +5,6 @@ import codecs
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -16,9 +15,10 @@ from club.gateway import guard, other_routes
 from club.gateway.admission import Admission
 from club.gateway.asked import Asked, read_asked
 from club.gateway.config import Config
+from club.gateway.connection import Lost
 from club.gateway.models import Models, Wanted
 from club.gateway.refusal import Refusal
-from club.gateway.relay import THINKING_HEADER, Relay, Unanswered
+from club.gateway.relay import THINKING_HEADER, Relay
 from club.gateway.stacks import in_background
 from club.gateway.translate import translate
 from club.gateway.upstream import Upstream
@@ -34,7 +34,7 @@ _MODELS = ("/v1/models", "/models")
 class Gateway:
     def __init__(self, home: Home, config: Config, log: Callable[[str], None]) -> None:
         self._config, self._log = config, log
-        self._models, self._admission, self.relay = Models(home), Admission(home, config), Relay(bool(config.api_key))
+        self._models, self._admission, self._relay = Models(home), Admission(home, config), Relay(bool(config.api_key))
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         """The log gets no body, no query and no error text, any of which can hold a prompt."""
@@ -77,21 +77,20 @@ class Gateway:
         return await self._forward(request, raw, body, is_chat)
 
     async def _read(self, request: web.Request) -> bytes:
-        too_large = Refusal(413, "body_too_large", f"The body is over the limit of {self._config.max_body_mib} MiB.")
-        if (request.content_length or 0) > self._config.max_body_mib << 20:
-            raise too_large
         try:
-            return await request.read()
+            if (request.content_length or 0) <= self._config.max_body_mib << 20:
+                return await request.read()
         except web.HTTPRequestEntityTooLarge:
-            raise too_large from None
+            pass
         except web.RequestPayloadError:
             raise Refusal(400, "bad_request", "The body does not match its Content-Encoding.") from None
+        raise Refusal(413, "body_too_large", f"The body is over the limit of {self._config.max_body_mib} MiB.")
 
     async def _forward(self, request: web.Request, raw: bytes, body: Json, is_chat: bool) -> web.StreamResponse:
         stacks, passage = self._admission.stacks, self._admission.passage
         served = [name for upstream in await self._admission.serving() for name in upstream.names]
-        wanted = self._models.read(body.get("model"), served)
-        wanted = replace(wanted, may_switch=is_chat or (request.method == "POST" and request.path in _GENERATING))
+        may_switch = is_chat or (request.method == "POST" and request.path in _GENERATING)
+        wanted = self._models.read(body.get("model"), served, may_switch)
         if wanted.preset and not is_chat:
             raise Refusal(400, "unsupported", "Presets work on /v1/chat/completions only.", "model")
         asked, was_tried = read_asked(body) if is_chat else None, False
@@ -109,8 +108,8 @@ class Gateway:
                     if other_routes.may_hold_grammar(body):
                         await stacks.await_probe(upstream, is_needed=True)
                         await in_background(partial(other_routes.check_grammar, request.path, body, upstream))
-                with suppress(Unanswered):
-                    return await self.relay.carry(request, upstream, raw, thinking, is_chat and not body.get("stream"))
+                with suppress(Lost):
+                    return await self._relay.carry(request, upstream, raw, thinking, is_chat and not body.get("stream"))
             # Cut off by a switch, it can always go again. Otherwise only once: it may be what crashed the engine.
             if era == passage.era and was_tried:
                 raise Refusal(502, "engine_lost", "The engine went away before it answered. See `club status`.")

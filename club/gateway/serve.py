@@ -31,13 +31,12 @@ async def _serve(home: Home, config: Config, on_ready: Callable[[], None], log: 
     runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=_LAST_REPLIES_S)
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with gateway.relay.session:
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, config.address.address, config.address.number).start()
-        except OSError as error:
-            message = f"The gateway cannot listen on {config.address}: {os.strerror(error.errno or 0)}."
-            raise ClubError("port_taken", message, "Choose another with --port or --bind.") from None
-        on_ready()
-        await stop.wait()
-        await runner.cleanup()
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, config.address.address, config.address.number).start()
+    except OSError as error:
+        message = f"The gateway cannot listen on {config.address}: {os.strerror(error.errno or 0)}."
+        raise ClubError("port_taken", message, "Choose another with --port or --bind.") from None
+    on_ready()
+    await stop.wait()
+    await runner.cleanup()

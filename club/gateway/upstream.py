@@ -15,6 +15,7 @@ from club.errors import BadInput, ClubError
 from club.expectation import Expectation
 from club.gates.on_request import subject_for
 from club.gates.run import run_gates
+from club.gateway.pool import Pool
 from club.gateway.refusal import Refusal
 from club.gbnf.dialect import GrammarError
 from club.gbnf.lint import dead_ends
@@ -36,7 +37,7 @@ class Upstream:
     def __init__(self, client: Client, expected: Expectation) -> None:
         self.client, self.expected, self.engine = client, expected, client.engine
         self.names = list(dict.fromkeys(filter(None, (expected.model, *client.model_names))))
-        self.context = client.context
+        self.context, self.pool = client.context, Pool(client.url)
         self.fires: bool | None = None  # whether a grammar reaches the thinking; None until that is known
         self.has_budget = bool(expected.budget)
         self.probed_at: float | None = None
