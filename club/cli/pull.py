@@ -17,7 +17,9 @@ from club.weights.check import weights_problems
 @variant_argument()
 @click.option("--only", type=click.Choice(["weights", "image"], case_sensitive=False), help="Leave the other out.")
 @click.option("--verify", is_flag=True, help="Read the weights that are there, and replace any with a wrong checksum.")
-@click.option("--latest", is_flag=True, help="Take the repository's main branch, not the pinned revision.")
+@click.option(
+    "--latest", is_flag=True, help="As --verify, but against the repository's main branch, not the pinned revision."
+)
 @settings_options
 @json_option
 def pull(

@@ -36,7 +36,7 @@ _ACTIONS = {
 @variant_argument(required=False)
 @click.option("--dry-run", is_flag=True, help="Run the checks and say what would happen.")
 @click.option("--no-wait", is_flag=True, help="Return once it has started: no gates, no rollback.")
-@click.option("--force", is_flag=True, help="Restart what already runs, and override a VRAM refusal.")
+@click.option("--force", is_flag=True, help="Restart what already runs, and override a refusal over VRAM or CUDA.")
 @click.option("--no-rollback", is_flag=True, help="Leave a failed stack in place to look at.")
 @click.option("--keep", is_flag=True, help="Spare the stacks that share no card and no port with this one.")
 @click.option("--pull", is_flag=True, help="First download the image and the weights, if they are missing.")

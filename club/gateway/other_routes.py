@@ -4,7 +4,7 @@ from club.engines.base import Json
 from club.gateway.asked import read_asked
 from club.gateway.refusal import Refusal
 from club.gateway.schemas import for_engine
-from club.gateway.translate import grammar_obstacle
+from club.gateway.translate import grammar_obstacle, too_few_tokens
 from club.gateway.upstream import Upstream, clients_grammar
 from club.gbnf.lint import objections
 
@@ -14,6 +14,12 @@ _GRAMMAR_KEYS = ("grammar", "guided_grammar", "structured_outputs")
 def check_schemas(body: Json, upstream: Upstream) -> None:
     for key in ("json_schema", "response_format", "text", "tools"):
         for_engine(body.get(key), upstream.engine, key, must_hold=False)
+
+
+def check_length(body: Json, upstream: Upstream) -> None:
+    for key in too_few_tokens(body, upstream) if upstream.expected.drafter != "mtp" else ():
+        message = f"Without MTP, a reply this short can crash {upstream.engine.title}."
+        raise Refusal(400, "too_few_tokens", f"{message} Ask for {upstream.engine.least_max_tokens} or more.", key)
 
 
 def may_hold_grammar(body: Json) -> bool:

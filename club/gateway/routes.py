@@ -105,6 +105,7 @@ class Gateway:
                     raw, thinking = await _translated(asked, wanted, upstream)
                 else:
                     other_routes.check_schemas(body, upstream)
+                    other_routes.check_length(body, upstream)
                     if other_routes.may_hold_grammar(body):
                         await stacks.await_probe(upstream, is_needed=True)
                         await in_background(partial(other_routes.check_grammar, request.path, body, upstream))

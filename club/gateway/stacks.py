@@ -16,6 +16,7 @@ from club.paths import Home
 from club.rig.daemon import Daemon
 from club.switching.journal import Journal
 from club.switching.stack import find_stacks
+from club.switching.traffic import Spared
 
 T = TypeVar("T")
 _LOOK_AGAIN_S = 0.25
@@ -46,13 +47,13 @@ class Sight:
     booting: tuple[str, ...] = ()
     why_none: str = ""
 
-    def choose(self, wanted: Wanted) -> Upstream | None:
-        upstreams = list(reversed(self.serving.values()))
+    def choose(self, wanted: Wanted, among: Spared | None = None) -> Upstream | None:
+        """A name that nobody serves gets the latest stack, unless it may be that of one which is being replaced."""
+        upstreams = [up for up in reversed(self.serving.values()) if among is None or up.key in among.keys]
         if wanted.variant:
             return next((upstream for upstream in upstreams if upstream.expected.variant == wanted.variant), None)
-        return next(
-            (upstream for upstream in upstreams if wanted.base in upstream.names), upstreams[0] if upstreams else None
-        )
+        latest = upstreams[0] if upstreams and (among is None or among.is_all) else None
+        return next((upstream for upstream in upstreams if wanted.base in upstream.names), latest)
 
 
 class Stacks:
@@ -82,6 +83,11 @@ class Stacks:
                 self._probes = {up: probe for up, probe in self._probes.items() if up in self.last.serving.values()}
         return self.last
 
+    async def sight_of(self, spared: Spared, era: int) -> Sight:
+        """During a switch. What is seen then gets an era of its own, so that it does not outlast the switch."""
+        is_known = {upstream.key for upstream in self.last.serving.values()}.issuperset(spared.keys)
+        return self.last if is_known else await self.sight(-era)
+
     async def await_probe(self, upstream: Upstream, is_needed: bool) -> None:
         is_due = (
             upstream.fires is None and upstream.probed_at and time.monotonic() - upstream.probed_at > _PROBE_AGAIN_S
@@ -106,7 +112,7 @@ class Stacks:
             key = stack.container.id, stack.container.started_at
             with suppress(ClubError):
                 if stack.client().is_healthy():
-                    serving[key] = self.last.serving.get(key) or Upstream(stack.client(), stack.expected)
+                    serving[key] = self.last.serving.get(key) or Upstream(stack.client(), stack.expected, stack.key)
             if key not in serving and time.time() - stack.container.started_at < stack.expected.boot_timeout:
                 booting.append(stack.variant)
         why = (

@@ -15,6 +15,7 @@ from club.gateway.upstream import Converted, Upstream, clients_grammar
 from club.thinking.control import Control
 from club.thinking.presets import USUAL_BUDGET
 
+_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict")
 _OWN_FIELDS_WIN = "the request's own fields come before the preset"
 _WOULD_SWALLOW = "on this stack a schema, a regex or a forced tool call would swallow the thinking"
 _SERVER_BUDGET = "this stack has a thinking budget of its own"
@@ -57,10 +58,13 @@ def translate(asked: Asked, wanted: Wanted, upstream: Upstream) -> tuple[Json, s
         body["structured_outputs"] = asked.other
     if decision.system and not any(message.get("role") in ("system", "developer") for message in body["messages"]):
         body["messages"] = [{"role": "system", "content": decision.system}, *body["messages"]]
-    for key in ("max_tokens", "max_completion_tokens", "n_predict"):
-        if type(body.get(key)) is int and 0 <= body[key] < upstream.engine.least_max_tokens:
-            body[key] = upstream.engine.least_max_tokens
+    body |= dict.fromkeys(too_few_tokens(body, upstream), upstream.engine.least_max_tokens)
     return body, decision.header
+
+
+def too_few_tokens(body: Json, upstream: Upstream) -> list[str]:
+    """The fields that ask for so short a reply that it can crash the engine."""
+    return [key for key in _LIMITS if type(body.get(key)) is int and 0 <= body[key] < upstream.engine.least_max_tokens]
 
 
 def _decide(asked: Asked, wanted: Wanted, upstream: Upstream) -> Decision:

@@ -34,7 +34,8 @@ class Converted:
 
 
 class Upstream:
-    def __init__(self, client: Client, expected: Expectation) -> None:
+    def __init__(self, client: Client, expected: Expectation, key: str = "") -> None:
+        self.key = key  # its stack's
         self.client, self.expected, self.engine = client, expected, client.engine
         self.names = list(dict.fromkeys(filter(None, (expected.model, *client.model_names))))
         self.context, self.pool = client.context, Pool(client.url)

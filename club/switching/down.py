@@ -19,7 +19,7 @@ def down(rig: Rig, name: str | None, options: Options) -> list[str]:
         leaving = select(state, stacks, name)
         running = [stacks[key] for key in leaving if key in stacks and stacks[key].container.is_up]
         limit_s = 0 if options.now else max((stack.expected.drain_timeout for stack in running), default=0)
-        with traffic.held_back(rig.home):
+        with traffic.held_back(rig.home, traffic.Spared(tuple(key for key in state.current if key not in leaving))):
             busy = readiness.drain(rig, running, limit_s)
             rig.interrupts.ignore_from_now()
             for stack in running:

@@ -46,7 +46,7 @@ def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:
                 key for key in (*state.last_good(leaving, stacks), *_own_past(state, keys)) if key not in keys
             ),
         )
-        return Transaction(rig, intent, incoming, outgoing, options, placements).run()
+        return Transaction(rig, intent, incoming, outgoing, options, placements, state.current).run()
 
 
 def _way_back(state: State, stacks: Mapping[str, Stack], name: str | None) -> list[Stack]:

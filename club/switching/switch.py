@@ -181,7 +181,9 @@ def _prepared(rig: Rig, request: Request, plan: _Plan, compose: Compose, lock: i
         rig.progress.done(f"Created the container from {rig.folder(key) / COMPOSE_FILE}")
     except BaseException as failure:  # noqa: BLE001 - abandon raises it again
         abandon(rig, failure)
-    return Transaction(rig, intent, [incoming], outgoing, request.options, [plan.placement], blueprint)
+    return Transaction(
+        rig, intent, [incoming], outgoing, request.options, [plan.placement], plan.state.current, blueprint
+    )
 
 
 def _created(rig: Rig, key: str) -> Stack:

@@ -2,6 +2,7 @@
 
 A switch takes `barrier`, then waits for `passing` to be free. A request takes `passing`, then looks at `barrier`.
 Each announces itself before it looks, so no request slips in unseen, and steady traffic cannot starve a switch.
+The barrier's file names the stacks that the switch leaves alone, whose requests need not wait.
 """
 
 import fcntl
@@ -10,11 +11,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import msgspec
+
 from club.paths import Home
 from club.switching.lock import take
 from club.waiting import wait_until
 
 _GLANCE_S = 2
+_MAX_NOTE_BYTES = 64 * 1024
+
+
+class Spared(msgspec.Struct, frozen=True):
+    keys: tuple[str, ...] = ()
+    is_all: bool = False  # the switch stops nothing
 
 
 def _opened(home: Home, name: str) -> int:
@@ -23,11 +32,13 @@ def _opened(home: Home, name: str) -> int:
 
 
 @contextmanager
-def held_back(home: Home) -> Iterator[None]:
+def held_back(home: Home, spared: Spared | None = None) -> Iterator[None]:
     """While this lasts, the gateway makes new requests wait. On a full disk, the switch goes on without it."""
     barrier = None
     with suppress(OSError):
         barrier = _opened(home, "barrier")
+        os.ftruncate(barrier, 0)  # before the lock is taken, so that an earlier switch's note is never read
+        os.write(barrier, msgspec.json.encode(spared) if spared and spared.keys else b"")
     try:
         if barrier is not None:
             wait_until(lambda: take(barrier, fcntl.LOCK_EX), _GLANCE_S)
@@ -57,6 +68,13 @@ class Passage:
     def era(self) -> int:
         """Changes with every switch."""
         return os.fstat(self._barrier).st_mtime_ns
+
+    @property
+    def spared(self) -> Spared:
+        """It holds only while `enter` says no."""
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(os.pread(self._barrier, _MAX_NOTE_BYTES, 0), type=Spared)
+        return Spared()
 
     def enter(self) -> bool:
         """False while a switch is under way. After True, call `leave`."""

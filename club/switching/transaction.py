@@ -1,7 +1,7 @@
 """Swaps containers that already exist. From the stop to the first healthy reply there are only Engine API calls."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,6 +57,7 @@ class Transaction:
     outgoing: list[Stack]
     options: Options
     placements: Sequence[Placement]
+    current: Iterable[str]  # the keys of the stacks before it
     blueprint: Blueprint | None = None  # None for containers that existed already
     _free_before: dict[str, int] = field(default_factory=dict)
     _step: Step = "create"
@@ -66,8 +67,7 @@ class Transaction:
         with ExitStack() as until_settled:
             try:
                 self._read_ahead()
-                if self.outgoing or not self.options.keep:
-                    until_settled.enter_context(traffic.held_back(self.rig.home))
+                until_settled.enter_context(traffic.held_back(self.rig.home, self._spared))
                 downtime_s = self._swap()
                 with self.rig.interrupts.held():
                     settle.set_policies(self.rig, self.incoming)
@@ -78,6 +78,11 @@ class Transaction:
                 self._give_up(failure)
         replaced = [stack.variant for stack in self.outgoing]
         return Outcome(self.intent.variant, self.incoming[0].url, True, self._gates, downtime_s, replaced)
+
+    @property
+    def _spared(self) -> traffic.Spared:
+        touched = {*self.intent.leaving, *self.intent.incoming}
+        return traffic.Spared(tuple(key for key in self.current if key not in touched), is_all=not self.outgoing)
 
     def _read_ahead(self) -> None:
         if self.outgoing and (self.blueprint is None or self.blueprint.settings.read_ahead):

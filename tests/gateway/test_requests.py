@@ -208,6 +208,7 @@ def test_other_routes_pass_unchanged_unless_the_engine_would_drop_something(gate
         return requests.post(gate.url + path, json={"prompt": "a", "max_tokens": 9, **fields})
 
     assert complete(grammar='root ::= "yes"').json()["choices"][0]["text"] == "yes"
+    assert [complete(max_tokens=tokens).status_code for tokens in (1, 5)] == [200, 200], "safe under MTP"
     for unsafe in (
         {"grammar": MINE},
         {"structured_outputs": {"grammar": SHORT}},

@@ -62,9 +62,11 @@ def stuck_switch(rig, proxy):
     rig.switch("demo/mtp")
     reached, may_go = threading.Event(), threading.Event()
 
-    def start():
+    def start(*flags, served_names="new", **settings):
+        reached.clear()
+        may_go.clear()
         proxy.before = lambda call: call.endswith("/start") and (reached.set(), may_go.wait(60))
-        switch = rig.start(*rig.switch_arguments("demo/mtp", served_names="new"))
+        switch = rig.start(*rig.switch_arguments("demo/mtp", *flags, served_names=served_names, **settings))
         assert reached.wait(60)
         return switch, may_go
 
@@ -83,6 +85,26 @@ def test_waiting_is_bounded_in_number_and_in_time(rig, stuck_switch):
         may_go.set()
         rig.finish(switch)
         assert gate.chat().json()["model"] == "new"
+
+
+def test_only_the_clients_of_a_stack_that_is_replaced_wait(rig, stuck_switch):
+    other = reserve_port()
+    with gateway(rig, "--max-wait", 1) as gate:
+        switch, may_go = stuck_switch("--keep", port=other, served_names="second")
+        assert gate.chat("any").json()["model"] == "tiny-mtp"
+        may_go.set()
+        rig.finish(switch)
+        assert gate.chat("second").json()["model"] == "second"
+
+        switch, may_go = stuck_switch("--keep", port=other, served_names="second,third")
+        assert gate.chat("tiny-mtp:no-think").json()["model"] == "tiny-mtp"
+        assert [refusal(gate.chat(name)) for name in ("second", "any")] == [(503, "still_switching")] * 2
+        may_go.set()
+        rig.finish(switch)
+        assert gate.chat("second").ok
+
+        switch, may_go = stuck_switch()
+        assert refusal(gate.chat("tiny-mtp")) == (503, "still_switching")
 
 
 def test_a_killed_switch_does_not_leave_it_waiting(rig, stuck_switch, proxy):
