@@ -104,6 +104,7 @@ class Connection(asyncio.Protocol):
         self._wake()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        del self._parser  # it points back here, and such cycles would pile up until a full collection
         self.is_open = False
         self._wake()
 

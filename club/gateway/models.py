@@ -12,7 +12,8 @@ from club.paths import Home
 from club.thinking import presets
 from club.thinking.control import Control
 
-_FRESH_S = 1  # a user's new file shows within this time
+_Stamp = tuple[int, int, int] | None
+_FRESH_S = 1  # a user's new variant shows within this time
 
 
 @dataclass(frozen=True)
@@ -25,27 +26,29 @@ class Wanted:
 
 
 class Models:
-    def __init__(self, home: Home) -> None:
-        self._home = home
-        self._read_at = float("-inf")
-        self._variants: list[str] = []
-        self._paths: dict[str, Path] = {}
-        self._files: dict[str, GrammarFile] = {}
+    """Follows the user's files. Listing them would be a third of a request's cost, so it is done only when it must."""
 
-    def _refresh(self) -> None:
-        if time.monotonic() - self._read_at > _FRESH_S:
-            self._variants, self._paths = list(Catalog(self._home).paths), grammar_paths(self._home)
-            self._files, self._read_at = {}, time.monotonic()
+    def __init__(self, home: Home) -> None:
+        self._home, self._own_grammars = home, home.config / "grammars"
+        self._variants, self._variants_at = list(Catalog(home).paths), time.monotonic()
+        self._paths_stamp, self._paths = _stamp(self._own_grammars), grammar_paths(home)
+        self._files: dict[str, tuple[_Stamp, GrammarFile]] = {}
 
     @property
     def variants(self) -> list[str]:
-        self._refresh()
+        if time.monotonic() - self._variants_at > _FRESH_S:
+            self._variants, self._variants_at = list(Catalog(self._home).paths), time.monotonic()
         return self._variants
 
     @property
+    def _grammars(self) -> dict[str, Path]:
+        if (stamp := _stamp(self._own_grammars)) != self._paths_stamp:
+            self._paths_stamp, self._paths = stamp, grammar_paths(self._home)
+        return self._paths
+
+    @property
     def presets(self) -> list[str]:
-        self._refresh()
-        return list(dict.fromkeys([*self._paths, *presets.LISTED]))
+        return list(dict.fromkeys([*self._grammars, *presets.LISTED]))
 
     def read(self, model: object, served: list[str], may_switch: bool) -> Wanted:
         """Any name will do for the model, so that a client outlasts a switch to another. A preset must be known."""
@@ -58,7 +61,7 @@ class Models:
             )
             base, preset = ("", model) if is_preset and model.lower() not in self.variants else (model, "")
         name, preset = base.strip().lower(), preset.strip().lower()
-        variant = name if name in self.variants else None
+        variant = name if name in (self._variants if base in served else self.variants) else None
         if not variant and base not in served and self._is_among_variants(name):
             raise Refusal(
                 404, "model_not_found", f"There is no variant {shorten(base)}. {suggest(name, self._variants)}", "model"
@@ -73,16 +76,27 @@ class Models:
     def _control(self, preset: str) -> Control:
         if control := presets.without_grammar(preset):
             return control
-        if preset not in self._paths:  # only ever a name: a client must not make the gateway open a path
+        path = self._grammars.get(preset)
+        if path is None:  # only ever a name: a client must not make the gateway open a path
             raise Refusal(
                 404,
                 "model_not_found",
                 f"There is no preset {shorten(preset)}. {suggest(preset, self.presets)}",
                 "model",
             )
-        if preset not in self._files:
+        stamp = _stamp(path)
+        if stamp is None or preset not in self._files or self._files[preset][0] != stamp:
             try:
-                self._files[preset] = load_grammar(self._home, preset)
+                self._files[preset] = stamp, load_grammar(self._home, preset)
             except ClubError as error:
                 raise Refusal(400, "bad_grammar", f"{error} {error.problem.hint}", "model") from None
-        return Control(grammar=self._files[preset])
+        return Control(grammar=self._files[preset][1])
+
+
+def _stamp(path: Path) -> _Stamp:
+    """Changes when the file is written or replaced, or the folder gains or loses one."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_ctime_ns, found.st_size

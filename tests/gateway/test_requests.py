@@ -51,6 +51,15 @@ def test_a_preset_holds_the_thinking_which_comes_under_both_names(gate, preset, 
         assert "".join(delta.get(name, "") for delta in deltas).strip() == whole.reasoning.strip()
 
 
+def test_a_users_grammar_is_followed_as_it_is_added_changed_and_removed(gate, shared_rig):
+    path = shared_rig.home.config / "grammars" / "moving.gbnf"
+    for word in ("one", "two"):
+        path.write_text(f'root ::= "{word}"')
+        assert message(gate.chat("tiny-mtp:moving"))["content"] == word
+    path.unlink()
+    assert refusal(gate.chat("tiny-mtp:moving")) == (404, "model_not_found")
+
+
 def test_the_presets_system_message_is_added_only_where_there_is_none(gate):
     def prompt_tokens(model, *system):
         messages = [*({"role": "system", "content": text} for text in system), *HELLO]
