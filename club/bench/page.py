@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import cycle
-from math import ceil, floor, log10
+from math import ceil, floor, hypot, log10
 from pathlib import Path
 
 import jinja2
@@ -12,6 +12,7 @@ from club.bench.results import Result
 from club.bench.summary import ArmSummary, passes
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 700, 20, 320
+_LABEL_WIDTH = 20
 _COLOURS = (
     "#0072b2",
     "#d55e00",
@@ -32,6 +33,7 @@ class _Point:
     y: float
     low: float
     high: float
+    label_x: float  # moved aside where it would hide another arm's
 
 
 def page(report: Report) -> str:
@@ -64,12 +66,20 @@ def _plot(arms: list[ArmSummary]) -> dict[str, object]:
     def y(share: float) -> float:
         return round(_BOTTOM - (share * 10 - least) / (most - least) * (_BOTTOM - _TOP), 1)
 
+    points: list[_Point] = []
+    for arm, count, colour in zip(arms, tokens, cycle(_COLOURS)):
+        at = x(count), y(arm.passed / arm.total)
+        points.append(_Point(arm, colour, *at, y(arm.interval[0]), y(arm.interval[1]), _free_x(*at, points)))
     marks = [step * 10**power for power in range(8) for step in (1, 2, 3, 5)]
     return {
-        "points": [
-            _Point(arm, colour, x(count), y(arm.passed / arm.total), y(arm.interval[0]), y(arm.interval[1]))
-            for arm, count, colour in zip(arms, tokens, cycle(_COLOURS))
-        ],
+        "points": points,
         "x_ticks": [(x(mark), f"{mark:,}") for mark in marks if first <= log10(mark) <= last],
         "y_ticks": [(y(tenth / 10), f"{tenth * 10}%") for tenth in range(least, most + 1)],
     }
+
+
+def _free_x(x: float, y: float, taken: list[_Point]) -> float:
+    step = _LABEL_WIDTH if x <= (_LEFT + _RIGHT) / 2 else -_LABEL_WIDTH
+    while any(hypot(x - point.label_x, y - point.y) < _LABEL_WIDTH - 1 for point in taken):
+        x += step
+    return round(x, 1)

@@ -1,5 +1,8 @@
 import json
+import math
+import re
 from html.parser import HTMLParser
+from itertools import combinations
 
 import pytest
 
@@ -115,6 +118,13 @@ def test_text_stays_text_in_every_output(club, tmp_path):
     assert r"\<script\>alert(1)\</script\>\<img src=x\> \| \`a\`" in markdown
     assert club("bench", "report", "--markdown", run).out == markdown
     assert "\x1b" not in ran.out + markdown
+
+
+def test_arms_with_equal_figures_do_not_hide_each_other_in_the_plot(club, tmp_path):
+    club("bench", "report", write_run(tmp_path / "run", dict.fromkeys("abc", "pw")), "--html", "a.html")
+    circles = re.findall(r'<circle cx="(.+?)" cy="(.+?)" r="(.+?)"', (tmp_path / "a.html").read_text())
+    centres, radius = [(float(x), float(y)) for x, y, _ in circles], float(circles[0][2])
+    assert [math.dist(*pair) >= 2 * radius for pair in combinations(centres, 2)] == [True] * 3
 
 
 def test_what_is_no_run_or_no_report_is_refused(club, tmp_path):
