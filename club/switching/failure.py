@@ -10,7 +10,7 @@ from club.gates.verdicts import GateResult
 from club.switching.diagnosis import diagnose, recognise
 from club.switching.rig import Rig
 from club.switching.settle import Undone
-from club.switching.stack import Stack, names
+from club.switching.stack import Stack
 
 _LOG_EXPLAINS = ("boot_crashed", "boot_timeout", "engine_died")
 
@@ -74,7 +74,7 @@ class Report:
             can_go_back = any(entry.replaced for entry in self._rig.look()[1].current.values())
             next_step = "`club rollback` goes back to an earlier one." if can_go_back else ""
             return self.error(kind, "No stack was running in its place before, so none is now.", next_step)
-        outcome = f"{names(undone.serving)} serves again at {undone.serving[0].url}."
+        outcome = " ".join(f"{stack.variant} serves again at {stack.url}." for stack in undone.serving)
         return self.error(Interrupted if was_asked else RolledBack, outcome)
 
     def error(self, kind: type[ClubError], outcome: str, next_step: str = "") -> ClubError:

@@ -194,6 +194,14 @@ def test_keep_runs_two_side_by_side_and_each_command_can_name_one(gpu_rig, nvml)
     assert gpu_rig.containers() == [first]
 
 
+def test_two_stacks_that_come_back_are_each_named_with_their_address(rig):
+    other = reserve_port()
+    rig.switch("demo/mtp")
+    rig.switch("demo/mtp", "--keep", port=other)
+    outcome = rig.switch("demo/mtp", extra_args="--nonsense", code=4).json["outcome"]
+    assert re.findall(r"serves again at \S+:(\d+)\.", outcome) == [str(rig.port), str(other)]
+
+
 def test_compile_caches_outlast_the_container(vllm_rig, daemon):
     folders, archive = ("/root/.cache/vllm", "/root/.triton", "/root/.cache/flashinfer"), io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
