@@ -33,7 +33,7 @@ def conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conf
 
 
 def _argument_conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conflict]:
-    given = {argument.partition("=")[0].replace("_", "-"): "extra_args" for argument in settings.extra_args}
+    given = dict.fromkeys(settings.extra_flags, "extra_args")
     given |= {name: "env" for name, _ in settings.env}
     found = [
         Conflict(key, f"club sets {name} itself.", f"Use the setting {engine.managed_arguments[name]} instead.")

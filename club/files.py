@@ -24,10 +24,10 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
         raise BadInput("file_too_large", f"{path} is over the limit of {limit:,} bytes.", "Is it the right file?")
     try:
         encoding = encoding_of(raw)
-        raw = _COMMENT.sub(_mended, raw) if encoding == "utf-8" and not raw.isascii() else raw
+        raw = _COMMENT.sub(_mended, raw) if encoding.startswith("utf-8") and not raw.isascii() else raw
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput("bad_encoding", f"{path}, line {line}: not UTF-8 or UTF-16.", "Save it as UTF-8.") from None
     if "\0" in text:
         raise BadInput("bad_encoding", f"{path} is not a text file.", "Save it as UTF-8.")
@@ -46,7 +46,7 @@ def encoding_of(raw: bytes) -> str:
         return "utf-16"
     if b"\0" in raw[:2]:  # UTF-16 without a mark: these files all start with an ASCII character
         return "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    return "utf-8"
+    return "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
 
 
 @contextmanager

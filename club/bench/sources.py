@@ -1,6 +1,5 @@
 """Where problems come from: club's own, the hub, or a file. Only data is read; no data set's script is ever run."""
 
-import codecs
 import gzip
 import io
 import json
@@ -114,7 +113,7 @@ def _json_rows(path: Path, is_packed: bool) -> Iterator[Row]:
     with gzip.open(path, "rb") if is_packed else path.open("rb") as raw:
         start = raw.read(4)
         raw.seek(0)
-        text = io.TextIOWrapper(raw, "utf-8-sig" if start.startswith(codecs.BOM_UTF8) else encoding_of(start))
+        text = io.TextIOWrapper(raw, encoding_of(start))
         for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_CHARS), ""), 1):
             try:
                 if line.strip():

@@ -26,7 +26,7 @@ def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool
     supply = Supply(request.blueprint, among.home, among.environment, live)
     solved = supply.solves() if pull else makeable(request.blueprint)
     left = [problem for problem in problems if problem.code not in solved]
-    if left and may_ask and all(problem.code in supply.solves() for problem in left) and _agrees(among, left, live):
+    if left and may_ask and {problem.code for problem in left} <= supply.solves() and _agrees(among, left, live):
         left = []
     if left:
         raise Refused.because(left)

@@ -37,8 +37,7 @@ class Forecast:
 
     @property
     def unknown_arguments(self) -> list[str]:
-        given = (argument.partition("=")[0].replace("_", "-") for argument in self.settings.extra_args)
-        return [name for name in given if name in self.rule.offload_arguments]
+        return [name for name in self.settings.extra_flags if name in self.rule.offload_arguments]
 
     @property
     def _doubt_mib(self) -> int:

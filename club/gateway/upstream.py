@@ -3,10 +3,10 @@
 import json
 import re
 import time
-from collections import deque
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from club.catalog.grammars import DEFAULT_GRAMMAR, GrammarFile, load_built_in
 from club.client import Client
@@ -42,7 +42,8 @@ class Upstream:
         self.fires: bool | None = None  # whether a grammar reaches the thinking; None until that is known
         self.has_budget = bool(expected.budget)
         self.probed_at: float | None = None
-        self.ready: deque[GrammarFile] = deque(maxlen=_KEPT_GRAMMARS)  # the grammars of the latest conversions
+        # A preset's file lives on, so no run of clients' grammars can push its conversion out.
+        self.ready: WeakKeyDictionary[GrammarFile, Converted] = WeakKeyDictionary()
         self._converted = lru_cache(_KEPT_GRAMMARS)(self._convert)
 
     def probe(self) -> None:
@@ -60,7 +61,9 @@ class Upstream:
     def converted(self, file: GrammarFile, schema: Json | None = None) -> Converted:
         """In this engine's field and dialect, with the schema as its answer. Blocks the first time."""
         try:
-            return self._converted(file, None if schema is None else json.dumps(schema))
+            if schema is not None:
+                return self._converted(file, json.dumps(schema))
+            return self.ready.get(file) or self.ready.setdefault(file, self._converted(file, None))
         except GrammarError as error:
             raise Refusal(400, "bad_grammar", f"{file.name}, {error} {error.findings[0].fix}", "grammar") from None
         except BadInput as error:
@@ -73,9 +76,7 @@ class Upstream:
             raise GrammarError(*errors)
         control = Control(grammar=file, schema=read_schema(schema, "The schema") if schema else None)
         applied = Applied(control, self.client)
-        converted = Converted(applied.fields, applied.thinks_first, control.system)
-        self.ready.append(file)
-        return converted
+        return Converted(applied.fields, applied.thinks_first, control.system)
 
 
 def clients_grammar(text: str) -> GrammarFile:

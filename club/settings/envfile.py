@@ -48,7 +48,7 @@ def set_variable(path: Path, name: str, value: str | None) -> None:
     """None removes it. Every other line, the encoding and the permissions stay as they are."""
     path = path.resolve()
     raw = path.read_bytes() if path.exists() else b""
-    encoding = "utf-8-sig" if raw.startswith(b"\xef\xbb\xbf") else encoding_of(raw)
+    encoding = encoding_of(raw)
     text = raw.decode(encoding, "surrogateescape")
     newline = "\r\n" if "\r\n" in text else "\n"
     text = re.sub(rf"(?im)^[ \t]*(export[ \t]+)?{re.escape(name)}[ \t]*=.*\n?", "", text)

@@ -90,6 +90,11 @@ class Settings:
     def on_cpu(self) -> bool:
         return self.gpu == ("none",)
 
+    @property
+    def extra_flags(self) -> list[str]:
+        """The words of extra_args as an engine knows its flags: without `=value`, and with hyphens."""
+        return [argument.partition("=")[0].replace("_", "-") for argument in self.extra_args]
+
 
 FIELDS = {known.name: known for known in fields(Settings)}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import copy
 
 from club.blueprint import Blueprint
 from club.engines.memory import Space
@@ -20,13 +21,14 @@ def learn(
     """`boot_s` is None for a boot that failed. Even then, the log may tell what it needed."""
     with suppress(ClubError, OSError):
         history = History.load(rig.home)
+        before = copy(history)
         if boot_s is not None:
             history.add_boot(stack.variant, boot_s)
         if blueprint and stack.container.cards:
             extra_mib = _extra_mib(rig, stack, blueprint, free_before, boot_s is not None)
             if extra_mib is not None:
                 history.add_need(blueprint, extra_mib)
-        if history != History.load(rig.home):
+        if history != before:
             history.save(rig.home)
 
 

@@ -7,7 +7,6 @@ from club.blueprint import Blueprint
 from club.errors import ClubError
 from club.fit.history import History
 from club.paths import Home
-from club.rig.cards import working_cards
 from club.rig.daemon import Daemon
 from club.switching import takeover
 from club.switching.placement import Demand, Placement, Survey
@@ -25,10 +24,11 @@ class Outlook:
 
     @cached_property
     def survey(self) -> Survey:
-        if self._daemon and (cards := working_cards()):
+        survey = Survey()
+        if self._daemon and survey.working:
             with suppress(ClubError):
-                return Survey(self._daemon, [*self.running, *takeover.running(self._daemon, cards)])
-        return Survey(None)
+                survey.count_as_leaving(self._daemon, [*self.running, *takeover.running(self._daemon, survey.working)])
+        return survey
 
     def placement(self, blueprint: Blueprint) -> Placement:
         demand = Demand.of(blueprint, self.history)

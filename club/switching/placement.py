@@ -9,7 +9,7 @@ from club.fit import advice
 from club.fit.facts import forecast_of
 from club.fit.forecast import Forecast
 from club.fit.history import History
-from club.rig.cards import Cards, read_cards
+from club.rig.cards import Card, Cards, read_cards
 from club.rig.daemon import Daemon
 from club.rig.host import process_name
 from club.switching import plan
@@ -53,9 +53,9 @@ class Placement:
 
 
 class Survey:
-    """One reading of the cards, and of what the `outgoing` stacks hold on them."""
+    """One reading of the cards, and of what the outgoing stacks hold on them."""
 
-    def __init__(self, daemon: Daemon | None, outgoing: Sequence[Stack] = ()) -> None:
+    def __init__(self) -> None:
         self.cards: Cards | None = None
         self.problem: Problem | None = None
         self._pids: dict[str, set[int]] = {}
@@ -64,10 +64,16 @@ class Survey:
             self.cards = read_cards()
         except ClubError as error:
             self.problem = error.problem
-            return
-        for stack in outgoing:
+
+    @property
+    def working(self) -> Sequence[Card]:
+        return self.cards.working if self.cards else ()
+
+    def count_as_leaving(self, daemon: Daemon, outgoing: Sequence[Stack]) -> None:
+        for stack in outgoing if self.cards else ():
+            pids = daemon.pids(stack.container) if stack.container.cards else set()
             for uuid in stack.container.cards:
-                self._pids.setdefault(uuid, set()).update(daemon.pids(stack.container) if daemon else ())
+                self._pids.setdefault(uuid, set()).update(pids)
                 self._needs[uuid] = stack.expected.vram_mib
 
     def choose(self, demand: Demand, preferred: Collection[str] = (), avoided: Collection[str] = ()) -> Placement:

@@ -7,7 +7,7 @@ from club.errors import NothingServes, Problem, Refused
 from club.switching import settle
 from club.switching.journal import Intent
 from club.switching.lock import locked
-from club.switching.placement import Demand, Survey
+from club.switching.placement import Demand, Placement, Survey
 from club.switching.ports import port_problem
 from club.switching.rig import Rig
 from club.switching.stack import Stack, names
@@ -29,8 +29,7 @@ def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:
         incoming = _way_back(state, stacks, name)
         leaving = _in_the_way(incoming, state, stacks)
         outgoing = [stacks[key] for key in leaving if key in stacks and stacks[key].container.is_up]
-        demands = [_demand(stack) for stack in incoming if stack.container.cards]
-        placements = [Survey(rig.daemon, outgoing).place(demand) for demand in demands]
+        placements = _placements(rig, incoming, outgoing)
         problems = [problem for stack in incoming for problem in _problems(rig, stack, outgoing)]
         for placement in placements:
             problems += [*placement.problems, *([] if options.force else placement.shortages)]
@@ -74,9 +73,17 @@ def _in_the_way(incoming: Sequence[Stack], state: State, stacks: Mapping[str, St
     ]
 
 
-def _demand(stack: Stack) -> Demand:
-    cards, need_mib = stack.container.cards, stack.expected.vram_mib
-    return Demand(stack.variant, cards, len(cards), need_mib)
+def _placements(rig: Rig, incoming: Sequence[Stack], outgoing: Sequence[Stack]) -> list[Placement]:
+    demands = [
+        Demand(stack.variant, cards, len(cards), stack.expected.vram_mib)
+        for stack in incoming
+        if (cards := stack.container.cards)
+    ]
+    if not demands:
+        return []
+    survey = Survey()
+    survey.count_as_leaving(rig.daemon, outgoing)
+    return [survey.place(demand) for demand in demands]
 
 
 def _problems(rig: Rig, stack: Stack, outgoing: Sequence[Stack]) -> list[Problem]:

@@ -13,7 +13,7 @@ from club.fit.history import History
 from club.paths import COMPOSE_FILE, Home
 from club.progress import Progress
 from club.render.compose import render
-from club.rig.cards import Cards, working_cards
+from club.rig.cards import Cards
 from club.rig.compose import PROJECT_LABEL, Compose
 from club.rig.containers import Port
 from club.rig.daemon import Daemon
@@ -82,7 +82,7 @@ def _daemon_or_refusal(home: Home, request: Request) -> Daemon:
     blueprint = request.blueprint
     preflight.find_compose(request.compose_bin, problems)
     if not blueprint.settings.on_cpu:
-        placement = Survey(None).place(Demand.of(blueprint, History.load(home)))
+        placement = Survey().place(Demand.of(blueprint, History.load(home)))
         problems += placement.problems
     problems += weights_problems(blueprint)
     raise Refused.because(problems)
@@ -97,16 +97,17 @@ def _plan(rig: Rig, request: Request) -> _Plan:
     stacks, state = rig.look()
     current = [stacks[key] for key in state.current if key in stacks]
     running = _running(list(state.current), stacks)
-    originals = takeover.running(rig.daemon, () if settings.on_cpu else working_cards())
+    survey = None if settings.on_cpu else Survey()
+    originals = takeover.running(rig.daemon, survey.working if survey else ())
     port = Port(settings.bind, settings.port)
     on_port = [stack for stack in (*current, *originals) if any(map(port.collides, stack.container.ports))]
     demand = Demand.of(blueprint, History.load(rig.home))
     placement, cards = Placement(demand), None
-    if not settings.on_cpu:
+    if survey:
         # Staying on the same cards keeps a repeated switch a no-op; else any card that nobody has to leave will do.
         same = [card for stack in on_port if stack.variant == blueprint.variant.name for card in stack.container.cards]
         spared = [stack for stack in (*originals, *(running if request.options.keep else ())) if stack not in on_port]
-        survey = Survey(rig.daemon, [*running, *originals])
+        survey.count_as_leaving(rig.daemon, [*running, *originals])
         placement = survey.place(demand, same, [card for stack in spared for card in stack.container.cards])
         cards = survey.cards
 
