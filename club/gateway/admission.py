@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import NamedTuple
 
 from club.gateway.config import Config
 from club.gateway.models import Wanted
@@ -18,11 +17,6 @@ from club.switching.traffic import Passage
 _POLL_S = 0.02
 
 
-class _Way(NamedTuple):
-    upstream: Upstream
-    is_inside: bool  # of the passage; a request to a stack that a switch spares must not hold that switch up
-
-
 class Admission:
     def __init__(self, home: Home, config: Config) -> None:
         self.stacks, self.passage = Stacks(home), Passage(home)
@@ -33,39 +27,30 @@ class Admission:
     @asynccontextmanager
     async def admitted(self, wanted: Wanted) -> AsyncIterator[Upstream]:
         """No switch stops the stack until this ends, short of its drain_timeout."""
-        found = await self._enter(wanted)
-        way = found if isinstance(found, _Way) else await self._wait(wanted, found)
+        upstream = await self._enter(wanted)
+        if not isinstance(upstream, Upstream):
+            upstream = await self._wait(wanted, upstream)
         try:
-            yield way.upstream
+            yield upstream
         finally:
-            self._leave(way)
+            self.passage.leave(upstream.key)
 
     async def serving(self) -> list[Upstream]:
         """During a switch, what served before it."""
-        if self.stacks.is_stale(self.passage.era) and isinstance(way := await self._enter(Wanted()), _Way):
-            self._leave(way)
+        if self.stacks.is_stale(era := self.passage.era) and self.passage.spared is None:
+            await self.stacks.sight(era)
         return list(self.stacks.last.serving.values())
 
-    async def _enter(self, wanted: Wanted) -> _Way | Sight | None:
-        """The way to a stack; or what there is instead; or None during a switch."""
-        if not self.passage.enter():
-            spared = self.passage.spared
-            beside = (await self.stacks.sight_of(spared, self.passage.era)).choose(wanted, among=spared)
-            return _Way(beside, is_inside=False) if beside else None
-        upstream = None
-        try:
-            sight = await self.stacks.sight(self.passage.era)
-            upstream = sight.choose(wanted)
-            return _Way(upstream, is_inside=True) if upstream else sight
-        finally:
-            if upstream is None:
-                self.passage.leave()
+    async def _enter(self, wanted: Wanted) -> Upstream | Sight | None:
+        """Inside with a stack; or outside, with what there is instead; or outside during a switch."""
+        era = self.passage.era
+        spared = self.passage.spared if self.stacks.is_stale(era) else None  # it is stale throughout a switch
+        sight = await (self.stacks.sight(era) if spared is None else self.stacks.sight_of(spared, era))
+        if upstream := sight.choose(wanted, spared):
+            return upstream if self.passage.enter(upstream.key, era, spared) else None
+        return sight if spared is None and self.passage.is_still(era, spared) else None
 
-    def _leave(self, way: _Way) -> None:
-        if way.is_inside:
-            self.passage.leave()
-
-    async def _wait(self, wanted: Wanted, found: _Way | Sight | None) -> _Way:
+    async def _wait(self, wanted: Wanted, found: Upstream | Sight | None) -> Upstream:
         if self._waiting >= self._config.max_waiting:
             raise Refusal(
                 503, "too_many_waiting", f"No stack is ready, and {self._waiting} requests are waiting already."
@@ -73,7 +58,7 @@ class Admission:
         deadline, attempt = time.monotonic() + self._config.max_wait_s, None
         self._waiting += 1
         try:
-            while not isinstance(found, _Way):
+            while not isinstance(found, Upstream):
                 if found is not None:
                     attempt = self._hope(wanted, found, attempt)
                 if time.monotonic() > deadline:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from club.client import CHAT_PATH
 from club.gateway.connection import Connection, Headers, Lost
 from club.gateway.mirror import MirroredEvents, mirrored
 from club.gateway.refusal import Refusal
@@ -31,7 +32,7 @@ class Relay:
         self, request: web.Request, upstream: Upstream, body: bytes, thinking: str | None, may_reuse: bool
     ) -> web.StreamResponse:
         """`thinking` is None for a request that passes through unchanged. After Lost, the client has got nothing."""
-        target = request.rel_url.raw_path_qs.encode(errors="surrogateescape")
+        target = (CHAT_PATH if thinking else request.rel_url.raw_path_qs).encode(errors="surrogateescape")
         headers = self._headers(request, upstream, thinking is not None)
         if not may_reuse:  # llama-server may reset a connection that has carried a stream
             headers.append((b"Connection", b"close"))

@@ -48,18 +48,19 @@ class Sight:
     why_none: str = ""
 
     def choose(self, wanted: Wanted, among: Spared | None = None) -> Upstream | None:
-        """A name that nobody serves gets the latest stack, unless it may be that of one which is being replaced."""
+        """A name that nobody serves gets the latest stack, unless it may be that of one which is being switched."""
         upstreams = [up for up in reversed(self.serving.values()) if among is None or up.key in among.keys]
         if wanted.variant:
             return next((upstream for upstream in upstreams if upstream.expected.variant == wanted.variant), None)
-        latest = upstreams[0] if upstreams and (among is None or among.is_all) else None
+        any_will_do = among is None or (among.is_all and wanted.base not in among.coming)
+        latest = upstreams[0] if upstreams and any_will_do else None
         return next((upstream for upstream in upstreams if wanted.base in upstream.names), latest)
 
 
 class Stacks:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self.last = Sight()
+        self.last = self._mid_switch = Sight()
         self._is_doubted = False
         self._looking = asyncio.Lock()
         self._probes: dict[Upstream, tuple[asyncio.Future[None], float]] = {}
@@ -84,9 +85,13 @@ class Stacks:
         return self.last
 
     async def sight_of(self, spared: Spared, era: int) -> Sight:
-        """During a switch. What is seen then gets an era of its own, so that it does not outlast the switch."""
-        is_known = {upstream.key for upstream in self.last.serving.values()}.issuperset(spared.keys)
-        return self.last if is_known else await self.sight(-era)
+        """What is seen during a switch is kept apart: it lacks the old stack, and the new one is not yet proved."""
+        if {upstream.key for upstream in self.last.serving.values()}.issuperset(spared.keys):
+            return self.last
+        async with self._looking:
+            if self._mid_switch.era != era:
+                self._mid_switch = await in_background(lambda: self._look(era))
+        return self._mid_switch
 
     async def await_probe(self, upstream: Upstream, is_needed: bool) -> None:
         is_due = (
@@ -107,12 +112,12 @@ class Stacks:
         except ClubError as error:  # containers can outlive their daemon
             known = {key: upstream for key, upstream in self.last.serving.items() if upstream.client.is_healthy()}
             return Sight(era, time.monotonic(), known, why_none=f"{error} {error.problem.hint}")
-        serving, booting = {}, []
+        serving, booting, met = {}, [], self._mid_switch.serving | self.last.serving
         for stack in stacks:
             key = stack.container.id, stack.container.started_at
             with suppress(ClubError):
                 if stack.client().is_healthy():
-                    serving[key] = self.last.serving.get(key) or Upstream(stack.client(), stack.expected, stack.key)
+                    serving[key] = met.get(key) or Upstream(stack.client(), stack.expected, stack.key)
             if key not in serving and time.time() - stack.container.started_at < stack.expected.boot_timeout:
                 booting.append(stack.variant)
         why = (

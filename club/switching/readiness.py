@@ -23,7 +23,7 @@ def drain(rig: Rig, stacks: Sequence[Stack], limit_s: float) -> set[str]:
     def idle() -> bool:
         for key, client in clients.items():
             open_requests[key] = client.in_flight()
-        return not any(open_requests.values()) and not traffic.is_passing(rig.home)
+        return not any(open_requests.values()) and not traffic.is_passing(rig.home, clients)
 
     def count_down(waited: float) -> None:
         text = f"Waiting for {sum(open_requests.values()) or 1} request(s) in flight; --now skips this"

@@ -1,14 +1,16 @@
-"""How a switch and the gateway keep out of each other's way: two flocks, which the kernel frees if either dies.
+"""How a switch and the gateway keep out of each other's way: file locks, which the kernel frees if either dies.
 
-A switch takes `barrier`, then waits for `passing` to be free. A request takes `passing`, then looks at `barrier`.
-Each announces itself before it looks, so no request slips in unseen, and steady traffic cannot starve a switch.
-The barrier's file names the stacks that the switch leaves alone, whose requests need not wait.
+A switch takes `barrier`, then waits until its stacks' bytes of `passing` are free. A request takes its stack's byte,
+then looks at `barrier`. Each announces itself before it looks, so no request slips in unseen, and steady traffic cannot
+starve a switch. The barrier's file names the stacks that the switch leaves alone, whose requests need not wait.
 """
 
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 import msgspec
@@ -24,6 +26,7 @@ _MAX_NOTE_BYTES = 64 * 1024
 class Spared(msgspec.Struct, frozen=True):
     keys: tuple[str, ...] = ()
     is_all: bool = False  # the switch stops nothing
+    coming: tuple[str, ...] = ()  # the served names of what it starts
 
 
 def _opened(home: Home, name: str) -> int:
@@ -50,10 +53,18 @@ def held_back(home: Home, spared: Spared | None = None) -> Iterator[None]:
             os.close(barrier)
 
 
-def is_passing(home: Home) -> bool:
-    """Whether a gateway has a request in flight, which the engine may not have seen yet."""
-    with suppress(OSError), (home.state / "passing.lock").open("rb") as file:
-        return not take(file.fileno(), fcntl.LOCK_EX)
+def _take_byte(file: int, key: str, how: int) -> bool:
+    try:
+        fcntl.lockf(file, how, 1, zlib.crc32(key.encode()))
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+def is_passing(home: Home, keys: Iterable[str]) -> bool:
+    """Whether a gateway has a request in flight for one of these stacks, which its engine may not have seen yet."""
+    with suppress(OSError), (home.state / "passing.lock").open("r+b") as file:
+        return not all(_take_byte(file.fileno(), key, fcntl.LOCK_EX | fcntl.LOCK_NB) for key in keys)
     return False
 
 
@@ -62,32 +73,38 @@ class Passage:
 
     def __init__(self, home: Home) -> None:
         self._barrier, self._passing = _opened(home, "barrier"), _opened(home, "passing")
-        self._inside = 0
+        self._inside: Counter[str] = Counter()
 
     @property
     def era(self) -> int:
-        """Changes with every switch."""
+        """Changes as each switch begins."""
         return os.fstat(self._barrier).st_mtime_ns
 
     @property
-    def spared(self) -> Spared:
-        """It holds only while `enter` says no."""
+    def spared(self) -> Spared | None:
+        """None unless a switch is under way."""
+        if take(self._barrier, fcntl.LOCK_SH):
+            fcntl.flock(self._barrier, fcntl.LOCK_UN)
+            return None
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(os.pread(self._barrier, _MAX_NOTE_BYTES, 0), type=Spared)
         return Spared()
 
-    def enter(self) -> bool:
-        """False while a switch is under way. After True, call `leave`."""
-        if not self._inside and not take(self._passing, fcntl.LOCK_SH):
+    def enter(self, key: str, era: int, spared: Spared | None) -> bool:
+        """False if a switch has begun or ended since those two were read. After True, call `leave`."""
+        if not self._inside[key] and not _take_byte(self._passing, key, fcntl.LOCK_SH | fcntl.LOCK_NB):
             return False
-        self._inside += 1
-        if take(self._barrier, fcntl.LOCK_SH):
-            fcntl.flock(self._barrier, fcntl.LOCK_UN)
+        self._inside[key] += 1
+        if self.is_still(era, spared):
             return True
-        self.leave()
+        self.leave(key)
         return False
 
-    def leave(self) -> None:
-        self._inside -= 1
-        if not self._inside:
-            fcntl.flock(self._passing, fcntl.LOCK_UN)
+    def is_still(self, era: int, spared: Spared | None) -> bool:
+        return self.spared == spared and self.era == era
+
+    def leave(self, key: str) -> None:
+        self._inside[key] -= 1
+        if not self._inside[key]:
+            del self._inside[key]
+            _take_byte(self._passing, key, fcntl.LOCK_UN)

@@ -82,7 +82,12 @@ class Transaction:
     @property
     def _spared(self) -> traffic.Spared:
         touched = {*self.intent.leaving, *self.intent.incoming}
-        return traffic.Spared(tuple(key for key in self.current if key not in touched), is_all=not self.outgoing)
+        coming = self.blueprint.settings.served_names if self.blueprint else (s.expected.model for s in self.incoming)
+        return traffic.Spared(
+            keys=tuple(key for key in self.current if key not in touched),
+            is_all=not self.outgoing,
+            coming=tuple(filter(None, coming)),
+        )
 
     def _read_ahead(self) -> None:
         if self.outgoing and (self.blueprint is None or self.blueprint.settings.read_ahead):

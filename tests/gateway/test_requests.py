@@ -51,6 +51,11 @@ def test_a_preset_holds_the_thinking_which_comes_under_both_names(gate, preset, 
         assert "".join(delta.get(name, "") for delta in deltas).strip() == whole.reasoning.strip()
 
 
+@pytest.mark.parametrize("path", ["/chat/completions", "/v1/chat/completions/", "/v1/chat/completions?api-version=1"])
+def test_chat_works_however_a_client_joins_the_address(gate, path):
+    assert message(requests.post(gate.url + path, json={"model": "x:yes", "messages": HELLO}))["content"] == "yes"
+
+
 def test_a_users_grammar_is_followed_as_it_is_added_changed_and_removed(gate, shared_rig):
     path = shared_rig.home.config / "grammars" / "moving.gbnf"
     for word in ("one", "two"):

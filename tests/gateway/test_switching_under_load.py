@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
+from club.rig.compose import PROJECT_LABEL
+from club.switching.traffic import is_passing
 from club.waiting import wait_until
 
 from support.gateway import HELLO, gateway, refusal
@@ -87,24 +89,41 @@ def test_waiting_is_bounded_in_number_and_in_time(rig, stuck_switch):
         assert gate.chat().json()["model"] == "new"
 
 
-def test_only_the_clients_of_a_stack_that_is_replaced_wait(rig, stuck_switch):
-    other = reserve_port()
+def test_only_the_clients_of_a_stack_that_is_replaced_wait(rig, stuck_switch, daemon):
+    other, [first] = reserve_port(), rig.running()
     with gateway(rig, "--max-wait", 1) as gate:
-        switch, may_go = stuck_switch("--keep", port=other, served_names="second")
+        switch, may_go = stuck_switch("--keep", port=other, served_names="two:8b")
         assert gate.chat("any").json()["model"] == "tiny-mtp"
+        assert gate.chat("two:8b:no-think").status_code == 503
         may_go.set()
         rig.finish(switch)
-        assert gate.chat("second").json()["model"] == "second"
+        assert gate.chat("two:8b").json()["model"] == "two:8b"
 
-        switch, may_go = stuck_switch("--keep", port=other, served_names="second,third")
+        switch, may_go = stuck_switch("--keep", "--force", port=other, served_names="two:8b")
         assert gate.chat("tiny-mtp:no-think").json()["model"] == "tiny-mtp"
-        assert [refusal(gate.chat(name)) for name in ("second", "any")] == [(503, "still_switching")] * 2
+        assert [refusal(gate.chat(name)) for name in ("two:8b", "any")] == [(503, "still_switching")] * 2
         may_go.set()
         rig.finish(switch)
-        assert gate.chat("second").ok
 
-        switch, may_go = stuck_switch()
-        assert refusal(gate.chat("tiny-mtp")) == (503, "still_switching")
+        daemon.stop(first, 0)  # a spared stack that does not serve makes the gateway look in mid-switch
+        assert gate.chat("two:8b").ok
+        stuck_switch("--keep", "--force", port=other, served_names="two:8b")
+        assert [refusal(gate.chat("two:8b")) for _ in range(2)] == [(503, "still_switching")] * 2
+
+
+def test_a_request_holds_up_the_stop_of_its_own_stack_only(rig, daemon):
+    other = reserve_port()
+    rig.switch("demo/mtp", served_names="busy")
+    [busy] = rig.running()
+    rig.switch("demo/mtp", "--keep", port=other, drain_timeout=20)
+    with gateway(rig) as gate, ThreadPoolExecutor(1) as pool:
+        assert gate.chat("busy").ok
+        daemon.api.pause(busy.id)
+        waiting = pool.submit(gate.chat, "busy")
+        assert wait_until(lambda: is_passing(rig.home, [busy.labels[PROJECT_LABEL]]), 30)
+        ran = rig("down", other)
+        daemon.api.unpause(busy.id)
+        assert ("in flight" in ran.err, waiting.result(60).json()["model"]) == (False, "busy")
 
 
 def test_a_killed_switch_does_not_leave_it_waiting(rig, stuck_switch, proxy):
