@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -20,6 +20,8 @@ from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 T = TypeVar("T")
 CHAT_PATH = "/v1/chat/completions"
 _QUICK_S = 10
+_NO_SUCH_ROUTE = (404, 405, 501)
+_TOKEN_LIMIT_PROBE = 'root ::= text\ntext[max_tokens=1] ::= "a"'
 
 
 class ServerError(ClubError):
@@ -32,6 +34,10 @@ class ServerError(ClubError):
 
 class TooSlow(ServerError):
     """The server took the request but did not answer in time."""
+
+
+class NoAnswer(ServerError):
+    """A question about the server went unanswered. That proves nothing about it, and is never remembered."""
 
 
 def base_url(given: str) -> str:
@@ -52,6 +58,8 @@ class Client:
         self.url = url
         self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self._engine = engine
+        self._prompt_end: str | None = None
+        self._takes_token_limits: bool | None = None
 
     @contextmanager
     def _open(self, path: str, body: Json | None, timeout: tuple[float, float]) -> Iterator[requests.Response]:
@@ -186,24 +194,46 @@ class Client:
             return self.engine.read_status(page)
 
     def tokens(self, text: str) -> list[int] | None:
+        """None if the server has no tokenizer to ask. Raises NoAnswer if it has one, and that fails."""
         try:
             body = self.naming_model(self.engine.tokenize_request(text))
             return self.call("/tokenize", body, lambda answer: [int(token) for token in answer["tokens"]])
-        except ServerError:
-            return None
+        except ServerError as error:
+            if error.status in _NO_SUCH_ROUTE:
+                return None
+            if error.status in (401, 403):
+                raise
+            raise NoAnswer(error.problem.code, f"/tokenize failed. {error}", error.problem.hint, error.status) from None
 
     @cached_property
     def close_token(self) -> int | None:
-        """The id of `</think>`, where that is one token."""
+        """The id of `</think>`, where that is one token. Raises NoAnswer."""
         tokens = self.tokens(CLOSE_TAG)
         return tokens[0] if tokens and len(tokens) == 1 else None
 
-    @cached_property
+    @property
     def prompt_end(self) -> str | None:
         """The tag that the chat template ends on by default: OPEN_TAG, CLOSE_TAG, "" for neither, None if unknown."""
-        try:
-            body = self.naming_model(self.engine.prompt_request([{"role": "user", "content": "Hello"}]))
-            prompt = self.call(self.engine.prompt_path, body, self.engine.read_prompt).rstrip()
-        except ServerError:
-            return None
-        return next((tag for tag in (OPEN_TAG, CLOSE_TAG) if prompt.endswith(tag)), "")
+        if self._prompt_end is None:
+            with suppress(ServerError):
+                body = self.naming_model(self.engine.prompt_request([{"role": "user", "content": "Hello"}]))
+                prompt = self.call(self.engine.prompt_path, body, self.engine.read_prompt).rstrip()
+                self._prompt_end = next((tag for tag in (OPEN_TAG, CLOSE_TAG) if prompt.endswith(tag)), "")
+        return self._prompt_end
+
+    @property
+    def takes_token_limits(self) -> bool:
+        """Whether the server's grammars may say `rule[max_tokens=N]`. Raises NoAnswer."""
+        if self._takes_token_limits is None:
+            body = {"prompt": "a", "temperature": 0, "max_tokens": 2, **self.engine.grammar_fields(_TOKEN_LIMIT_PROBE)}
+            try:
+                self.generate(body, _QUICK_S)
+            except TooSlow:
+                return True  # vLLM refuses a grammar at once, before the request waits for its turn
+            except ServerError as error:
+                if error.status != 400:
+                    raise NoAnswer(error.problem.code, str(error), error.problem.hint, error.status) from None
+                self._takes_token_limits = False
+            else:
+                self._takes_token_limits = True
+        return self._takes_token_limits

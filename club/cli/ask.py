@@ -59,6 +59,8 @@ def ask(text: tuple[str, ...], compare: bool, as_json: bool, **options: Any) -> 
     with explaining(control.grammar):
         applied = Applied(control, target.client, target.expected.budget_message)
         asking.ensure_safe(control, target.client, target.expected)
+        if applied.caveat:
+            output.warn(f"{applied.caveat.message} {applied.caveat.hint}")
         if control.budget and target.expected.budget:
             output.warn(f"The server has a budget of {target.expected.budget}, which outranks yours on older builds.")
         if compare:

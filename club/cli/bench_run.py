@@ -110,6 +110,8 @@ def _setup(home: Home, live: Live, options: dict[str, Any]) -> Setup:
         with explaining(arm.control.grammar):
             applied.append(Applied(arm.control, client, target.expected.budget_message))
             _ = applied[-1].fields
+    for caveat in {each.caveat for each in applied if each.caveat}:
+        live.warn(f"{caveat.message} {caveat.hint}")
 
     def server_now() -> dict[str, Any]:
         now = find_target(None, client.url, options["api_key"])

@@ -17,7 +17,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def form_options(command: F) -> F:
     published = click.option("--as-published", is_flag=True, help="The original language, without the hardening.")
-    limit = click.option("--line-limit", type=click.IntRange(1, MAX_REPEAT), metavar="N", help="Characters a line.")
+    limit = click.option(
+        "--line-limit",
+        type=click.IntRange(1, MAX_REPEAT),
+        metavar="N",
+        help="Characters in a line; on vLLM, a quarter as many tokens.",
+    )
     return published(limit(command))
 
 

@@ -4,13 +4,16 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 from club.errors import ClubError, Refused
+
+if TYPE_CHECKING:
+    from club.gates.verdicts import GateResult
 
 # Control characters but tab and newline, and the marks that reorder a line.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -61,6 +64,12 @@ def tell(text: str, label: str = "", **style: Any) -> None:
 
 def warn(text: str) -> None:
     tell(text, "warning: ", fg="yellow")
+
+
+def gate_warnings(results: Iterable["GateResult"]) -> None:
+    for gate in results:
+        if gate.status == "pass" and gate.hint:
+            tell(gate.hint, "\nWARNING: ", fg="yellow", bold=True)
 
 
 def columns(rows: Sequence[Sequence[str]]) -> None:

@@ -12,6 +12,7 @@ from club.engines import ENGINES
 from club.engines.base import Json, thinking_fields
 from club.errors import BadInput, ClubError
 from club.gbnf.emit import emit
+from club.gbnf.fast import fast_form
 from club.gbnf.think import split
 from club.switching.stack import Stack
 from club.thinking.budget import SERVER_BUDGET
@@ -52,9 +53,13 @@ def _running(engine_name: str | None) -> Stack | None:
 def _written(file: GrammarFile, engine_name: str, where: str, stack: Stack | None) -> Snippets:
     engine, grammar = ENGINES[engine_name], file.source.grammar
     if stack:
-        fields = Applied(Control(grammar=file), stack.client()).fields
+        applied = Applied(Control(grammar=file), stack.client())
+        fields = applied.fields
+        where += f". {applied.caveat.message}" if applied.caveat else ""
     else:
-        fields = engine.grammar_fields(emit(grammar, engine.dialect)) | thinking_fields(split(grammar) is not None)
+        fields = engine.grammar_fields(emit(fast_form(grammar, engine.dialect), engine.dialect)) | thinking_fields(
+            split(grammar) is not None
+        )
     url, model = (stack.url, stack.expected.model) if stack else (_USUAL_URL, _USUAL_MODEL)
     system = [{"role": "system", "content": file.about.system}] if file.about.system else []
     common: Json = {"model": model, "messages": [*system, {"role": "user", "content": _QUESTION}], "max_tokens": 2048}

@@ -149,6 +149,7 @@ def _finish(outcome: "Outcome", as_json: bool, blueprint: "Blueprint | None") ->
             left = f"{outcome.variant} stays up at {outcome.url}, unproved."
             raise ClubError("inconclusive", message, gate.hint, outcome=left, **asdict(outcome))
     output.result(as_json, asdict(outcome), lambda: _print_outcome(outcome, blueprint))
+    output.gate_warnings(outcome.gates)
 
 
 def _print_outcome(outcome: "Outcome", blueprint: "Blueprint | None") -> None:

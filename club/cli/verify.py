@@ -73,6 +73,7 @@ def verify(
     with _Working(as_json) as live:
         results = run_gates(Subject(target.client, expected, file, is_chosen, seat), names, live)
     data = {"url": target.client.url, "variant": expected.variant or None, "gates": [asdict(r) for r in results]}
+    output.gate_warnings(results)
     _judge(results, data)
     passed = sum(result.status == "pass" for result in results)
     skipped = f", {len(results) - passed} skipped" if passed < len(results) else ""

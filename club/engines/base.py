@@ -19,6 +19,11 @@ class Drafts:
     drafted: int
     accepted: int
     depth: int | None = None  # where the engine tells it
+    steps: int | None = None  # likewise
+
+    def since(self, earlier: "Drafts") -> "Drafts":
+        steps = None if self.steps is None or earlier.steps is None else self.steps - earlier.steps
+        return Drafts(self.drafted - earlier.drafted, self.accepted - earlier.accepted, steps=steps)
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,7 @@ class Engine(ABC):
     constraints_bind_thinking: ClassVar[bool]
     # What else it can hold an answer to, as keys of vLLM's `structured_outputs`.
     other_constraints: ClassVar[frozenset[str]] = frozenset()
+    joins_schemas: ClassVar[bool] = False  # whether one request can hold a grammar and then a JSON schema
     splits_heads: ClassVar[bool] = False  # between cards, so that their number must suit the model's heads
     least_max_tokens: ClassVar[int] = 0
 
@@ -95,6 +101,10 @@ class Engine(ABC):
 
     @abstractmethod
     def grammar_fields(self, grammar: str) -> Json: ...
+
+    def schema_fields(self, schema: Json, after_grammar: str | None) -> Json:
+        """Only for an engine that `joins_schemas`."""
+        raise NotImplementedError
 
     @abstractmethod
     def budget_fields(self, tokens: int) -> Json: ...

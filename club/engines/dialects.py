@@ -29,6 +29,8 @@ LLAMACPP_DIALECT = Dialect(
         ),
         Quirk.CALL_TOKEN: Objection("llama.cpp does not know Token(ID).", "Write <[ID]>."),
         Quirk.LOOKAHEAD: Objection("llama.cpp has no lookahead.", "Remove the (=...)."),
+        Quirk.TOKEN_LIMIT: Objection("llama.cpp cannot count a rule's tokens.", "Count characters, as in {1,600}."),
+        Quirk.FREE_TEXT: Objection("llama.cpp does not know TagDispatch.", r"Use a character class, as in [^\n<]+."),
         Quirk.LEFT_RECURSION: Objection(
             "This rule is left-recursive, which llama.cpp refuses or, if it does not notice, loops on for ever.",
             "Write it with * or +.",
@@ -63,4 +65,5 @@ XGRAMMAR_DIALECT = Dialect(
         Quirk.ANGLE_TOKEN: Objection("vLLM does not know tokens in angle brackets.", "Quote it, or write Token(ID)."),
         Quirk.DUPLICATE_RULE: Objection("vLLM refuses a rule that is defined twice.", "Keep one, or join them with |."),
     },
+    has_slow_shapes=True,
 )

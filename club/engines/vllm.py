@@ -1,5 +1,6 @@
 """vLLM's OpenAI server."""
 
+import json
 import re
 import shlex
 from collections import defaultdict
@@ -102,6 +103,7 @@ class Vllm(Engine):
     has_server_budget = False
     splits_by_token = True
     splits_heads = True
+    joins_schemas = True
     grammar_beside_tools = True
     constraints_bind_thinking = True
     other_constraints = frozenset({"regex", "choice", "structural_tag"})
@@ -138,6 +140,13 @@ class Vllm(Engine):
     def grammar_fields(self, grammar: str) -> Json:
         return {"structured_outputs": {"grammar": grammar}}
 
+    def schema_fields(self, schema: Json, after_grammar: str | None) -> Json:
+        if after_grammar is None:
+            return {"structured_outputs": {"json": schema}}
+        elements = [{"type": "grammar", "grammar": after_grammar}, {"type": "json_schema", "json_schema": schema}]
+        tag = {"type": "structural_tag", "format": {"type": "sequence", "elements": elements}}
+        return {"structured_outputs": {"structural_tag": json.dumps(tag)}}
+
     def budget_fields(self, tokens: int) -> Json:
         return {"thinking_token_budget": tokens}
 
@@ -165,10 +174,11 @@ class Vllm(Engine):
                 totals[sample.name.removeprefix("vllm:")] += sample.value
         drafted = totals.get("spec_decode_num_draft_tokens_total")  # absent, not zero, without a drafter
         accepted = totals["spec_decode_num_accepted_tokens_total"]
+        steps = int(totals["spec_decode_num_drafts_total"])
         return Status(
             in_flight=int(totals["num_requests_running"] + totals["num_requests_waiting"]),
             progress=(totals["generation_tokens_total"], totals["kv_cache_usage_perc"]),  # the cache fills in prefill
-            drafts=None if drafted is None else Drafts(int(drafted), int(accepted)),
+            drafts=None if drafted is None else Drafts(int(drafted), int(accepted), steps=steps),
         )
 
     def read_drafts(self, reply: Json) -> Drafts | None:

@@ -20,7 +20,7 @@ def budget(subject: Subject) -> str:
     if tokens > min(_LONGEST_PROVED, (client.context or 2 * tokens) - 256):
         raise Skip(f"reaching a budget of {tokens} tokens would take too long, or more than the context")
     message = (expected.budget_message or "").strip()
-    message_tokens = len(client.tokens(expected.budget_message or "") or ()) if message else 64
+    message_tokens = _count(subject, expected.budget_message or "") if message else 64
     fields = {"ignore_eos": True, **thinking_fields(True)}
     if not expected.budget:
         fields |= client.engine.budget_fields(tokens)
@@ -29,7 +29,7 @@ def budget(subject: Subject) -> str:
     slack = count_slack(tokens)
     reply = subject.chat(tokens + slack + message_tokens + _ANSWER_TOKENS, _HARD_QUESTION, **fields)
     thinking, said_message, _ = reply.reasoning.partition(message) if message else (reply.reasoning, "", "")
-    count = len(client.tokens(thinking) or ())
+    count = _count(subject, thinking)
     if not reply.reasoning:
         raise Fail("The reply has no thinking that a budget could cut.", client.engine.no_think_block_fix)
     if not reply.content or count > tokens + slack + (0 if message else message_tokens):
@@ -40,3 +40,10 @@ def budget(subject: Subject) -> str:
         raise Fail("Thinking was cut without the budget message.", "Set it by reasoning_budget_message alone.")
     owner = "the server's" if expected.budget else "a request's"
     return f"thinking stopped after {count} tokens at {owner} budget of {tokens}, and an answer followed"
+
+
+def _count(subject: Subject, text: str) -> int:
+    tokens = subject.client.tokens(text)
+    if tokens is None:
+        raise Unsure("Without /tokenize, the thinking cannot be counted.", "Give the engine's own address.")
+    return len(tokens)

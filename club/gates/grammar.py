@@ -1,16 +1,19 @@
 """The grammar parses, and it fires inside the think block."""
 
+import shlex
+
 from club.client import ServerError
 from club.engines.base import thinking_fields
 from club.engines.replies import Reply
 from club.errors import shorten
+from club.gates import grammar_speed
 from club.gates.probe_grammar import Probe
 from club.gates.subject import Subject, nonce
-from club.gates.verdicts import Fail, Skip, Unsure
+from club.gates.verdicts import Fail, PassWithWarning, Skip, Unsure
 from club.gbnf.lint import objections
 from club.gbnf.nodes import CLOSE_TAG
 from club.thinking.budget import SERVER_BUDGET
-from club.thinking.control import fits, for_server, prefixed
+from club.thinking.control import NO_TOKEN_LIMITS, fits, for_server, loses_limits, prefixed
 
 _PARSE_TOKENS = 12
 _CONTROL_TOKENS = 32
@@ -56,7 +59,7 @@ def _unparsed(subject: Subject, what_happened: str) -> Fail:
     return Fail(f"{what_happened} At {errors[0]}", errors[0].fix)
 
 
-def fire(subject: Subject) -> str:
+def fire(subject: Subject) -> str | PassWithWarning:
     _ensure_no_budget(subject)
     probe = tightened(subject)
     if probe.think and subject.expected.reasoning is False and not subject.grammar_chosen:
@@ -71,8 +74,31 @@ def fire(subject: Subject) -> str:
         proof = "so did a control, but a nonce in the grammar came back too"
     subject.bound_reply = reply
     if probe.think is None:
-        return f"{subject.grammar.name} has no think block; with thinking off the answer matched it; {proof}"
-    return f"{len(reply.reasoning)} characters of thinking matched {subject.grammar.name}, then an answer; {proof}"
+        detail = f"{subject.grammar.name} has no think block; with thinking off the answer matched it; {proof}"
+    else:
+        detail = (
+            f"{len(reply.reasoning)} characters of thinking matched {subject.grammar.name}, then an answer; {proof}"
+        )
+    return _with_speed(subject, detail, thinks=probe.think is not None) if subject.times_grammar else detail
+
+
+def _with_speed(subject: Subject, detail: str, thinks: bool) -> str | PassWithWarning:
+    client, file = subject.client, subject.grammar
+    sent = for_server(file.source.grammar, client) if file.is_built_in else file.text
+    is_safe_to_send = not objections(file.source, client.engine.dialect, only_hazards=True)
+    speeds = grammar_speed.measure(subject, sent, thinks) if is_safe_to_send else None
+    detail += f"; at full size it ran at {speeds}" if speeds else "; its speed could not be measured"
+    warnings = []
+    if speeds and speeds.is_slow:
+        fix = (
+            "Try --set draft=0 or a newer image, or bound thinking with a budget instead."
+            if file.is_built_in
+            else f"`club grammar check {shlex.quote(file.name)}` names the slow rule and a faster form."
+        )
+        warnings.append(f"The grammar {file.name} is slow on this server: {speeds}. {fix}")
+    if file.is_built_in and loses_limits(file.source.grammar, client):
+        warnings.append(f"{NO_TOKEN_LIMITS.message} {NO_TOKEN_LIMITS.hint}")
+    return PassWithWarning(detail, " ".join(warnings)) if warnings else detail
 
 
 def tightened(subject: Subject) -> Probe:
@@ -81,7 +107,7 @@ def tightened(subject: Subject) -> Probe:
 
 def obeyed(subject: Subject, probe: Probe) -> Reply:
     sent = for_server(probe.whole, subject.client)
-    max_tokens = probe.max_tokens(sent)
+    max_tokens = probe.max_tokens
     if max_tokens > MAX_PROBE_TOKENS:
         message = f"Even the shortest form of {subject.grammar.name} may take {max_tokens:,} tokens."
         raise Unsure(message, f"The gate sends {MAX_PROBE_TOKENS:,} at most: lower the grammar's minimum counts.")

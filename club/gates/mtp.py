@@ -53,9 +53,12 @@ def _repetitive_reply(subject: Subject) -> Reply:
 
 def _check_depth(depth: int | None, drafts: Drafts, reply: Reply) -> None:
     hint = "Use the setting draft, not extra_args."
-    if depth and drafts.depth and drafts.depth != depth:
+    if not depth or drafts.depth == depth:
+        return
+    if drafts.depth:
         raise Fail(f"The server drafts {drafts.depth} tokens a step, not {depth}.", hint)
-    # Each step yields one token that was not drafted, which bounds the depth where the engine does not state it.
-    steps = reply.completion_tokens - drafts.accepted + 1
-    if depth and drafts.drafted > depth * steps:
-        raise Fail(f"The server drafted {drafts.drafted} tokens in {steps} steps: over {depth} a step.", hint)
+    # Each step yields one token that was not drafted. The last step's accepted drafts are counted before the reply is
+    # cut at max_tokens or a stop token, so up to `depth` of them may be missing from it.
+    steps = drafts.steps or reply.completion_tokens - drafts.accepted + depth + 1
+    if drafts.drafted > depth * steps:
+        raise Fail(f"The server drafted {drafts.drafted} tokens in at most {steps} steps: over {depth} a step.", hint)

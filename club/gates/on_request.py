@@ -10,10 +10,17 @@ from club.expectation import Expectation
 from club.gates.subject import Subject
 from club.gbnf.emit import emit
 from club.gbnf.nodes import CLOSE_TAG
+from club.thinking.control import as_run_by
 
 
 def subject_for(client: Client, expected: Expectation, file: GrammarFile) -> Subject:
     """Raises GrammarError."""
-    sent = file if file.is_built_in else replace(file, text=emit(file.source.grammar, client.engine.dialect))
+    sent = (
+        file
+        if file.is_built_in
+        else replace(file, text=emit(as_run_by(file.source.grammar, client), client.engine.dialect))
+    )
     unskipped = msgspec.structs.replace(expected, skip_gates="")
-    return Subject(client, unskipped, sent, grammar_chosen=True, asks_to_think=client.prompt_end == CLOSE_TAG)
+    return Subject(
+        client, unskipped, sent, grammar_chosen=True, asks_to_think=client.prompt_end == CLOSE_TAG, times_grammar=False
+    )

@@ -1,17 +1,21 @@
-"""The grammars that gates send: the real one behind a nonce, and a tightened one that ends in seconds."""
+"""The shortened grammar that the `fire` gate sends, which ends in seconds whatever the model writes."""
 
 from dataclasses import dataclass
 
 from club.client import Client
-from club.gbnf.bound import longest
-from club.gbnf.nodes import Grammar
+from club.gbnf.bound import most_tokens
+from club.gbnf.dialect import Quirk
+from club.gbnf.fast import tokens_for
+from club.gbnf.graph import trimmed
+from club.gbnf.nodes import Chars, Grammar, Names, Node, Ref, Repeat, chars, complement, repeat, token_limit
 from club.gbnf.think import join
-from club.gbnf.tighten import tighten
+from club.gbnf.tighten import PLAIN, tighten
 from club.thinking.control import halves_of, prefixed
 
 _LINE_CHARS, _THINK_CHARS = 60, 320
 _ANSWER_RUN_CHARS, _ANSWER_CHARS = 40, 120
-_SPARE_TOKENS = 8
+_SPARE_TOKENS = 32  # xgrammar lets a line run past its limit until a character is complete
+_TAGLESS_TEXT = repeat(complement(chars([(ord("\n"), ord("\n")), (ord("<"), ord("<"))])), 1, None)
 
 
 @dataclass(frozen=True)
@@ -21,11 +25,18 @@ class Probe:
 
     @classmethod
     def tightening(cls, grammar: Grammar, client: Client) -> "Probe":
+        def shortened(part: Grammar, run: int, aim: int) -> Grammar:
+            tight = tighten(part, run, aim)
+            if client.engine.dialect.refuses(Quirk.TOKEN_LIMIT):
+                return tight
+            limited = _counted_in_tokens(tight)
+            return limited if limited != tight and client.takes_token_limits else tight
+
         halves = halves_of(grammar, client)
         if halves is None:
-            return cls(None, tighten(Grammar(grammar.rules), _ANSWER_RUN_CHARS, _THINK_CHARS))
-        think = tighten(halves.think, _LINE_CHARS, _THINK_CHARS)
-        return cls(think, tighten(halves.answer, _ANSWER_RUN_CHARS, _ANSWER_CHARS))
+            return cls(None, shortened(Grammar(grammar.rules), _ANSWER_RUN_CHARS, _THINK_CHARS))
+        think = shortened(halves.think, _LINE_CHARS, _THINK_CHARS)
+        return cls(think, shortened(halves.answer, _ANSWER_RUN_CHARS, _ANSWER_CHARS))
 
     def starting_with(self, words: str) -> "Probe":
         if self.think is None:
@@ -36,9 +47,26 @@ class Probe:
     def whole(self) -> Grammar:
         return self.answer if self.think is None else join(self.think, self.answer)
 
-    def max_tokens(self, sent: str) -> int:
-        """Above the worst case, in which each byte is a token."""
-        length = longest(self.whole)
-        assert isinstance(length, int), "a tightened grammar is finite"
-        is_ascii = sent.isascii() and "\\u" not in sent.replace("\\u005E", "") and "\\U" not in sent
-        return length * (1 if is_ascii else 4) + _SPARE_TOKENS
+    @property
+    def max_tokens(self) -> int:
+        tokens = most_tokens(self.whole)
+        assert isinstance(tokens, int), "a tightened grammar is finite"
+        return tokens + _SPARE_TOKENS
+
+
+def _counted_in_tokens(grammar: Grammar) -> Grammar:
+    """xgrammar takes seconds to compile a counted run of ordinary characters, and no time for a limit in tokens."""
+    names = Names(grammar.rules)
+    runs: dict[str, Node] = {}
+
+    def limited(node: Node) -> Node:
+        if not isinstance(node, Repeat) or node.low > 1 or node.high is None or node.high == 1:
+            return node
+        if (grammar.rules[node.item.name] if isinstance(node.item, Ref) else node.item) != Chars(PLAIN):
+            return node
+        name = names.fresh("text")
+        runs[name] = token_limit(_TAGLESS_TEXT, tokens_for(node.high))
+        return repeat(Ref(name), node.low, 1)
+
+    rules = grammar.rewritten(limited).rules
+    return trimmed(Grammar({**rules, **runs}))

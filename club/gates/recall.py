@@ -4,6 +4,7 @@ import itertools
 import re
 import secrets
 
+from club.engines.base import thinking_fields
 from club.errors import shorten
 from club.gates.subject import Subject
 from club.gates.verdicts import Fail
@@ -13,9 +14,10 @@ WORDS = (
     *("needle", "orange", "pepper", "rabbit", "silver", "tiger", "velvet", "walnut", "zebra"),
 )
 LEAD = "The secret password of the harbour master is"
+_QUESTION = "What is the secret password? Answer with its two words only."
 _USUAL_CHUNK = 4128  # the largest among the built-in variants, for a server whose own is unknown
 _REPLY_TOKENS = 32
-_SPARE_TOKENS = 96
+_SPARE_TOKENS = 128
 _SAMPLE = 32  # sentences
 _LOOP = re.compile(r"(\S.{0,11}?)\1{6,}", re.DOTALL)
 _FIX = "The engine's state is corrupt. Try --set draft=0, or another kv_cache."
@@ -27,9 +29,11 @@ def recall(subject: Subject) -> str:
     sample = client.tokens(_filler(_SAMPLE))
     sentences = length * _SAMPLE // len(sample) if sample else length // 8
     password = " ".join(secrets.SystemRandom().sample(WORDS, 2))
-    # A plain continuation, which any model can do, where a question would test how well it follows instructions.
-    prompt = f"{LEAD} {password}.\n\n{_filler(sentences)}\n\n{LEAD}"
-    reply = subject.generate(_REPLY_TOKENS, {"prompt": prompt})
+    story = f"{LEAD} {password}.\n\n{_filler(sentences)}\n\n"
+    # A model too small to follow instructions can still continue a text. A chat model may start thinking instead.
+    reply = subject.generate(_REPLY_TOKENS, {"prompt": story + LEAD})
+    if password not in reply.content.lower():
+        reply = subject.chat(_REPLY_TOKENS, story + _QUESTION, **thinking_fields(False))
     tokens = reply.usage.get("prompt_tokens", length)
     if password not in reply.content.lower():
         raise Fail(f"{tokens:,} tokens after reading {password!r}, the model wrote {shorten(reply.content, 40)}.", _FIX)

@@ -5,14 +5,14 @@ from types import MappingProxyType
 
 from tenacity import Retrying, retry_if_result, wait_fixed
 
-from club.client import ServerError
+from club.client import NoAnswer, ServerError
 from club.gates import budget, gpu, grammar, mtp, recall, serves, tools, vision
 from club.gates.subject import Subject
-from club.gates.verdicts import Fail, GateResult, Skip, Unsure
+from club.gates.verdicts import Fail, GateResult, PassWithWarning, Skip, Unsure
 from club.gbnf.dialect import GrammarError
 from club.progress import Progress
 
-Gate = Callable[[Subject], str]
+Gate = Callable[[Subject], str | PassWithWarning]
 GATES = MappingProxyType(
     {
         gate.__name__: gate
@@ -71,7 +71,7 @@ def _once(name: str, gate: Gate, subject: Subject) -> GateResult:
     if name in subject.expected.skip_gates.split():
         return GateResult(name, "skip", "it is in skip_gates")
     try:
-        return GateResult(name, "pass", gate(subject))
+        evidence = gate(subject)
     except Skip as skip:
         return GateResult(name, "skip", skip.detail)
     except Unsure as unsure:
@@ -81,4 +81,8 @@ def _once(name: str, gate: Gate, subject: Subject) -> GateResult:
     except GrammarError as error:
         return GateResult(name, "fail", f"{subject.grammar.name} cannot be used: {error}", error.findings[0].fix)
     except ServerError as error:
-        return GateResult(name, "inconclusive" if error.status == 429 else "fail", str(error), error.problem.hint)
+        proves_nothing = isinstance(error, NoAnswer) or error.status == 429
+        return GateResult(name, "inconclusive" if proves_nothing else "fail", str(error), error.problem.hint)
+    if isinstance(evidence, PassWithWarning):
+        return GateResult(name, "pass", evidence.detail, evidence.warning)
+    return GateResult(name, "pass", evidence)

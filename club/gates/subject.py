@@ -7,7 +7,7 @@ from functools import cached_property
 
 from club.catalog.grammars import GrammarFile
 from club.client import Client, TooSlow
-from club.engines.base import Drafts, Json, Status, thinking_fields
+from club.engines.base import Json, Status, thinking_fields
 from club.engines.replies import Reply
 from club.expectation import Expectation
 from club.gates.verdicts import Fail, Unsure
@@ -50,6 +50,7 @@ class Subject:
     grammar_chosen: bool = False  # by the user, who then wants an answer about it rather than a skip
     seat: Seat | None = None
     asks_to_think: bool = False  # for a caller that turns thinking on with each request
+    times_grammar: bool = True  # whether `fire` also measures the grammar's speed
     bound_reply: Reply | None = None  # one that obeyed the grammar
 
     def thinking(self, is_needed: bool) -> Json:
@@ -70,8 +71,7 @@ class Subject:
         if reply.drafts is None and before and before.drafts:
             after = self.client.status()
             if after and after.drafts:
-                drafted, accepted = after.drafts.drafted - before.drafts.drafted, after.drafts.accepted
-                return replace(reply, drafts=Drafts(drafted, accepted - before.drafts.accepted))
+                return replace(reply, drafts=after.drafts.since(before.drafts))
         return reply
 
     def limit_s(self, status: Status | None) -> float:

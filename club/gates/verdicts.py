@@ -13,6 +13,12 @@ class NoPass(Exception):
         self.hint = hint
 
 
+@dataclass(frozen=True)
+class PassWithWarning:
+    detail: str
+    warning: str  # with its fix
+
+
 class Skip(NoPass):
     """The gate does not apply."""
 
@@ -30,4 +36,4 @@ class GateResult:
     name: str
     status: GateStatus
     detail: str
-    hint: str = ""
+    hint: str = ""  # the fix; after a pass, a warning with its fix

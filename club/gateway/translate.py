@@ -141,7 +141,7 @@ def _own_grammar(asked: Asked, upstream: Upstream, overruled: str) -> Decision:
             "grammar",
         )
     converted = upstream.converted(file, asked.schema)
-    why = overruled if thinks else "the grammar has no think block"
+    why = (overruled or converted.caveat) if thinks else "the grammar has no think block"
     return Decision("grammar" if thinks else "off", converted.fields, why, holds_schema=True)
 
 
@@ -173,7 +173,7 @@ def _preset_grammar(asked: Asked, wanted: Wanted, upstream: Upstream) -> Decisio
         except Refusal:
             return instead("the schema cannot be joined to the grammar")
     label = str(wanted.preset).encode("ascii", "backslashreplace").decode()
-    return Decision(label, converted.fields, system=converted.system, holds_schema=True)
+    return Decision(label, converted.fields, converted.caveat, system=converted.system, holds_schema=True)
 
 
 def _budget(asked: Asked, budget: int, upstream: Upstream, why: str) -> Decision:

@@ -9,7 +9,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from club.catalog.grammars import DEFAULT_GRAMMAR, GrammarFile, load_built_in
-from club.client import Client
+from club.client import Client, ServerError
 from club.engines.base import Json
 from club.errors import BadInput, ClubError
 from club.expectation import Expectation
@@ -31,6 +31,7 @@ class Converted:
     fields: Json
     thinks: bool  # it has a think block
     system: str | None
+    caveat: str = ""  # what is given up on this stack
 
 
 class Upstream:
@@ -66,6 +67,8 @@ class Upstream:
             return self.ready.get(file) or self.ready.setdefault(file, self._converted(file, None))
         except GrammarError as error:
             raise Refusal(400, "bad_grammar", f"{file.name}, {error} {error.findings[0].fix}", "grammar") from None
+        except ServerError as error:
+            raise Refusal(503, "engine_not_ready", f"{error} Try again.") from None
         except BadInput as error:
             raise Refusal(
                 400, error.problem.code, f"{error} {error.problem.hint}", "response_format" if schema else "grammar"
@@ -76,7 +79,9 @@ class Upstream:
             raise GrammarError(*errors)
         control = Control(grammar=file, schema=read_schema(schema, "The schema") if schema else None)
         applied = Applied(control, self.client)
-        return Converted(applied.fields, applied.thinks_first, control.system)
+        return Converted(
+            applied.fields, applied.thinks_first, control.system, applied.caveat.message if applied.caveat else ""
+        )
 
 
 def clients_grammar(text: str) -> GrammarFile:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from club.gbnf.graph import components, is_cycle, trimmed, uses
-from club.gbnf.match import as_text
-from club.gbnf.nodes import ROOT, Chars, Grammar, Node, Ref, Repeat, Seq, Text, children
+from club.gbnf.match import LONGEST_TOKEN, as_text
+from club.gbnf.nodes import ROOT, Chars, Grammar, Node, Ref, Repeat, Seq, Text, Token, TokenLimit, children, repeat
 
 # Doubling rules can describe lengths with thousands of digits; past this they all mean the same.
 ASTRONOMICAL = 10**15
@@ -22,6 +22,24 @@ Length = int | Unbounded
 def longest(grammar: Grammar) -> Length:
     """In characters."""
     return longest_by_rule(trimmed(grammar))[ROOT]
+
+
+def most_tokens(grammar: Grammar) -> Length:
+    """In the worst case, where each byte outside a token limit is a token of its own."""
+
+    def one_letter_a_token(node: Node) -> Node:
+        match node:
+            case TokenLimit():
+                return repeat(Text("x"), 0, node.max_tokens)
+            case Chars():
+                return Text("x" * (1 if node.ranges[-1][1] < 128 else 4))
+            case Text():
+                return Text("x" * len(node.value.encode(errors="surrogatepass")))
+            case Token():
+                return Text("x")
+        return node
+
+    return longest(grammar.rewritten(one_letter_a_token))
 
 
 def longest_by_rule(grammar: Grammar) -> dict[str, Length]:
@@ -50,6 +68,9 @@ def longest_of(node: Node, lengths: Mapping[str, Length], rule: str) -> Length:
         return len(node.value) if isinstance(node, Text) else 1
     parts = [longest_of(child, lengths, rule) for child in children(node)]
     largest = _largest(parts)
+    if isinstance(node, TokenLimit):
+        limit = node.max_tokens * LONGEST_TOKEN
+        return limit if isinstance(largest, Unbounded) else min(largest, limit)
     if isinstance(largest, Unbounded) or largest == 0:
         return largest
     if isinstance(node, Repeat):

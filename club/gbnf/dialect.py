@@ -28,6 +28,8 @@ class Quirk(Enum):
     ANGLE_TOKEN = auto()  # <[65]>, </think>, !</think>
     CALL_TOKEN = auto()  # Token(65)
     LOOKAHEAD = auto()
+    TOKEN_LIMIT = auto()  # x[max_tokens=150] ::=
+    FREE_TEXT = auto()  # TagDispatch(excludes=("a", "b"))
     DUPLICATE_RULE = auto()
     LEFT_RECURSION = auto()
     AMBIGUITY = auto()  # x ::= "a" x x | "a"
@@ -53,6 +55,7 @@ class Objection:
 class Dialect:
     engine: str
     objections: Mapping[Quirk, Objection]
+    has_slow_shapes: bool = False  # whether club.gbnf.cost applies
 
     def refuses(self, quirk: Quirk) -> bool:
         return quirk in self.objections and self.objections[quirk].severity == "error"

@@ -10,8 +10,10 @@ from club.gbnf.nodes import (
     LAST_CHAR,
     NEVER,
     ROOT,
+    Annotated,
     Chars,
     Choice,
+    FreeText,
     Grammar,
     Names,
     Node,
@@ -20,6 +22,7 @@ from club.gbnf.nodes import (
     Seq,
     Text,
     Token,
+    TokenLimit,
     children,
     choice,
     complement,
@@ -28,6 +31,7 @@ from club.gbnf.nodes import (
     rewrite,
     seq,
     walk,
+    without_annotation,
 )
 from club.gbnf.parse import RESERVED_NAMES
 from club.gbnf.recursion import MAX_GROUP, left_recursive_groups, without_left_recursion
@@ -46,6 +50,10 @@ def emit(grammar: Grammar, dialect: Dialect) -> str:
         raise _refusal("No text can ever complete this grammar.", "Give each recursive rule a way to end.")
     if grammar.lookaheads and dialect.refuses(Quirk.LOOKAHEAD):
         raise _refusal(f"{dialect.engine} has nothing like the lookahead (=...).", "Remove the lookahead.")
+    if dialect.refuses(Quirk.TOKEN_LIMIT) and any(isinstance(body, TokenLimit) for body in grammar.rules.values()):
+        raise _refusal(f"{dialect.engine} has nothing like [max_tokens=N].", "Count characters, as in {1,600}.")
+    if dialect.refuses(Quirk.FREE_TEXT) and any(isinstance(body, FreeText) for body in grammar.rules.values()):
+        grammar = grammar.rewritten(without_annotation)
     if dialect.refuses(Quirk.LEFT_RECURSION):
         grammar = without_left_recursion(grammar)
         if left_recursive_groups(grammar):
@@ -75,7 +83,7 @@ class _SmallRepeats:
         return Ref(name)
 
     def _split(self, node: Node) -> Node:
-        if not isinstance(node, Repeat):
+        if not isinstance(node, Repeat) or isinstance(node, Annotated):
             return node
         item, copies = node.item, node.high or node.low or 1
         inline = sum(2 + (part.high or 1 if isinstance(part, Repeat) else 0) for part in walk(item))
@@ -108,8 +116,18 @@ class _Writer:
         for name in sorted(self._grammar.rules, key=lambda name: name != ROOT):
             lookahead = self._grammar.lookaheads.get(name)
             suffix = "" if lookahead is None else f" (={self._operand(lookahead)})"
-            lines.append(f"{self._names[name]} ::= {self._body(self._grammar.rules[name])}{suffix}\n")
+            lines.append(f"{self._rule(name)}{suffix}\n")
         return "".join(lines)
+
+    def _rule(self, name: str) -> str:
+        head, body = self._names[name], self._grammar.rules[name]
+        if isinstance(body, TokenLimit):
+            head += f"[max_tokens={body.max_tokens}]"
+            body = body.item
+        if isinstance(body, FreeText):
+            excludes = ", ".join(self._operand(Text(word)) for word in body.excludes)
+            return f"{head} ::= TagDispatch(excludes=({excludes}))"
+        return f"{head} ::= {self._body(body)}"
 
     def _body(self, node: Node) -> str:
         if isinstance(node, Choice):

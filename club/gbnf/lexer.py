@@ -11,7 +11,9 @@ _LEXEME = re.compile(
     r"""
       (?P<space>[ \t\r]+|\#[^\n]*) | (?P<newline>\n)
     | (?P<call>(?:Exclude)?Token\(\s*[0-9]{1,9}\s*(?:,\s*[0-9]{1,9}\s*)*\))
-    | (?P<name>[a-zA-Z0-9_-][a-zA-Z0-9_.-]*) | (?P<define>::=)
+    | (?P<free>TagDispatch\(\s*excludes\s*=\s*\(\s*(?:"[^"\\]*(?:\\.[^"\\]*)*"\s*(?:,\s*)?)*\)\s*\))
+    | (?P<name>[a-zA-Z0-9_-][a-zA-Z0-9_.-]*)
+    | (?P<define>(?:\[\s*max_tokens\s*=\s*[1-9][0-9]{0,5}\s*\][ \t]*)?::=)
     | (?P<string>"[^"\\]*(?:\\.[^"\\]*)*") | (?P<class>\[[^\]\\]*(?:\\.[^\]\\]*)*\])
     | (?P<angle>!?<[^>\s]+>) | (?P<dot>\.) | (?P<repeat>[*+?]|\{[^{}\n]*\})
     | (?P<lookahead>\(=) | (?P<open>\() | (?P<close>\)) | (?P<bar>\|)

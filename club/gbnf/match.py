@@ -3,6 +3,8 @@
 This is Earley's method with one addition: each set of waiting callers (a frame) is interned, with tail calls
 folded away. Right recursion then reuses a few frames instead of stacking one per character, steps repeat and can be
 cached, and ordinary grammars match in linear time. No grammar takes more than polynomial time.
+
+Text does not show where its tokens began, so a rule's limit in tokens is not checked.
 """
 
 from collections.abc import Mapping
@@ -13,7 +15,7 @@ from club.gbnf.graph import is_nullable, nullable_rules, trimmed
 from club.gbnf.nodes import ANY, ROOT, Chars, Choice, Grammar, Node, Ref, Repeat, Seq, Text, Token, repeat
 
 MAX_STEPS = 5_000_000
-LONGEST_TOKEN = 128  # characters assumed for a token that is known only by its id
+LONGEST_TOKEN = 128  # characters, in Qwen's vocabulary
 
 Item = tuple[int, int, int]  # a node, how far into it, and the frame that waits for it
 State = frozenset[Item]

@@ -1,7 +1,7 @@
 """A grammar as a tree. Build nodes with `seq`, `choice` and `repeat`, which keep the tree simple."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 ROOT = "root"
@@ -57,6 +57,28 @@ class Repeat:
     item: "Node"
     low: int
     high: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Annotated(Repeat):
+    """A rule's whole body, with a note on how xgrammar should run it.
+
+    It repeats its item exactly once, so code that does not know the note sees only the item.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class TokenLimit(Annotated):
+    """xgrammar's `rule[max_tokens=N] ::= item`."""
+
+    max_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class FreeText(Annotated):
+    """xgrammar's `TagDispatch(excludes=(...))`: any text without these strings. `item` says the same in plain GBNF."""
+
+    excludes: tuple[str, ...]
 
 
 Node = Text | Chars | Token | Ref | Seq | Choice | Repeat
@@ -128,6 +150,14 @@ def repeat(item: Node, low: int, high: int | None) -> Node:
     return item if low == high == 1 else Repeat(item, low, high)
 
 
+def token_limit(item: Node, max_tokens: int) -> TokenLimit:
+    return TokenLimit(item, 1, 1, max_tokens)
+
+
+def without_annotation(node: Node) -> Node:
+    return node.item if isinstance(node, Annotated) else node
+
+
 def children(node: Node) -> tuple[Node, ...]:
     if isinstance(node, Seq):
         return node.items
@@ -154,6 +184,8 @@ def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
         node = seq(*[rewrite(item, change) for item in node.items])
     elif isinstance(node, Choice):
         node = choice(*[rewrite(option, change) for option in node.options])
+    elif isinstance(node, Annotated):
+        node = replace(node, item=rewrite(node.item, change))
     elif isinstance(node, Repeat):
         node = repeat(rewrite(node.item, change), node.low, node.high)
     return change(node)

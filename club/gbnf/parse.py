@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from club.errors import shorten, suggest
 from club.gbnf.dialect import EXPANSION_LIMIT, GrammarError, Quirk
+from club.gbnf.free_text import MAX_EXCLUDE_CHARS, MAX_EXCLUDES, free_text
 from club.gbnf.lexer import Lexeme, lex
 from club.gbnf.literals import read_class, read_string
-from club.gbnf.nodes import ANY, EMPTY, ROOT, Grammar, Node, Ref, Token, choice, repeat, seq
+from club.gbnf.nodes import ANY, EMPTY, ROOT, Grammar, Node, Ref, Text, Token, choice, repeat, seq, token_limit
 from club.gbnf.source import MAX_CHARS, MAX_NESTING, MAX_REPEAT, Source
 
 RESERVED_NAMES = frozenset({"true", "false"})
 _COUNTS = re.compile(r"\{\s*([0-9]+)\s*(?:(,)\s*([0-9]*)\s*)?\}")
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"', re.DOTALL)
 _SHORT_COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _ATOMS = frozenset({"name", "string", "class", "angle", "call", "dot", "open"})
 _MAX_UNDEFINED_REPORTED = 10
@@ -66,7 +68,7 @@ class _Parser:
         lookaheads = {}
         while self._next.kind != "end":
             name = self._rule_head()
-            bodies[name] = self._alternatives()
+            bodies[name] = self._rule_body(self._last)
             if self._next.kind == "lookahead":
                 self._note(Quirk.LOOKAHEAD, self._next)
                 lookaheads[name] = self._group(self._take()).node
@@ -111,6 +113,27 @@ class _Parser:
         self._source.definitions[name.text] = name.at
         self._mention(name)
         return name.text
+
+    def _rule_body(self, define: Lexeme) -> _Piece:
+        body = self._free_text() if self._next.kind == "free" else self._alternatives()
+        if max_tokens := re.search("[0-9]+", define.text):
+            self._note(Quirk.TOKEN_LIMIT, define)
+            return body._replace(node=token_limit(body.node, int(max_tokens[0])))
+        return body
+
+    def _free_text(self) -> _Piece:
+        lexeme = self._take(may_start_line=True)
+        self._note(Quirk.FREE_TEXT, lexeme)
+        quoted = _STRING.finditer(self._source.text, lexeme.at, lexeme.at + len(lexeme.text))
+        strings = [read_string(self._source, *found.span()) for found in quoted]
+        try:
+            return _Piece(free_text([node.value if isinstance(node, Text) else "" for node in strings]))
+        except ValueError as fault:
+            fix = (
+                f"Exclude up to {MAX_EXCLUDES} single characters or tags. A tag starts with <, has no other <,"
+                f" and is at most {MAX_EXCLUDE_CHARS} characters long."
+            )
+            raise self._source.error(lexeme.at, f"club cannot read a TagDispatch with {fault}.", fix) from None
 
     def _mention(self, name: Lexeme) -> None:
         self._source.mentions.append((name.text, name.at))

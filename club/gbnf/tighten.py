@@ -24,10 +24,11 @@ from club.gbnf.nodes import (
     repeat,
     rewrite,
     text,
+    without_annotation,
 )
 
 # Printable ASCII without "<": at most one token a character, and no tag can form.
-_PLAIN = ((ord(" "), ord("<") - 1), (ord("<") + 1, ord("~")))
+PLAIN = ((ord(" "), ord("<") - 1), (ord("<") + 1, ord("~")))
 
 
 class _Limits(NamedTuple):
@@ -38,7 +39,7 @@ class _Limits(NamedTuple):
 
 def tighten(grammar: Grammar, run: int, aim: int) -> Grammar:
     """Runs of at most `run` characters, and tighter still until no text is longer than `aim`, if that can be."""
-    narrow = trimmed(grammar.rewritten(_narrowed))
+    narrow = trimmed(grammar.rewritten(without_annotation).rewritten(_narrowed))
     for limits in (_Limits(run, 2, 4), _Limits(run // 3, 2, 2), _Limits(run // 8, 1, 1), _Limits(0, 0, 0)):
         tight = _without_long_parts(_capped(_unrolled(narrow, limits.depth), limits), aim)
         length = longest(tight)
@@ -62,9 +63,9 @@ def ignoring_spaces(grammar: Grammar) -> Grammar:
 
 def _narrowed(node: Node) -> Node:
     if isinstance(node, Token) and node.negated:
-        return Chars(_PLAIN)
+        return Chars(PLAIN)
     if isinstance(node, Chars):
-        plain = intersect(node, _PLAIN)
+        plain = intersect(node, PLAIN)
         return node if plain is NEVER else plain
     if isinstance(node, Choice) and any(isinstance(option, Chars) for option in node.options):
         return choice(*[option for option in node.options if not _opens_angle(option)])

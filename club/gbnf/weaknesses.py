@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from club.gbnf.bound import Unbounded, longest
+from club.gbnf.bound import Length, Unbounded, longest, most_tokens
 from club.gbnf.contains import rule_containing
 from club.gbnf.dialect import Finding
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG, ROOT, Chars, Grammar, Text, Token, walk
@@ -45,11 +45,34 @@ def assess(source: Source) -> Assessment:
         warn(rule, message, "Remove the tag and start at the plan.")
     for tag, harm in _STRAY_TAGS.items():
         if rule := rule_containing(halves.think, tag):
-            warn(rule, f"The rule RULE can write {tag}, {harm}.", "Keep < out of it, or copy scratchpad's `char` rule.")
+            warn(
+                rule,
+                f"The rule RULE can write {tag}, {harm}.",
+                "Keep < out of it, or copy scratchpad's rules for a line.",
+            )
             break
     if rule := _ascii_only_rule(halves.answer):
         warn(rule, "The answer is ASCII only, so a word such as café cannot be written.", r"Use [^\u0000]+.")
     return _with_bound(halves, warnings, warn)
+
+
+@dataclass(frozen=True)
+class ThinkLimit:
+    """The longest think block. None without one, or if it is unbounded."""
+
+    max_think_chars: int | None
+    max_think_tokens: int | None
+
+
+def think_limit(grammar: Grammar) -> ThinkLimit:
+    halves = split(naming_close_token(grammar, QWEN_CLOSE_TOKEN))
+    parts = [part for part in (halves.think, halves.unclosed) if part] if halves else []
+
+    def largest(measure: Callable[[Grammar], Length]) -> int | None:
+        finite = [length for length in map(measure, parts) if isinstance(length, int)]
+        return max(finite) if finite and len(finite) == len(parts) else None
+
+    return ThinkLimit(largest(longest), largest(most_tokens))
 
 
 def _with_bound(halves: Halves, warnings: list[Finding], warn: Callable[[str, str, str], str]) -> Assessment:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from club.client import Client
+from club.client import Client, NoAnswer
 from club.engines.base import Json
 from club.engines.replies import Reply
 from club.engines.streams import Piece
@@ -73,7 +73,10 @@ def _think_tokens(client: Client, reply: Reply) -> int | None:
     told = (reply.usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
     if told or not reply.reasoning:
         return int(told or 0)
-    tokens = client.tokens(reply.reasoning)
+    try:
+        tokens = client.tokens(reply.reasoning)
+    except NoAnswer:
+        return None
     return None if tokens is None else len(tokens)
 
 

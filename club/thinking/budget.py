@@ -5,7 +5,7 @@ A grammar must never reach such a server: when the budget forces a token that th
 
 from collections.abc import Callable
 
-from club.client import Client
+from club.client import Client, NoAnswer
 from club.engines.base import Json, thinking_fields
 from club.engines.replies import Reply
 from club.errors import Problem
@@ -32,11 +32,14 @@ def has_server_budget(client: Client, generate: Generate, reach: int = QUICK_REA
     """Makes the model think one letter over and over, and sees what cuts it off.
 
     Where a server's budget outranks a request's, any budget shows. In newer builds, where the request wins and the
-    collision is only a 500, one shows if it is below `reach`.
+    collision is only a 500, one shows if it is below `reach`. Raises NoAnswer where it cannot be told.
     """
-    letter = client.tokens(_LETTER) if client.engine.has_server_budget else None
+    if not client.engine.has_server_budget:
+        return False
+    letter = client.tokens(_LETTER)
     if not letter:
-        return client.engine.has_server_budget
+        message = "Without /tokenize, club cannot tell whether the server has a thinking budget."
+        raise NoAnswer("no_tokenizer", message, "Give the engine's own address, not a proxy's.")
     fields = {
         "messages": [{"role": "user", "content": "Think."}],
         **thinking_fields(True),

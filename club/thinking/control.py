@@ -8,13 +8,14 @@ from club.catalog.grammars import GrammarFile
 from club.client import Client
 from club.engines.base import Json, thinking_fields
 from club.engines.replies import Reply
-from club.errors import BadInput
-from club.gbnf.dialect import GrammarError
+from club.errors import BadInput, Problem
+from club.gbnf.dialect import GrammarError, Quirk
 from club.gbnf.emit import emit
+from club.gbnf.fast import fast_form, has_token_limits, without_token_limits
 from club.gbnf.graph import combine
 from club.gbnf.lint import objections
 from club.gbnf.match import matches, starts
-from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG, Grammar, Text, seq
+from club.gbnf.nodes import ANY, CLOSE_TAG, OPEN_TAG, ROOT, Grammar, Text, repeat, seq
 from club.gbnf.parse import parse
 from club.gbnf.think import Halves, closing_with_token, join, naming_close_token, split
 from club.gbnf.tighten import ignoring_spaces
@@ -22,13 +23,34 @@ from club.gbnf.weaknesses import QWEN_CLOSE_TOKEN
 from club.settings.values import BUDGET_MESSAGE
 from club.thinking.schema import AnswerSchema
 
+NO_TOKEN_LIMITS = Problem(
+    "no_token_limits",
+    "This vLLM cannot limit a line in tokens, so each line of thinking is bounded only by max_tokens.",
+    "Use vLLM 0.32 or later.",
+)
+_ANY_TEXT = Grammar({ROOT: repeat(ANY, 0, None)})
+_BLANK_LINE = Grammar({ROOT: Text("\n\n")})
+
 
 def prefixed(grammar: Grammar, words: str) -> Grammar:
     return combine(lambda root: seq(Text(words), root), grammar)
 
 
+def as_run_by(grammar: Grammar, client: Client) -> Grammar:
+    """In the form that is fast on this server. Its replies must be matched against this one."""
+    fast = fast_form(grammar, client.engine.dialect)
+    return without_token_limits(fast) if loses_limits(fast, client) else fast
+
+
+def loses_limits(grammar: Grammar, client: Client) -> bool:
+    dialect = client.engine.dialect
+    wants_limits = not dialect.refuses(Quirk.TOKEN_LIMIT) and has_token_limits(fast_form(grammar, dialect))
+    return wants_limits and not client.takes_token_limits
+
+
 def for_server(grammar: Grammar, client: Client) -> str:
     """In the server's dialect, closing the think block with the real token where the engine needs that."""
+    grammar = as_run_by(grammar, client)
     if client.engine.splits_by_token and client.close_token is not None:
         grammar = closing_with_token(grammar, client.close_token)
     text = emit(grammar, client.engine.dialect)
@@ -97,15 +119,25 @@ class Applied:
         return self._halves is not None
 
     @cached_property
+    def caveat(self) -> Problem | None:
+        """What is given up on this server."""
+        file = self.control.grammar
+        return NO_TOKEN_LIMITS if file and loses_limits(file.source.grammar, self._client) else None
+
+    @cached_property
     def _whole(self) -> Grammar | None:
         file, schema = self.control.grammar, self.control.schema
-        if schema and self._halves:
-            return join(self._halves.think, prefixed(schema.grammar, "\n\n"))
-        return schema.grammar if schema else file.source.grammar if file else None
+        if schema is None:
+            return file.source.grammar if file else None
+        answer = _ANY_TEXT if self._client.engine.joins_schemas else schema.grammar  # the answer is validated anyway
+        return join(self._halves.think, prefixed(answer, "\n\n")) if self._halves else answer
 
     @cached_property
     def fields(self) -> Json:
         engine, control = self._client.engine, self.control
+        if control.schema and engine.joins_schemas:
+            plan = for_server(join(self._halves.think, _BLANK_LINE), self._client) if self._halves else None
+            return engine.schema_fields(control.schema.schema, plan) | thinking_fields(self.thinks_first)
         if self._whole:
             return engine.grammar_fields(for_server(self._whole, self._client)) | thinking_fields(self.thinks_first)
         if control.budget:
@@ -119,8 +151,9 @@ class Applied:
         cut_off = reply.finish_reason == "length"
         if self._whole is None:
             return True
+        whole = as_run_by(self._whole, self._client)
         if not self.thinks_first:
-            return fits(self._whole, reply.content, cut_off)
-        whole = naming_close_token(self._whole, self._client.close_token or QWEN_CLOSE_TOKEN)
+            return fits(whole, reply.content, cut_off)
+        whole = naming_close_token(whole, self._client.close_token or QWEN_CLOSE_TOKEN)
         closed = fits(whole, reply.reasoning + CLOSE_TAG + reply.content, cut_off)
         return closed or (not reply.content and fits(whole, reply.reasoning, cut_off))
