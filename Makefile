@@ -21,7 +21,7 @@ soak: .venv/installed-dev
 	SOAK=1 $(BIN)/pytest -n 3 tests/switching/test_soak.py tests/switching/test_every_step.py
 
 benchmark: .venv/installed-dev
-	for name in downtime crash read_ahead startup gateway; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in downtime crash read_ahead startup gateway grammar; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 test-vllm: .venv/installed-dev
 	$(BIN)/pytest -m vllm
@@ -32,6 +32,12 @@ record-vllm: .venv/installed-dev
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[$*]'
+.venv/installed-all: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[all]'
+	@touch $@
+
+# vLLM 0.35's grammar engine, and the package that holds Qwen's chat templates. Neither needs its torch here.
+.venv/installed-dev: pyproject.toml Makefile | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-deps xgrammar==0.2.9 trl==1.20.0
 	@touch $@

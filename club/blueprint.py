@@ -16,7 +16,7 @@ from club.paths import Home, absolute
 from club.rig.cards import working_cards
 from club.settings.config import Config
 from club.settings.environment import Environment
-from club.settings.original import for_model
+from club.settings.original import SHARED, for_model
 from club.settings.overrides import Override
 from club.settings.schema import FIELDS, Settings, spelled
 
@@ -89,9 +89,15 @@ class Resolver:
         self.home = home
         self.catalog = Catalog(home)
         self.environment = environment
-        self.names = Names(self.catalog, environment, lambda: cards or len(working_cards()))
+        self.names = Names(self.catalog, environment, lambda: cards or self._count_cards())
         self._config = Config(home)
         self._flags = flags
+
+    def _count_cards(self) -> int:
+        """Those that the user named for every variant, or else all that there are."""
+        shared = [*self._config.overrides(""), *self.environment.overrides(SHARED)[0], *self._flags]
+        named = next((override.value() for override in reversed(shared) if override.key == "gpu"), ("auto",))
+        return len(working_cards() if named == ("auto",) else named)
 
     def warnings(self) -> list[str]:
         unused = self.environment.unused_in_files(original_variables())

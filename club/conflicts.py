@@ -40,6 +40,9 @@ def _argument_conflicts(variant: Variant, engine: Engine, settings: Settings) ->
         for name, key in given.items()
         if name in engine.managed_arguments
     ]
+    for name in sorted(given.keys() & engine.hub_token_arguments):
+        message = f"{name} would write your token into the compose file, and the engine downloads nothing."
+        found.append(Conflict("extra_args", message, "Remove it. `club pull` reads HF_TOKEN."))
     # A variant that lists both gates, as the demo's do, may be run either way.
     is_for_grammars = "fire" in variant.gates and "budget" not in variant.gates
     if settings.reasoning_budget and (is_for_grammars or given.keys() & engine.grammar_arguments):

@@ -9,6 +9,7 @@ from club.fit.facts import forecast_of
 
 LABEL_PREFIX = "club."
 HOME_LABEL = LABEL_PREFIX + "home"
+CARDS_LABEL = LABEL_PREFIX + "cards"  # only where Docker's own record says "all"
 
 
 class Expectation(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,17 +1,24 @@
 """Where club's own data, and the user's config, state and cache, live."""
 
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 COMPOSE_FILE = "compose.yaml"
+OVERRIDE_FILE = "compose.override.yaml"  # Compose reads it by itself, when run by hand in the same folder
 
 
 def built_in(folder: str) -> Path:
     """`models`, `templates` or `grammars`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent
     return (package / "_data" if (package / "_data").is_dir() else package.parent) / folder
+
+
+def own_command() -> list[str]:
+    """Runs club in another process. `python -m` would import from the working folder before club can stop it."""
+    return [sys.executable, str(Path(__file__).with_name("__main__.py"))]
 
 
 def absolute(path: str, relative_to: Path = Path()) -> Path:

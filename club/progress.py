@@ -19,6 +19,10 @@ class Progress:
     def gate(self, name: str, status: str, detail: str) -> None:
         """A gate has reached its verdict."""
 
+    def confirm(self, question: str) -> bool:
+        """Whether to take a risk that has been warned of. With nobody to ask, the answer is yes."""
+        return True
+
 
 def amount(size: float) -> str:
     """Bytes, as people read them."""

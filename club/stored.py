@@ -26,11 +26,18 @@ def decode(raw: bytes, kind: type[T], path: Path) -> T | None:
     return None
 
 
-def read(path: Path) -> bytes | None:
-    try:
+def read(path: Path) -> bytes:
+    """Empty if it is missing or cannot be read, which counts as corrupt."""
+    with suppress(OSError):
         return path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    return b""
+
+
+def load_if_possible(path: Path, kind: type[T]) -> T | None:
+    """For a file that club can do without: a newer format counts as none."""
+    with suppress(Refused):
+        return decode(read(path), kind, path)
+    return None
 
 
 def save(path: Path, value: object) -> None:

@@ -11,6 +11,7 @@ from club.progress import Progress
 from club.rig.daemon import Daemon
 from club.switching.stack import home_containers
 
+from support import faults, qwen
 from support import nvml as fake_cards
 from support.cli import Club
 from support.docker_proxy import DockerProxy
@@ -21,6 +22,10 @@ from support.vllm_standin import standin_image, write_weights
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"Faults were sampled with FAULT_SEED={faults.SEED}")
 
 
 def _demo_blueprint(variant):
@@ -50,6 +55,12 @@ def tiny_model(engine_program):
 @pytest.fixture(scope="session")
 def headless_model():
     return made_once("tiny-without-mtp.gguf", lambda path: write_tiny_model(path, mtp_head=False))
+
+
+@pytest.fixture(scope="session")
+def qwen_model():
+    """The tiny MTP model, with Qwen3.6's vocabulary and chat template."""
+    return qwen.tiny_gguf()
 
 
 @pytest.fixture(scope="session")

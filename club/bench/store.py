@@ -61,7 +61,7 @@ class Store:
 
     def run(self) -> Run:
         path = self.folder / "run.json"
-        found = stored.decode(stored.read(path) or b"", Run, path)
+        found = stored.decode(stored.read(path), Run, path)
         if found is None:
             raise BadInput(
                 "bad_run", f"{path} is missing or unreadable.", "Give a folder that `club bench run -o` wrote."
@@ -76,7 +76,8 @@ class Store:
 
     def _lines(self, name: str, kind: type[T]) -> Iterator[T]:
         path = self.folder / name
-        for line in filter(bytes.strip, (stored.read(path) or b"").removeprefix(b"\xef\xbb\xbf").split(b"\n")):
+        raw = path.read_bytes() if path.exists() else b""  # an unreadable file must not pass for an empty one
+        for line in filter(bytes.strip, raw.removeprefix(b"\xef\xbb\xbf").split(b"\n")):
             if record := stored.decode(line, kind, path):
                 yield record
             else:

@@ -132,7 +132,7 @@ def _setup(home: Home, live: Live, options: dict[str, Any]) -> Setup:
 
 
 def _problems(home: Home, live: Live, typed: tuple[str, ...], limit: int | None) -> list[Problem]:
-    hub = Hub(Environment.here(home))
+    hub = Hub(Environment.here(home), live)
     names = [
         name.strip() for listed in typed for name in ([listed] if Path(listed[:255]).is_file() else listed.split(","))
     ]

@@ -59,12 +59,15 @@ def render(
     from club.paths import COMPOSE_FILE
     from club.render.compose import is_rendered
     from club.render.compose import render as rendered
+    from club.switching.card_variables import card_mask
 
     among = resolver(assignments, env_file)
     blueprint = resolved(among, variant)
     if blueprint.settings.context == AUTO_CONTEXT:
         blueprint = _settled(blueprint, among)
-    text = rendered(blueprint, among.home, _cards_for(blueprint), managed=False)
+    cards = _cards_for(blueprint)
+    mask = card_mask(blueprint, [index for index in cards.values() if index is not None])
+    text = rendered(blueprint, among.home, list(cards), managed=False, variables=mask)
     path = folder and folder / COMPOSE_FILE
     if path and path.exists() and not is_rendered(path):
         raise BadInput("would_overwrite", f"{path} exists, and club did not write it.", "Move it, or use another DIR.")
@@ -88,20 +91,21 @@ def _settled(blueprint: Blueprint, among: Resolver) -> Blueprint:
     return placement.settled(blueprint)
 
 
-def _cards_for(blueprint: Blueprint) -> list[str]:
-    """UUIDs where the cards can be read, since indices can change at a reboot."""
+def _cards_for(blueprint: Blueprint) -> dict[str, int | None]:
+    """Each with its index. They are named by UUID where they can be read, since indices can change at a reboot."""
     from club.rig.cards import read_cards
     from club.switching import plan
 
     settings = blueprint.settings
     if settings.on_cpu:
-        return []
+        return {}
     try:
         cards = read_cards()
     except ClubError:
         cards = None
     candidates = plan.allowed(cards, settings.gpu) if cards else []
     if len(candidates) >= settings.cards:
-        return [room.card.uuid for room in plan.choose(plan.rooms(candidates, {}), settings.cards, 0)]
+        return {room.card.uuid: room.card.index for room in plan.choose(plan.rooms(candidates, {}), settings.cards, 0)}
     indices = [str(index) for index in range(settings.cards)]
-    return indices if settings.gpu == ("auto",) else list(settings.gpu[: settings.cards])
+    named = indices if settings.gpu == ("auto",) else settings.gpu[: settings.cards]
+    return {name: int(name) if name.isdigit() else None for name in named}

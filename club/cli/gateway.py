@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from club.errors import BadInput, missing_extra, shorten
 from club.gateway.config import Config
 from club.gateway.guard import is_loopback
 from club.gateway.unit import unit
+from club.paths import own_command
 from club.rig.containers import Port
 from club.settings.environment import Environment
 from club.settings.overrides import Override, from_flags
@@ -48,9 +48,7 @@ def gateway(
     config = _config(among.environment, assignments, env_file, options)
     needs_key = bool(config.api_key) or not is_loopback(config.address.address)
     if options["print_unit"]:
-        text = unit(
-            [sys.executable, "-m", "club", "gateway", *_flags(ctx, config)], os.environ, among.home.config, needs_key
-        )
+        text = unit([*own_command(), "gateway", *_flags(ctx, config)], os.environ, among.home.config, needs_key)
         output.result(as_json, {"unit": text}, lambda: output.document(text))
         return
     if needs_key and not config.api_key:

@@ -5,6 +5,8 @@ import sys
 import threading
 import time
 
+import click
+
 from club.cli import output
 from club.progress import Progress
 
@@ -18,7 +20,8 @@ _CLEAR_LINE = "\r\x1b[K"
 class Live(Progress):
     """A thread draws the line, so a slow terminal never lengthens the time without a server."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_ask: bool = False) -> None:
+        self.is_attended = may_ask and sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
         self._on_terminal = output.is_terminal(sys.stderr)
         self._drawing = threading.Lock()
         self._ended = threading.Event()
@@ -51,6 +54,10 @@ class Live(Progress):
 
     def gate(self, name: str, status: str, detail: str) -> None:
         self._line(f"{name:<7}{detail}", f"{status:<4}  ", fg=GATE_COLOURS[status])
+
+    def confirm(self, question: str) -> bool:
+        self.pause()
+        return not self.is_attended or click.confirm(question, default=False, err=True)
 
     def heading(self, text: str) -> None:
         self._line("", f"\n{text}", bold=True)

@@ -1,10 +1,13 @@
 """Results on stdout, everything else on stderr. No text from outside can drive the terminal, or stop a switch."""
 
+import errno
 import io
 import os
 import re
+import stat
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -19,12 +22,16 @@ if TYPE_CHECKING:
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
+class OutputLost(ClubError):
+    """stdout cannot be written, so this is reported on stderr even under --json."""
+
+
 def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def write(stream: TextIO | None, text: str) -> None:
-    """When the terminal or the pipe is gone, the work goes on unseen."""
+    """When the terminal or the pipe is gone, the work goes on unseen. Any other loss of the result is an error."""
     if stream is None:
         return
     try:
@@ -33,8 +40,16 @@ def write(stream: TextIO | None, text: str) -> None:
         except UnicodeEncodeError:
             stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
         stream.flush()
-    except OSError:
+    except OSError as error:
+        is_device = stat.S_ISCHR(os.fstat(stream.fileno()).st_mode)
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        is_closed = error.errno in (errno.EPIPE, errno.ECONNRESET) or (error.errno == errno.EIO and is_device)
+        if stream is sys.stdout and not is_closed:
+            raise OutputLost(
+                "output_lost",
+                f"The output could not be written: {error.strerror}.",
+                "Free some space, or send it elsewhere.",
+            ) from None
 
 
 def document(text: str) -> None:
@@ -89,9 +104,10 @@ def result(as_json: bool, data: Mapping[str, Any], for_people: Callable[[], None
 
 
 def failure(error: ClubError, as_json: bool) -> None:
-    if as_json:
-        _json({"ok": False, "error": asdict(error.problem), **error.details})
-        return
+    if as_json and not isinstance(error, OutputLost):
+        with suppress(OutputLost):
+            _json({"ok": False, "error": asdict(error.problem), **error.details})
+            return
     details = error.details
     listed = details.get("problems") if isinstance(error, Refused) else None
     for problem in listed or [asdict(error.problem)]:

@@ -10,6 +10,8 @@ from club.cli.live import Live
 from club.cli.options import json_option, resolved, resolver, settings_options, variant_argument
 from club.errors import Interrupted
 from club.supply.pull import Supply
+from club.switching.placement import Survey
+from club.switching.preflight import cuda_problem
 from club.weights.check import weights_problems
 
 
@@ -35,6 +37,8 @@ def pull(
     among = resolver(assignments, env_file)
     blueprint = resolved(among, variant)
     with Live() as live:
+        if not blueprint.settings.on_cpu and (too_old := cuda_problem(None, blueprint, Survey().cards)):
+            live.warn(f"{too_old.message} {too_old.hint}")
         try:
             supplied = Supply(blueprint, among.home, among.environment, live).pull(only, verify, latest)
         except KeyboardInterrupt:

@@ -1,5 +1,6 @@
 """status, logs and down."""
 
+import shlex
 import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -17,14 +18,14 @@ from club.switching import takeover
 from club.switching.rig import Rig
 
 if TYPE_CHECKING:
-    from club.switching.status import Status
+    from club.switching.status import StackStatus, Status
 
-_NEXT_STEPS = {
-    "failed": "it was left in place by --no-rollback. See `club logs`, then `club rollback`.",
-    "missing": "its container was removed. Switch again, or run `club rollback`.",
-    "restarting": "it keeps crashing. See `club logs`, then `club rollback`.",
-    "stopped": "`club rollback` starts it again, or the previous one if it has never worked.",
-    "unhealthy": "it runs but does not answer. See `club logs`.",
+_TROUBLES = {
+    "failed": "it failed, and was left in place. See `club logs{0}`.",
+    "missing": "its container was removed.",
+    "restarting": "it keeps crashing. See `club logs{0}`.",
+    "stopped": "it is stopped.",
+    "unhealthy": "it runs but does not answer. See `club logs{0}`.",
 }
 
 
@@ -36,7 +37,7 @@ def status(stack: str | None, as_json: bool) -> None:
     from club.switching.status import status as read_status
 
     found = read_status(Rig(Home.locate(), Daemon(), Progress()), stack)
-    output.result(as_json, asdict(found), lambda: _print_status(found))
+    output.result(as_json, asdict(found), lambda: _print_status(found, stack))
 
 
 def _print_originals(names: list[str]) -> None:
@@ -46,7 +47,7 @@ def _print_originals(names: list[str]) -> None:
         )
 
 
-def _print_status(found: "Status") -> None:
+def _print_status(found: "Status", only: str | None) -> None:
     rows = [
         [
             stack.variant,
@@ -70,8 +71,20 @@ def _print_status(found: "Status") -> None:
         )
     else:
         for stack in found.stacks:
-            if stack.state in _NEXT_STEPS:
-                output.say(f"{stack.variant}: {_NEXT_STEPS[stack.state]}")
+            if stack.state in _TROUBLES:
+                output.say(f"{stack.variant}: {_advice(stack, found.stacks if only is None else None)}")
+
+
+def _advice(stack: "StackStatus", among: "list[StackStatus] | None") -> str:
+    """`among` is every stack, where that is known."""
+    is_ambiguous = among is None or sum(other.variant == stack.variant for other in among) > 1
+    name = stack.url.rpartition(":")[2] if is_ambiguous and stack.url else shlex.quote(stack.variant)
+    which = "" if among == [stack] else f" {name}"
+    if stack.rollback_to:
+        step = f"`club rollback{which}` starts {' and '.join(stack.rollback_to)}."
+    else:
+        step = "There is nothing to roll back to: switch again."
+    return f"{_TROUBLES[stack.state].format(which)} {step}"
 
 
 @click.command()

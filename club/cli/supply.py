@@ -1,6 +1,5 @@
 """A switch that first fetches what is missing: by itself for the demo, else with --pull or after asking."""
 
-import sys
 from dataclasses import replace
 
 import click
@@ -13,7 +12,7 @@ from club.switching.switch import Request, switch
 from club.switching.transaction import Outcome
 
 
-def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool, may_ask: bool) -> Outcome:
+def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool) -> Outcome:
     try:
         return switch(among.home, request, live)
     except Refused as refusal:
@@ -26,7 +25,7 @@ def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool
     supply = Supply(request.blueprint, among.home, among.environment, live)
     solved = supply.solves() if pull else makeable(request.blueprint)
     left = [problem for problem in problems if problem.code not in solved]
-    if left and may_ask and {problem.code for problem in left} <= supply.solves() and _agrees(among, left, live):
+    if left and {problem.code for problem in left} <= supply.solves() and _agrees(among, left, live):
         left = []
     if left:
         raise Refused.because(left)
@@ -40,8 +39,7 @@ def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool
 
 
 def _agrees(among: Resolver, problems: list[Problem], live: Live) -> bool:
-    is_attended = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-    if not is_attended or among.environment.is_on("PREFLIGHT_NO_FETCH_PROMPT"):
+    if not live.is_attended or among.environment.is_on("PREFLIGHT_NO_FETCH_PROMPT"):
         return False
     live.pause()
     for problem in problems:

@@ -110,11 +110,11 @@ def _switch(variant: str, assignments: tuple[str, ...], env_file: Path | None, a
     options = Options(wait=not flags.pop("no_wait"), rollback=not flags.pop("no_rollback"), **flags)
     if owui:
         output.warn("--owui has no effect. Add the address of `club gateway` in Open WebUI once: it outlasts switches.")
-    with Live() as live:
+    with Live(may_ask=not (as_json or options.dry_run)) as live:
         for key in blueprint.overridden:
             live.note(f"{key} = {spelled(getattr(blueprint.settings, key), key)} (from {blueprint.sources[key]})")
         request = Request(blueprint, options, environment.get("COMPOSE_BIN"), assignments)
-        outcome = switch_with_supply(among, request, live, pull, may_ask=not (as_json or options.dry_run))
+        outcome = switch_with_supply(among, request, live, pull)
     if options.dry_run:
         output.result(as_json, {**asdict(outcome), "dry_run": True}, lambda: _print_dry_run(outcome))
         return
@@ -137,7 +137,7 @@ def rollback(stack: str | None, as_json: bool, **flags: bool) -> None:
     from club.switching.rollback import rollback as roll_back
     from club.switching.transaction import Options
 
-    with Live() as live:
+    with Live(may_ask=not as_json) as live:
         outcome = roll_back(Rig(Home.locate(), Daemon(), live), stack, Options(**flags))
     _finish(outcome, as_json, None)
 
@@ -155,7 +155,8 @@ def _finish(outcome: "Outcome", as_json: bool, blueprint: "Blueprint | None") ->
 def _print_outcome(outcome: "Outcome", blueprint: "Blueprint | None") -> None:
     where = f"{outcome.url}/v1" + (f" as {blueprint.settings.served_names[0]}" if blueprint else "")
     if not outcome.changed:
-        output.say(f"{outcome.variant} already serves at {where}. Nothing changed; --force restarts it.")
+        tested = " It has now passed its gates." if outcome.gates else ""
+        output.say(f"{outcome.variant} already serves at {where}.{tested} Nothing changed; --force restarts it.")
         return
     if blueprint and outcome.downtime_s is None:
         output.say(
@@ -163,7 +164,10 @@ def _print_outcome(outcome: "Outcome", blueprint: "Blueprint | None") -> None:
         )
         return
     gap = f" The rig was without a server for {outcome.downtime_s:.1f} s." if outcome.downtime_s else ""
-    output.say(f"{outcome.variant} serves at {where}.{gap}", bold=True)
+    if len(outcome.stacks) > 1:
+        output.say(" ".join(f"{stack.variant} serves at {stack.url}/v1." for stack in outcome.stacks) + gap, bold=True)
+    else:
+        output.say(f"{outcome.variant} serves at {where}.{gap}", bold=True)
     if blueprint and blueprint.variant.notice:
         output.say(blueprint.variant.notice)
     if blueprint and not blueprint.settings.on_cpu and blueprint.sources["bind"] == "default":

@@ -16,12 +16,14 @@ TAGS = ("<think>", "</think>", "<tool_call>", "</tool_call>")
 @dataclass(frozen=True)
 class Vocabulary:
     pieces: Sequence[str]
-    specials: frozenset[str]  # hidden from replies, unlike TAGS
+    specials: frozenset[str]  # hidden from replies, unlike the tags
     merges: Sequence[str]
     pre_tokenizer: str
+    chat_template: str | None = None  # None: the demo's own
+    tags: Sequence[str] = TAGS
 
     def kind(self, piece: str) -> TokenType:
-        if piece in TAGS:
+        if piece in self.tags:
             return TokenType.USER_DEFINED
         return TokenType.CONTROL if piece in self.specials else TokenType.NORMAL
 
@@ -38,7 +40,7 @@ def gguf_file(path: Path, architecture: str, vocabulary: Vocabulary) -> Iterator
         writer.add_bos_token_id(vocabulary.pieces.index("<|im_start|>"))
         writer.add_eos_token_id(vocabulary.pieces.index("<|im_end|>"))
         writer.add_add_bos_token(False)
-        writer.add_chat_template(CHAT_TEMPLATE.read_text(encoding="utf-8"))
+        writer.add_chat_template(vocabulary.chat_template or CHAT_TEMPLATE.read_text(encoding="utf-8"))
         yield writer
         writer.write_header_to_file()
         writer.write_kv_data_to_file()

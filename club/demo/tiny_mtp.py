@@ -1,9 +1,10 @@
 """A model of Qwen3.6's architecture with random weights: one recurrent block, one attention block, one MTP head."""
 
+import re
 from pathlib import Path
 
 import numpy as np
-from gguf import GGUFWriter
+from gguf import GGUFWriter, TokenType
 
 from club.demo.gguf_file import TAGS, Vocabulary, gguf_file
 
@@ -29,12 +30,17 @@ def write_tiny_model(path: Path, mtp_head: bool = True, vocabulary: Vocabulary |
     with gguf_file(path, _ARCHITECTURE, vocabulary) as writer:
         _describe(writer, mtp_head)
         tensors = _Tensors(writer)
-        tensors.embeddings(len(vocabulary.pieces))
+        tensors.embeddings(vocabulary)
         tensors.recurrent_block("blk.0")
         tensors.attention_block("blk.1")
         if mtp_head:
             tensors.attention_block("blk.2")
             tensors.mtp_head("blk.2.nextn")
+
+
+def is_printable(piece: str, vocabulary: Vocabulary) -> bool:
+    """Byte-level BPE spells a space as U+0120, and other printable ASCII as itself."""
+    return vocabulary.kind(piece) == TokenType.NORMAL and re.fullmatch("[!-~\u0120]+", piece) is not None
 
 
 def _describe(writer: GGUFWriter, mtp_head: bool) -> None:
@@ -73,11 +79,13 @@ class _Tensors:
     def _norm(self, name: str, size: int = _WIDTH) -> None:
         self._writer.add_tensor(f"{name}.weight", np.ones(size, np.float32))
 
-    def embeddings(self, tokens: int) -> None:
+    def embeddings(self, vocabulary: Vocabulary) -> None:
+        tokens = len(vocabulary.pieces)
         self._noise("token_embd.weight", tokens, _WIDTH, scale=1)
         # llama-server answers 500 to a reply that is not UTF-8, so only printable ASCII may ever win.
         output = np.zeros((tokens, _WIDTH), np.float32)
-        output[32:127] = self._random.standard_normal((95, _WIDTH), np.float32)
+        printable = [number for number, piece in enumerate(vocabulary.pieces) if is_printable(piece, vocabulary)]
+        output[printable] = self._random.standard_normal((len(printable), _WIDTH), np.float32)
         self._writer.add_tensor("output.weight", output)
         self._norm("output_norm")
 

@@ -18,6 +18,7 @@ from club.rig.host import host_memory, process_name
 from club.supply.image import ROOM_BYTES, docker_free_bytes
 from club.supply.weights import free_bytes
 from club.switching import plan, preflight, takeover
+from club.switching.card_variables import SKIP_CUDA_CHECK
 from club.switching.diagnosis import log_lines, recognise, signatures_for
 from club.switching.fitting import fitting
 from club.switching.outlook import Outlook
@@ -88,7 +89,9 @@ class Examination:
             return
         settings = self._blueprint.settings
         tried = self._outlook.placement(self._blueprint).uuids if self._daemon.image(settings.image) else []
-        problem = preflight.gpu_problem(Rig(self._home, self._daemon, Progress()), self._blueprint, tried)
+        # A driver that is too old has its own check above.
+        rig = Rig(self._home, self._daemon, Progress())
+        problem = preflight.gpu_problem(rig, self._blueprint, tried, SKIP_CUDA_CHECK)
         found = "a container was handed the card" if tried else "installed; it is tried once the image is here"
         yield Check.of("runtime", problem, f"{settings.gpu_driver}: {found}")
 
@@ -97,7 +100,7 @@ class Examination:
         if not (needed and cards.cuda):
             return Check("cuda", "skip", f"the {'driver' if needed else 'image'} does not tell its CUDA version")
         fine = "the driver runs up to {}.{}, and the image needs {}.{}".format(*cards.cuda, *needed)
-        return Check.of("cuda", preflight.cuda_problem(needed, cards), fine)
+        return Check.of("cuda", preflight.cuda_problem(self._daemon, self._blueprint, cards), fine)
 
     def _cards(self, cards: Cards) -> Iterator[Check]:
         for card in cards.working:

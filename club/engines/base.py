@@ -54,14 +54,15 @@ class Engine(ABC):
     weights_are_folder: ClassVar[bool]
     own_settings: ClassVar[frozenset[str]]
     kv_cache_types: ClassVar[Sequence[str]]
-    # Arguments that club must know of, with the setting to use in their place.
+    # Arguments and variables that club must know of, with the setting to use in their place.
     managed_arguments: ClassVar[Mapping[str, str]]
+    hub_token_arguments: ClassVar[frozenset[str]]
     grammar_arguments: ClassVar[frozenset[str]] = frozenset()  # those that put a grammar on every request
     inline_thinking_fields: ClassVar[Json] = {}
     original_variables: ClassVar[Variables]  # club-3090's names for this engine's settings
     original_prefixes: ClassVar[tuple[str, ...]]  # of club-3090's containers that speak like this engine
     harmful_on_wsl: ClassVar[Mapping[str, str]] = {}  # container variables, and the part of a value that does the harm
-    image_cuda: ClassVar[Mapping[str, tuple[int, int]]]  # of the pinned images, known before they are pulled
+    image_cuda: ClassVar[Mapping[str, tuple[int, int]]]  # of tested images, the newest first; known before a pull
     memory: ClassVar[MemoryRule]
     failures: ClassVar[Sequence[Signature]]
     phases: ClassVar[Sequence[tuple[str, str]]]  # a log fragment, and what the engine is doing from there on

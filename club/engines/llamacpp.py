@@ -43,12 +43,18 @@ class LlamaCpp(Engine):
     kv_cache_types = tuple(BYTES_FOR_32)
     managed_arguments: ClassVar = {
         "--port": "port",
+        "LLAMA_ARG_PORT": "port",
         "--host": "bind",
+        "LLAMA_ARG_HOST": "bind",
         "--api-key": "api_key",
+        "--api-key-file": "api_key",
+        "LLAMA_ARG_API_KEY_FILE": "api_key",
         "--reasoning-budget": "reasoning_budget",
         "LLAMA_ARG_THINK_BUDGET": "reasoning_budget",
         "--reasoning-budget-message": "reasoning_budget_message",
+        "LLAMA_ARG_THINK_BUDGET_MESSAGE": "reasoning_budget_message",
     }
+    hub_token_arguments = frozenset({"--hf-token", "-hft"})
     grammar_arguments = frozenset({"--grammar", "--grammar-file", "-j", "--json-schema", "-jf", "--json-schema-file"})
     inline_thinking_fields: ClassVar = {"reasoning_format": "none"}
     original_variables = _ORIGINAL_VARIABLES
@@ -58,7 +64,6 @@ class LlamaCpp(Engine):
     failures = LLAMACPP_FAILURES
     phases = (
         ("loading model", "reading the weights"),
-        ("warming up", "warming up"),
         ("creating MTP draft context", "setting up the drafter"),
     )
     status_path = "/slots"

@@ -34,16 +34,29 @@ HOST_FAILURES = (
     ),
     Signature(
         "driver_mismatch",
-        "(?i:Driver/library version mismatch)",
-        "The NVIDIA driver was upgraded without a reboot.",
-        "Reboot.",
+        "(?i:Driver/library version mismatch)|unsupported display driver / cuda driver combination",
+        "The NVIDIA library and the loaded driver differ in version, as after an upgrade without a reboot.",
+        "Reboot. If that does not help, remove VLLM_ENABLE_CUDA_COMPATIBILITY and LD_LIBRARY_PATH from env.",
     ),
     Signature(
         "driver_too_old",
         "forward compatibility was attempted on non supported HW|unsatisfied condition: cuda>="
-        "|driver version is insufficient",
+        "|driver version is insufficient|PTX was compiled with an unsupported toolchain"
+        "|NVIDIA driver on your system is too old",
         "The image's CUDA is newer than the driver.",
-        "Update the NVIDIA driver, or set image to a CUDA 12 build; `club doctor` compares them.",
+        "Update the NVIDIA driver, or set image to an older build; `club doctor {variant}` names one.",
+    ),
+    Signature(
+        "card_not_supported",
+        "no kernel image is available for execution",
+        "The image has no kernels for this model of card.",
+        "Set image to a build that supports it.",
+    ),
+    Signature(
+        "card_busy",
+        "busy or unavailable",
+        "The card takes no further process: it is in exclusive mode, or it has hung.",
+        "See `nvidia-smi`. `sudo nvidia-smi -c DEFAULT` ends exclusive mode.",
     ),
     Signature(
         "gpu_access_lost",
@@ -77,7 +90,8 @@ HOST_FAILURES = (
     ),
     Signature(
         "no_cuda",
-        "failed to initialize CUDA|no usable GPU found|using device CPU|No CUDA GPUs are available",
+        "failed to initialize CUDA|no usable GPU found|using device CPU|No CUDA GPUs are available"
+        "|Failed to infer device type|Found no NVIDIA driver|no CUDA-capable device is detected",
         "The engine found no usable GPU in its container.",
         "Run `club doctor`, which checks the driver and the NVIDIA runtime.",
     ),
@@ -92,7 +106,7 @@ VLLM_FAILURES = (
     ),
     Signature(
         "vram_taken",
-        "is less than desired GPU memory utilization",
+        "is less than desired GPU memory utilization|on startup is less than the engine's budget",
         "Less VRAM is free than gpu_memory_utilization asks for.",
         "Free the card, or lower that setting: `club fit {variant}` shows what is free.",
     ),
@@ -103,6 +117,97 @@ VLLM_FAILURES = (
         "Run `{switch} --set context={0}`.",
     ),
     Signature(
+        "context_over_model",
+        r"greater than the derived max_model_len \(\w+=(\d+)",
+        "The model holds {0} tokens at most.",
+        "Run `{switch} --set context={0}`.",
+    ),
+    Signature(
+        "too_many_slots",
+        r"exceeds available Mamba cache blocks \(([1-9]\d*)\)",
+        "There is room for the recurrent state of only {0} request(s).",
+        "Run `{switch} --set slots={0}`.",
+    ),
+    Signature(
+        "batch_too_small",
+        r"max_num_batched_tokens \(\d+\) (?:is smaller than max_model_len|must be greater than or equal to"
+        r" max_num_seqs) \((\d+)\)|block_size \((\d+)\) must be <= max_num_batched_tokens",
+        "With these settings, vLLM needs a batch of at least {0} tokens.",
+        "Run `{switch} --set batch={0}`.",
+    ),
+    Signature(
+        "prefill_threshold_too_large",
+        r"long_prefill_token_threshold \(\d+\) cannot be greater than the max_model_len \((\d+)\)",
+        "long_prefill_threshold is larger than the context of {0} tokens.",
+        "Run `{switch} --set long_prefill_threshold={0}`.",
+    ),
+    Signature(
+        "too_few_cards",
+        r"is larger than the number of available GPUs \(([1-9]\d*)\)",
+        "The container sees only {0} card(s).",
+        "Run `club doctor {variant}`, or `{switch} --set cards={0}`.",
+    ),
+    Signature(
+        "cards_do_not_divide",
+        r"attention heads \((\d+)\) must be divisible by tensor parallel size",
+        "The model's {0} attention heads cannot be split over this many cards.",
+        "Set cards to a divisor of {0}.",
+    ),
+    Signature(
+        "vram_changed",
+        "Error in memory profiling",
+        "Another program freed VRAM while vLLM was measuring it.",
+        "Run `{switch}` again, once the card is quiet.",
+    ),
+    Signature(
+        "shared_memory",
+        "Insufficient space in /dev/shm",
+        "/dev/shm is too small or full.",
+        "Free some of it (`df -h /dev/shm`), and keep `ipc: host` in your template.",
+    ),
+    Signature(
+        "cards_cannot_talk",
+        "NCCL error",
+        "The cards could not connect to each other (NCCL).",
+        "Run `{switch} --set peer_to_peer=off --set env=NCCL_DEBUG=INFO`, which logs why. /dev/shm must have room.",
+    ),
+    Signature(
+        "no_bfloat16",
+        "Bfloat16 is only supported on GPUs with compute capability",
+        "This card has no bfloat16.",
+        "Run `{switch} --set dtype=float16`.",
+    ),
+    Signature(
+        "card_too_old",
+        "is not supported for the current GPU",
+        "This card is too old for the weights' quantisation.",
+        "Use other weights, or a llama.cpp variant.",
+    ),
+    Signature(
+        "no_attention_backend",
+        "No valid attention backend found|is not valid for this configuration",
+        "vLLM has no attention kernel for this card with this KV cache type.",
+        "Run `{switch} --set kv_cache=auto --set context=auto`.",
+    ),
+    Signature(
+        "unknown_architecture",
+        "are not supported for now|Transformers does not recognize this architecture",
+        "This vLLM does not know the model's architecture.",
+        "Set image to a newer release.",
+    ),
+    Signature(
+        "no_weights",
+        "Cannot find any model weights",
+        "The model's folder holds no weights that vLLM can read.",
+        "Run `club pull {variant}`, or check the setting weights.",
+    ),
+    Signature(
+        "compile_failed",
+        "InductorError|BackendCompilerFailed|PTXASError|ptxas fatal",
+        "vLLM could not compile its kernels for this card.",
+        "Run `{switch} --set eager=on`, which is slower.",
+    ),
+    Signature(
         "no_room_for_cache",
         "No available memory for the cache blocks|KV cache is needed, which is larger than",
         "The weights leave too little VRAM for the context.",
@@ -110,7 +215,7 @@ VLLM_FAILURES = (
     ),
     Signature(
         "out_of_memory",
-        "torch.OutOfMemoryError|CUDA out of memory",
+        "torch.OutOfMemoryError|CUDA out of memory|CUDA error: out of memory",
         "vLLM ran out of VRAM. Under WSL2, a small allocation that fails while loading means host RAM.",
         "Run `{switch} --set gpu_memory_utilization=0.9 --set context=auto`; under WSL2, raise memory in .wslconfig.",
     ),
@@ -146,7 +251,7 @@ VLLM_FAILURES = (
     ),
     Signature(
         "mtp_fault",
-        "CUDA error: unspecified launch failure",
+        "CUDA error: (?:unspecified launch failure|an illegal memory access)",
         "A kernel crashed, as MTP is known to under agent traffic.",
         "Run `{switch} --set draft=0`.",
     ),
@@ -193,7 +298,25 @@ LLAMACPP_FAILURES = (
         "no_weights",
         "failed to open GGUF file",
         "The container cannot see a model file.",
-        "Check model_dir, and that no link leads out of it.",
+        "Check the settings model_dir and weights.",
+    ),
+    Signature(
+        "missing_tensor",
+        "missing tensor '([^']{1,100})'",
+        "This llama.cpp looks for the tensor {0}, which the file lacks: the build is too old for it, or it is broken.",
+        "Set image to a newer build, or run `club pull {variant} --verify`.",
+    ),
+    Signature(
+        "unknown_architecture",
+        "unknown model architecture: '([^']{1,100})'",
+        "This llama.cpp does not know the architecture {0}.",
+        "Set image to a newer build.",
+    ),
+    Signature(
+        "bad_chat_template",
+        "chat template parsing error|failed to (?:parse|initialize) (?:the )?chat template",
+        "llama.cpp could not read the chat template.",
+        "Correct the file in the setting chat_template, or run `{switch} --set chat_template=none`.",
     ),
     Signature(
         "broken_weights",

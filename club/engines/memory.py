@@ -49,6 +49,9 @@ class MemoryRule(ABC):
     offload_arguments: ClassVar[frozenset[str]]  # they move memory in ways that this rule does not know
     log_marks: ClassVar[Sequence[str]] = ()  # of the lines that `needed` reads
 
+    def doubt_for(self, settings: Settings) -> int:
+        return self.doubt_mib
+
     @abstractmethod
     def use(self, load: Load, settings: Settings) -> Use: ...
 

@@ -74,11 +74,12 @@ class Vllm(Engine):
         }
     )
     kv_cache_types = tuple(HEAD_BYTES)
-    managed_arguments: ClassVar = {"--port": "port", "--host": "bind", "--api-key": "api_key", "--hf-token": "api_key"}
+    managed_arguments: ClassVar = {"--port": "port", "--host": "bind", "--api-key": "api_key"}
+    hub_token_arguments = frozenset({"--hf-token"})
     original_variables = _ORIGINAL_VARIABLES
     original_prefixes = ("vllm-", "sglang-")
     harmful_on_wsl: ClassVar = {_ALLOCATOR: _EXPANDABLE}
-    image_cuda: ClassVar = {"vllm/vllm-openai:v0.35.0": (13, 0)}
+    image_cuda: ClassVar = {"vllm/vllm-openai:v0.35.0": (13, 2), "vllm/vllm-openai:v0.34.0": (13, 0)}
     memory = VllmMemory()
     failures = VLLM_FAILURES
     phases = (

@@ -49,6 +49,10 @@ class VllmMemory(MemoryRule):
     )
     log_marks = ("vailable KV cache memory", "Extended KV cache to")
 
+    def doubt_for(self, settings: Settings) -> int:
+        """`base_mib` is fitted to boots with MTP. Without a drafter, an unknown part of it is not needed."""
+        return self.doubt_mib if settings.draft else 2 * self.doubt_mib
+
     def use(self, load: Load, settings: Settings) -> Use:
         model, cards = load.architecture, settings.cards
         heads, drafting = ceil(model.kv_heads / cards), mtp_layers(model, settings)

@@ -41,7 +41,7 @@ class Forecast:
 
     @property
     def _doubt_mib(self) -> int:
-        return self.rule.doubt_mib if self.correction_mib is None else SAFE_HEADROOM_MIB
+        return self.rule.doubt_for(self.settings) if self.correction_mib is None else SAFE_HEADROOM_MIB
 
     @property
     def wanted_free_mib(self) -> int:

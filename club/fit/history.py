@@ -1,6 +1,5 @@
 """What earlier boots on this rig took, in memory and in time."""
 
-from contextlib import suppress
 from hashlib import sha256
 from typing import TypeVar
 
@@ -27,13 +26,13 @@ class History(msgspec.Struct):
 
     @classmethod
     def load(cls, home: Home) -> "History":
-        path = home.state / "history.json"
-        with suppress(OSError):
-            return stored.decode(stored.read(path) or b"", cls, path) or cls()
-        return cls()
+        return stored.load_if_possible(home.state / "history.json", cls) or cls()
 
     def save(self, home: Home) -> None:
-        stored.save(home.state / "history.json", self)
+        """Raises Refused rather than replace a newer format."""
+        path = home.state / "history.json"
+        stored.decode(stored.read(path), History, path)
+        stored.save(path, self)
 
     def correction_mib(self, blueprint: Blueprint) -> int | None:
         return self.extra_mib.get(_shape(blueprint)) if self.extra_mib else None

@@ -29,7 +29,7 @@ def mtp(subject: Subject) -> str:
         raise Fail(
             f"The server drafts by {drafter}, not {expected.drafter}.", "Use the setting drafter, not extra_args."
         )
-    _check_depth(expected.draft, drafts, reply)
+    check_depth(expected.draft, drafts, reply)
     rate = drafts.accepted / drafts.drafted
     return (
         f"{_NAMES.get(drafter, drafter) if drafter else 'a drafter (the server does not name it)'}"
@@ -51,7 +51,7 @@ def _repetitive_reply(subject: Subject) -> Reply:
     return subject.generate(24, {"prompt": _REFRAIN + "one", "ignore_eos": True})
 
 
-def _check_depth(depth: int | None, drafts: Drafts, reply: Reply) -> None:
+def check_depth(depth: int | None, drafts: Drafts, reply: Reply) -> None:
     hint = "Use the setting draft, not extra_args."
     if not depth or drafts.depth == depth:
         return

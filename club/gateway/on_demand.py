@@ -3,11 +3,11 @@
 import asyncio
 import json
 import subprocess
-import sys
 import time
 from dataclasses import dataclass
 
 from club.gateway.stacks import in_background
+from club.paths import own_command
 
 _COOL_OFF_S = 120  # or a client's retries would take the rig down again and again
 
@@ -39,7 +39,7 @@ class OnDemand:
             self._failed[attempt.variant] = attempt, time.monotonic()
 
     def _switch(self, variant: str) -> str:
-        command = [sys.executable, "-m", "club", "switch", "--queue", "--json", *self._flags, "--", variant]
+        command = [*own_command(), "switch", "--queue", "--json", *self._flags, "--", variant]
         try:
             ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
             error = json.loads(ran.stdout).get("error")

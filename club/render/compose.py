@@ -1,8 +1,9 @@
 """Renders a blueprint. Whatever a template prints comes out as one quoted YAML string."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from jinja2.bccache import Bucket
 from club import __version__
 from club.blueprint import Blueprint
 from club.errors import BadInput
-from club.expectation import HOME_LABEL, LABEL_PREFIX, Expectation
+from club.expectation import CARDS_LABEL, HOME_LABEL, LABEL_PREFIX, Expectation
 from club.files import read_text
 from club.paths import Home, built_in
+from club.rig.containers import ALL_CARDS, CDI_PREFIX
+from club.weights.mounts import mounted_files
 
 LABEL_FORMAT = 1
 
@@ -42,10 +45,26 @@ class _Compiled(jinja2.FileSystemBytecodeCache):
                 super().dump_bytecode(bucket)
 
 
-def render(blueprint: Blueprint, home: Home, cards: Sequence[str], managed: bool) -> str:
-    """A `managed` file is one that a switch boots. Any other belongs to its user: club will not touch its container."""
-    settings = blueprint.settings
+def device_ids(blueprint: Blueprint, cards: Sequence[str]) -> list[str]:
+    """The cards as Docker names them. WSL2's CDI description has only one device, which is all of them."""
+    if blueprint.settings.gpu_driver != "cdi" or not cards:
+        return list(cards)
+    return [CDI_PREFIX + card for card in ((ALL_CARDS,) if blueprint.on_wsl else cards)]
+
+
+def render(
+    blueprint: Blueprint, home: Home, cards: Sequence[str], managed: bool, variables: Mapping[str, str] | None = None
+) -> str:
+    """A `managed` file is one that a switch boots. Any other belongs to its user: club will not touch its container.
+
+    The setting `env` outranks `variables`.
+    """
+    settings = replace(blueprint.settings, env=tuple({**(variables or {}), **dict(blueprint.settings.env)}.items()))
     labels = {LABEL_PREFIX + "format": str(LABEL_FORMAT), HOME_LABEL: home.label, **Expectation.of(blueprint).labels()}
+    devices = device_ids(blueprint, cards)
+    if devices == [CDI_PREFIX + ALL_CARDS]:
+        labels[CARDS_LABEL] = " ".join(cards)
+    files, mounts = mounted_files(blueprint)
     name = blueprint.variant.template or f"{blueprint.engine.name}.yaml.j2"
     try:
         return (
@@ -55,8 +74,9 @@ def render(blueprint: Blueprint, home: Home, cards: Sequence[str], managed: bool
                 variant=blueprint.variant,
                 engine=blueprint.engine,
                 s=settings,
-                files=blueprint.files,
-                mounts={file.target: file.mount for file in blueprint.files.values()},
+                files=files,
+                mounts=mounts,
+                devices=devices,
                 cards=cards,
                 labels=labels if managed else {},
                 home=home.label if managed else None,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from club.errors import ClubError
+from club.paths import OVERRIDE_FILE
 
 PROJECT_LABEL = "com.docker.compose.project"
 _LIMIT_S = 120
@@ -47,9 +48,11 @@ class Compose:
         """Creates the container without starting it. The project is named after the folder, as it would be by hand."""
         variables = {name: value for name, value in os.environ.items() if not name.startswith("COMPOSE_")}
         variables.pop("DOCKER_CONTEXT", None)
+        override = file.with_name(OVERRIDE_FILE)
+        files = ["-f", str(file), *(("-f", str(override)) if override.exists() else ())]
         try:
             answer = subprocess.run(
-                [*self.command, "-p", file.parent.name, "-f", str(file), "up", "--no-start"],
+                [*self.command, "-p", file.parent.name, *files, "up", "--no-start"],
                 env={**variables, **secrets, "DOCKER_HOST": endpoint},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 CDI_PREFIX = "nvidia.com/gpu="
+ALL_CARDS = "all"
 
 
 @dataclass(frozen=True)

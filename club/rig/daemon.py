@@ -13,7 +13,7 @@ from docker.errors import APIError, DockerException, NotFound
 from docker.utils import kwargs_from_env
 
 from club.errors import ClubError
-from club.rig.containers import CDI_PREFIX, Container
+from club.rig.containers import Container
 from club.rig.endpoint import docker_endpoint
 
 
@@ -123,13 +123,16 @@ class Daemon:
                 container.id, stream=True, follow=follow, since=since, tail="all" if tail is None else tail
             )
 
-    def try_cards(self, image: str, cards: Sequence[str], driver: str, labels: Mapping[str, str]) -> str | None:
+    def try_cards(
+        self, image: str, devices: Sequence[str], driver: str, variables: Mapping[str, str], labels: Mapping[str, str]
+    ) -> str | None:
         """Docker's complaint, if it cannot hand these cards to this image. Only a start shows that, not a create."""
-        ids = [CDI_PREFIX + card if driver == "cdi" else card for card in cards]
-        request = docker.types.DeviceRequest(driver=driver, device_ids=ids, capabilities=[["gpu"]])
+        request = docker.types.DeviceRequest(driver=driver, device_ids=list(devices), capabilities=[["gpu"]])
         with self.calling("try the GPU in a container"):
             host = self.api.create_host_config(device_requests=[request], network_mode="none")
-            probe = self.api.create_container(image, ["--version"], host_config=host, labels=dict(labels))["Id"]
+            probe = self.api.create_container(
+                image, ["--version"], host_config=host, environment=dict(variables), labels=dict(labels)
+            )["Id"]
             try:
                 self.api.start(probe)
             except APIError as error:

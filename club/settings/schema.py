@@ -56,6 +56,7 @@ class Settings:
     gate_timeout: int = _setting(180, read.whole(1, 3600), "Seconds that one request of a gate may take.")
     drain_timeout: int = _setting(60, read.whole(0, 3600), "Seconds to wait for requests in flight before a stop.")
     release_timeout: int = _setting(30, read.whole(0, 600), "Seconds to wait for VRAM after a stop.")
+    download_timeout: int = _setting(90, read.whole(0, 86400), "Seconds to keep retrying a download that is stuck.")
 
     enable_in_reasoning: bool = _setting(False, read.on_off, "Apply a request's grammar inside the think block.")
     gpu_memory_utilization: float | None = _setting(

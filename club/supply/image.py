@@ -1,7 +1,11 @@
 """Pulls an image."""
 
+import re
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from club.engines.logs import HOST_FAILURES
 from club.errors import ClubError
@@ -33,5 +37,18 @@ def pull_image(daemon: Daemon, image: str, variant: str, progress: Progress) -> 
 def docker_free_bytes(daemon: Daemon) -> int | None:
     """None where Docker's folder is out of sight, as under Docker Desktop."""
     with suppress(OSError, KeyError):
-        return shutil.disk_usage(daemon.info()["DockerRootDir"]).free
+        return shutil.disk_usage(image_folder(daemon.info())).free
     return None
+
+
+def image_folder(info: Mapping[str, Any], containerd_config: Path = Path("/etc/containerd/config.toml")) -> Path:
+    """With the containerd image store, the default from Docker 29 on, images are not under Docker's own folder."""
+    uses_containerd = ["driver-type", "io.containerd.snapshotter.v1"] in (info.get("DriverStatus") or ())
+    is_dockers_own = "/docker/containerd/" in (info.get("Containerd") or {}).get("Address", "")
+    if not uses_containerd or is_dockers_own:
+        return Path(info["DockerRootDir"])
+    with suppress(OSError):
+        top_level = re.split(r"(?m)^\s*\[", containerd_config.read_text(errors="replace"))[0]
+        if root := re.search(r"""(?m)^\s*root\s*=\s*["'](.+?)["']""", top_level):
+            return Path(root[1])
+    return Path("/var/lib/containerd")

@@ -39,7 +39,7 @@ class Supply:
 
     def pull(self, only: str | None = None, verify: bool = False, latest: bool = False) -> Supplied:
         daemon = None if only == "weights" else Daemon()
-        hub = Hub(self.environment)
+        hub = Hub(self.environment, self.progress, self.blueprint.settings.download_timeout)
         files: list[Pulled] = []
         wanted: list[Wanted] = []
         for file in () if only == "image" else self.blueprint.files.values():

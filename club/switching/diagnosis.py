@@ -22,6 +22,11 @@ _LINE_BYTES = 16 * 1024
 _SHOWN_LINES = 8
 _SHOWN_CHARS = 240
 _ERROR_LINE = re.compile(r"^\S+ E |error|failed|Error|ERROR|fatal")
+_TRACEBACK = re.compile(r'Traceback \(most recent|File ".*", line \d|\]\s{3,}|^(\(.*?\))?\s{3,}')
+# Python's, behind vLLM's process name and ERROR prefix; or llama.cpp's first line at level E.
+_EXCEPTION = re.compile(
+    r"(?:(?:\([^)]*\) )?(?:ERROR [^\]]*\] )?(?=[\w.]*(?:Error|Exception): )|[\d.]+ E )(?P<exception>.+)"
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Diagnosis:
     problem: Problem | None
     lines: list[str]
     path: Path | None
+    first_exception: str | None  # later ones only say that a worker or the engine has died
 
 
 def log_lines(pieces: Iterable[bytes], secret: str | None) -> Iterator[str]:
@@ -80,24 +86,28 @@ def diagnose(rig: Rig, stack: Stack, assignments: Sequence[str] = ()) -> Diagnos
     signatures = signatures_for(stack)
     any_signature = re.compile("|".join(f"(?:{signature.pattern})" for signature in signatures))
     known: deque[str] = deque(maxlen=50)
-    errors: deque[str] = deque(maxlen=_SHOWN_LINES)
+    errors: list[str] = []
     last: deque[str] = deque(maxlen=_SHOWN_LINES)
+    exception = None
     with suppress(ClubError), _KeptLog(rig.home.state / "logs", stack.key) as kept:
         for line in log_lines(rig.daemon.log(stack.container, since=stack.container.finished_at), stack.api_key):
             kept.add(line)
+            exception = exception or _EXCEPTION.match(line)
             if line.strip():
                 last.append(line)
             if any_signature.search(line):
                 known.append(line)
-            elif _ERROR_LINE.search(line):
+            elif len(errors) < _SHOWN_LINES and _ERROR_LINE.search(line) and not _TRACEBACK.search(line):
                 errors.append(line)
-    problem = _spoilt_weights(stack) or recognise("\n".join(known), signatures, stack.variant, assignments)
-    shown = [*dict.fromkeys([*known, *errors])][:_SHOWN_LINES] or list(last)
-    return Diagnosis(problem, [line[:_SHOWN_CHARS] for line in shown], kept.path)
+    problem = weights_problem(stack) or recognise("\n".join(known), signatures, stack.variant, assignments)
+    first = [exception.string] if exception else []
+    shown = [*dict.fromkeys([*first, *known, *errors])][:_SHOWN_LINES] or list(last)
+    first_exception = exception["exception"][:_SHOWN_CHARS] if exception else None
+    return Diagnosis(problem, [line[:_SHOWN_CHARS] for line in shown], kept.path, first_exception)
 
 
-def _spoilt_weights(stack: Stack) -> Problem | None:
-    """Over a bad file, llama-server can exit sooner than its logging thread says why."""
+def weights_problem(stack: Stack) -> Problem | None:
+    """From the files, not the log: llama-server can exit sooner than its logging thread says why."""
     is_gguf = not stack.engine.weights_are_folder
     with suppress(OSError):
         for part in weight_files(Path(stack.expected.weights)) if stack.expected.weights else ():

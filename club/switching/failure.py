@@ -1,7 +1,7 @@
 """Turns a failed switch into the one error that the user sees, with the exit code that says what still serves."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NoReturn
 
 from club.engines.logs import HOST_FAILURES
@@ -55,7 +55,11 @@ class Report:
             diagnosis = diagnose(self._rig, stack, self._rig.assignments)
             self._details["log"] = diagnosis.path and str(diagnosis.path)
             if self._problem.code in _LOG_EXPLAINS:
-                self._problem = diagnosis.problem or self._problem
+                if diagnosis.problem:
+                    self._problem = diagnosis.problem
+                elif diagnosis.first_exception:
+                    message = f"{self._problem.message} Its first error was: {diagnosis.first_exception}"
+                    self._problem = replace(self._problem, message=message)
                 self._details["log_lines"] = diagnosis.lines
             elif self._problem.code == "gate_failed" and diagnosis.problem:  # as when it fell back to the CPU
                 failed, cause = self._problem, diagnosis.problem

@@ -37,7 +37,7 @@ class Journal:
             sync(self._path.parent)
 
     def unfinished(self) -> Intent | None:
-        lines = (stored.read(self._path) or b"").splitlines()
+        lines = stored.read(self._path).splitlines()
         return next((intent for line in reversed(lines) if (intent := stored.decode(line, Intent, self._path))), None)
 
     @property

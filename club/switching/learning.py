@@ -1,16 +1,15 @@
 """Adds a boot to the history. It is only a help, so no failure here may touch the switch."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from copy import copy
 
 from club.blueprint import Blueprint
 from club.engines.memory import Space
-from club.errors import ClubError
 from club.fit.facts import forecast_of
 from club.fit.history import History
 from club.rig.cards import read_cards
 from club.switching.diagnosis import log_lines
+from club.switching.optional import optional_step
 from club.switching.rig import Rig
 from club.switching.stack import Stack
 
@@ -19,7 +18,7 @@ def learn(
     rig: Rig, stack: Stack, blueprint: Blueprint | None, free_before: Mapping[str, int], boot_s: float | None
 ) -> None:
     """`boot_s` is None for a boot that failed. Even then, the log may tell what it needed."""
-    with suppress(ClubError, OSError):
+    with optional_step():
         history = History.load(rig.home)
         before = copy(history)
         if boot_s is not None:

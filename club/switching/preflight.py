@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from club.engines.logs import HOST_FAILURES
 from club.errors import ClubError, Problem
 from club.expectation import HOME_LABEL
 from club.fit.facts import weights_bytes
+from club.render.compose import device_ids
 from club.rig.cards import Cards
 from club.rig.compose import Compose
 from club.rig.containers import CDI_PREFIX, Port
@@ -30,13 +31,15 @@ def find_compose(chosen: str | None, problems: list[Problem]) -> Compose | None:
         return None
 
 
-def docker_problems(rig: Rig, blueprint: Blueprint, cards: Sequence[str], outgoing: Sequence[Stack]) -> list[Problem]:
+def docker_problems(
+    rig: Rig, blueprint: Blueprint, cards: Sequence[str], variables: Mapping[str, str], outgoing: Sequence[Stack]
+) -> list[Problem]:
     settings = blueprint.settings
     has_image = rig.daemon.image(settings.image) is not None
     running = rig.daemon.containers(stopped_too=False)
     found = [
         None if has_image else no_image(blueprint),
-        None if settings.on_cpu else gpu_problem(rig, blueprint, cards if has_image else ()),
+        None if settings.on_cpu else gpu_problem(rig, blueprint, cards if has_image else (), variables),
         port_problem(Port(settings.bind, settings.port), running, [stack.container for stack in outgoing]),
     ]
     return [problem for problem in found if problem]
@@ -54,16 +57,19 @@ def image_cuda(daemon: Daemon | None, blueprint: Blueprint) -> tuple[int, int] |
     return (int(found[1]), int(found[2])) if found else blueprint.engine.image_cuda.get(blueprint.settings.image)
 
 
-def cuda_problem(needed: tuple[int, int] | None, cards: Cards | None) -> Problem | None:
+def cuda_problem(daemon: Daemon | None, blueprint: Blueprint, cards: Cards | None) -> Problem | None:
     """On a GeForce card the engine then crashes, or falls back to the CPU."""
+    needed = image_cuda(daemon, blueprint) if cards else None
     if not (needed and cards and cards.cuda) or needed <= cards.cuda:
         return None
+    older = next((image for image, cuda in blueprint.engine.image_cuda.items() if cuda <= cards.cuda), None)
+    other_image = f"Add --set image={older}" if older else "Set image to a build for an older CUDA"
     return Problem(
         "driver_too_old",
         "The image is built for CUDA {}.{}, and the driver {} runs up to {}.{}.".format(
             *needed, cards.driver, *cards.cuda
         ),
-        "Update the NVIDIA driver (under WSL2: on Windows), or set image to a build for an older CUDA.",
+        f"{other_image}, or update the NVIDIA driver (under WSL2: on Windows).",
     )
 
 
@@ -79,11 +85,15 @@ def wsl_ram_problem(blueprint: Blueprint) -> Problem | None:
     )
 
 
-def gpu_problem(rig: Rig, blueprint: Blueprint, cards: Sequence[str]) -> Problem | None:
+def gpu_problem(rig: Rig, blueprint: Blueprint, cards: Sequence[str], variables: Mapping[str, str]) -> Problem | None:
     settings = blueprint.settings
     if cards:
+        devices = device_ids(blueprint, cards)
+        environment = {**variables, **dict(settings.env)}
         with rig.interrupts.held():
-            complaint = rig.daemon.try_cards(settings.image, cards, settings.gpu_driver, {HOME_LABEL: rig.home.label})
+            complaint = rig.daemon.try_cards(
+                settings.image, devices, settings.gpu_driver, environment, {HOME_LABEL: rig.home.label}
+            )
     else:  # with no image or no card to try, look for what the daemon itself looks for
         has_hook = shutil.which("nvidia-container-runtime-hook") or "nvidia" in rig.daemon.info().get("Runtimes", ())
         complaint = None if has_hook else "could not select device driver"

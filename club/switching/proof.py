@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from club.catalog.grammars import DEFAULT_GRAMMAR, load_built_in
+from club.errors import ClubError
 from club.gates.run import run_gates
 from club.gates.subject import Seat, Subject
 from club.gates.verdicts import GateResult
@@ -23,6 +24,10 @@ def subject_of(rig: Rig, stack: Stack, free_before: Mapping[str, int] | None = N
 
 def prove(rig: Rig, stack: Stack, free_before: Mapping[str, int]) -> list[GateResult]:
     return run_gates(subject_of(rig, stack, free_before), stack.expected.gates.split(), rig.progress)
+
+
+def gate_failure(gate: GateResult) -> ClubError:
+    return ClubError("gate_failed", f"The gate {gate.name} failed. {gate.detail}", gate.hint)
 
 
 def _weights_mib(stack: Stack) -> int:

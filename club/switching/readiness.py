@@ -8,6 +8,7 @@ from club.fit.history import History
 from club.rig.containers import Container
 from club.switching import traffic
 from club.switching.diagnosis import log_lines
+from club.switching.optional import optional_step
 from club.switching.rig import Rig
 from club.switching.stack import Stack
 from club.waiting import wait_until
@@ -76,5 +77,7 @@ def _alive(rig: Rig, stack: Stack, first: Container | None) -> Container:
 
 
 def _phase(rig: Rig, stack: Stack, container: Container) -> str | None:
-    lines = list(log_lines(rig.daemon.log(container, tail=100), None))
+    lines = []
+    with optional_step():  # some log drivers cannot be read back
+        lines = list(log_lines(rig.daemon.log(container, tail=100), None))
     return next((name for line in reversed(lines) for mark, name in stack.engine.phases if mark in line), None)

@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from club.errors import ClubError
 from club.paths import Home
 from club.progress import Progress
 from club.rig.compose import PROJECT_LABEL
-from club.rig.daemon import Daemon
+from club.rig.daemon import Daemon, DockerLost
 from club.switching import takeover
 from club.switching.interrupts import Interrupts
 from club.switching.journal import Journal
@@ -42,10 +43,17 @@ class Rig:
             self.daemon.set_restart_policy(stack.container, policy)
 
     def sweep(self, kept: set[str]) -> None:
-        """Removes this home's containers and rendered files, but for the stacks in `kept`."""
+        """Removes this home's containers and rendered files, but for the stacks in `kept`. What cannot go, stays."""
+        kept = set(kept)
         for container in home_containers(self.daemon, self.home):
             if container.labels.get(PROJECT_LABEL) not in kept:
-                self.daemon.remove(container.id)
+                try:
+                    self.daemon.remove(container.id)
+                except DockerLost:
+                    raise
+                except ClubError as error:
+                    self.progress.warn(f"{container.name} is left over, and the next switch will try again. {error}")
+                    kept.add(container.labels.get(PROJECT_LABEL, ""))
         for folder in (self.home.state / "stacks").glob("*"):
             if folder.name not in kept:
                 shutil.rmtree(folder, ignore_errors=True)

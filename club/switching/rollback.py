@@ -1,7 +1,6 @@
 """`club rollback`: the same transaction, with the stopped containers as the incoming ones."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from club.errors import NothingServes, Problem, Refused
 from club.switching import settle
@@ -13,7 +12,8 @@ from club.switching.rig import Rig
 from club.switching.stack import Stack, names
 from club.switching.state import State
 from club.switching.status import select
-from club.switching.transaction import Options, Outcome, Transaction
+from club.switching.transaction import Options, Outcome, Transaction, addresses
+from club.switching.way_back import check_way_back, restart_problem, rollback_targets
 
 
 def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:
@@ -24,38 +24,40 @@ def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:
             problem = undone.problems[0]
             raise NothingServes(problem.code, problem.message, problem.hint)
         if undone and undone.serving:  # undoing the killed switch was the rollback
-            return Outcome(names(undone.serving), undone.serving[0].url, True, downtime_s=None)
+            back = undone.serving
+            return Outcome(names(back), back[0].url, True, downtime_s=None, stacks=addresses(back))
         stacks, state = rig.look()
-        incoming = _way_back(state, stacks, name)
-        leaving = _in_the_way(incoming, state, stacks)
-        outgoing = [stacks[key] for key in leaving if key in stacks and stacks[key].container.is_up]
-        placements = _placements(rig, incoming, outgoing)
-        problems = [problem for stack in incoming for problem in _problems(rig, stack, outgoing)]
-        for placement in placements:
-            problems += [*placement.problems, *([] if options.force else placement.shortages)]
-        if problems:
-            raise Refused.because(problems)
-        keys = tuple(stack.key for stack in incoming)
-        intent = Intent(
-            variant=names(incoming),
-            incoming=keys,
-            leaving=tuple(leaving),
-            restore=tuple(stack.key for stack in outgoing),
-            previous=tuple(
-                key for key in (*state.last_good(leaving, stacks), *_own_past(state, keys)) if key not in keys
-            ),
-        )
-        return Transaction(rig, intent, incoming, outgoing, options, placements, state.current).run()
+        return go_back(rig, _targets(rig, state, stacks, name), options)
 
 
-def _way_back(state: State, stacks: Mapping[str, Stack], name: str | None) -> list[Stack]:
-    for key in select(state, stacks, name)[-1:]:
-        entry, stack = state.current[key], stacks.get(key)
-        earlier = [stacks[key] for key in entry.replaced if key in stacks and not stacks[key].container.is_up]
-        if stack and not stack.container.is_up and not entry.failed and (entry.proved or not earlier):
-            return [stack]  # it was stopped by hand or did not come back, so it is the last thing that served
-        if earlier:
-            return earlier
+def go_back(rig: Rig, incoming: list[Stack], options: Options) -> Outcome:
+    """The caller holds the lock."""
+    stacks, state = rig.look()
+    leaving = _in_the_way(incoming, state, stacks)
+    outgoing = [stacks[key] for key in leaving if key in stacks and stacks[key].container.is_up]
+    placements = _placements(rig, incoming, outgoing)
+    problems = [problem for stack in incoming for problem in _problems(rig, stack, outgoing)]
+    for placement in placements:
+        problems += [*placement.problems, *([] if options.force else placement.shortages)]
+    if problems:
+        raise Refused.because(problems)
+    check_way_back(rig, outgoing, may_ask=not options.force)
+    keys = tuple(stack.key for stack in incoming)
+    intent = Intent(
+        variant=names(incoming),
+        incoming=keys,
+        leaving=tuple(leaving),
+        restore=tuple(stack.key for stack in outgoing),
+        previous=tuple(key for key in (*state.last_good(leaving, stacks), *_own_past(state, keys)) if key not in keys),
+    )
+    return Transaction(rig, intent, incoming, outgoing, options, placements, state.current).run()
+
+
+def _targets(rig: Rig, state: State, stacks: Mapping[str, Stack], name: str | None) -> list[Stack]:
+    """Of the latest stack that has any."""
+    for key in reversed(select(state, stacks, name)):
+        if targets := rollback_targets(rig, key, state.current[key], stacks):
+            return targets
     raise Refused("no_previous", "There is no previous stack to go back to.", "Use `club switch VARIANT`.")
 
 
@@ -89,8 +91,4 @@ def _placements(rig: Rig, incoming: Sequence[Stack], outgoing: Sequence[Stack]) 
 def _problems(rig: Rig, stack: Stack, outgoing: Sequence[Stack]) -> list[Problem]:
     running, leaving = rig.daemon.containers(stopped_too=False), [stack.container for stack in outgoing]
     found = [problem for port in stack.container.ports if (problem := port_problem(port, running, leaving))]
-    return found + [
-        Problem("no_weights", f"{stack.variant} mounts {source}, which is gone.", "Put it back, or switch afresh.")
-        for source in stack.container.bind_sources
-        if not Path(source).exists()
-    ]
+    return found + ([problem] if (problem := restart_problem(rig, stack)) else [])

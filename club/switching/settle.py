@@ -3,21 +3,28 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import msgspec
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_fixed
 
 from club.errors import ClubError, Problem
 from club.gates.run import run_gates
+from club.gates.verdicts import GateResult
 from club.progress import Progress
 from club.rig.daemon import DockerLost
 from club.switching import readiness, traffic
 from club.switching.diagnosis import diagnose
 from club.switching.journal import Intent, Step
+from club.switching.optional import optional_step
 from club.switching.proof import subject_of
 from club.switching.rig import Rig
 from club.switching.stack import Stack, names
 from club.switching.state import Entry
 from club.switching.vram import await_need
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -39,26 +46,30 @@ def set_policies(rig: Rig, stacks: Sequence[Stack]) -> None:
             ) from None
 
 
-def commit(rig: Rig, intent: Intent, failed: bool = False, proved: bool = True) -> None:
+def commit(
+    rig: Rig, intent: Intent, failed: bool = False, gates: Mapping[str, Sequence[GateResult]] | None = None
+) -> None:
+    """This is final: whatever goes wrong here only warns. `gates` has the results of each stack that was tested."""
     if not failed:
         _note(rig, intent, "commit")
     try:
-        _record(rig, intent, failed, proved)
+        _record(rig, intent, failed, gates)
     except OSError as error:
         rig.progress.warn(f"Could not save the state ({error.strerror}). The next switch will try again.")
-    except DockerLost:
-        if failed:
+    except ClubError as error:
+        if failed and isinstance(error, DockerLost):
             raise
-        rig.progress.warn("Docker stopped answering before the tidying up. The next switch will do it.")
+        rig.progress.warn(f"Could not clean up, so the next switch will. {error}")
 
 
-def _record(rig: Rig, intent: Intent, failed: bool, proved: bool) -> None:
+def _record(rig: Rig, intent: Intent, failed: bool, gates: Mapping[str, Sequence[GateResult]] | None) -> None:
     stacks, state = rig.look()
-    entries = {
-        key: Entry(stacks[key].variant, intent.previous, failed, proved)
-        for key in intent.incoming
-        if key in stacks and stacks[key].is_ours
-    }
+    entries = {}
+    for key in intent.incoming:
+        if key in stacks and stacks[key].is_ours:
+            statuses: dict[str, str] = {gate.name: gate.status for gate in (gates or {}).get(key, ())}
+            proved = gates is None or key in gates
+            entries[key] = Entry(stacks[key].variant, intent.previous, failed, proved, statuses)
     state.replace(intent.leaving, entries)
     state.save(rig.home)
     rig.sweep(state.kept)
@@ -74,10 +85,10 @@ def undo(
 ) -> Undone:
     """Starts the very containers that were stopped; nothing is rendered again."""
     _note(rig, intent, "undo")
-    stacks, state = rig.look()
+    stacks, state = _insist(rig.look)
     for key in intent.incoming:
         if key in stacks and stacks[key].container.is_up:
-            readiness.stop(rig, stacks[key], at_once=True)
+            _insist(partial(readiness.stop, rig, stacks[key], at_once=True))
     undone = Undone()
     started = []
     for key in intent.restore:
@@ -91,7 +102,8 @@ def undo(
         with _attempt(rig, stack, undone):
             _await_serving(rig, stack)
             undone.serving.append(stack)
-    before_sweep()
+    with optional_step():
+        before_sweep()
     back = {stack.key: state.current.get(stack.key, Entry(stack.variant)) for stack in undone.serving if stack.is_ours}
     given_up = [
         key
@@ -104,8 +116,9 @@ def undo(
     state.replace([*newcomers, *given_up], back)
     with suppress(OSError):
         state.save(rig.home)
-    rig.sweep(state.kept)
-    rig.journal.close()
+    with optional_step():
+        rig.sweep(state.kept)
+        rig.journal.close()
     return undone
 
 
@@ -149,12 +162,26 @@ def _note(rig: Rig, intent: Intent, step: Step) -> None:
 def _start_again(rig: Rig, stack: Stack, stop_was_cut: bool, free_before: Mapping[str, int]) -> None:
     rig.progress.working(f"Bringing {stack.variant} back")
     if stop_was_cut and stack.container.is_up:
-        readiness.stop(rig, stack)  # Docker may still be carrying that stop out, and would kill it after we left
+        # Docker may still be carrying that stop out, and would kill it after we left.
+        _insist(partial(readiness.stop, rig, stack))
     elif stack.container.is_up:
         return
     await_need(stack, free_before, rig.progress)
-    rig.set_restart_policy(stack, stack.expected.restart)
-    rig.daemon.start(stack.container)
+    try:
+        _insist(partial(rig.set_restart_policy, stack, stack.expected.restart))
+    except ClubError as error:
+        if isinstance(error, DockerLost):
+            raise
+        rig.progress.warn(f"{stack.variant} may not start again after a reboot. {error}")
+    _insist(partial(rig.daemon.start, stack.container))
+
+
+def _insist(call: Callable[[], T]) -> T:
+    """On the way back there is nothing else to try, so a call that Docker refuses is made again."""
+    is_refusal = retry_if_exception(
+        lambda error: isinstance(error, ClubError) and error.problem.code == "docker_refused"
+    )
+    return Retrying(retry=is_refusal, stop=stop_after_attempt(3), wait=wait_fixed(0.3), reraise=True)(call)
 
 
 def _await_serving(rig: Rig, stack: Stack) -> None:
@@ -172,6 +199,8 @@ def _attempt(rig: Rig, stack: Stack, undone: Undone) -> Iterator[None]:
     except DockerLost:
         raise
     except ClubError as error:
-        rig.daemon.stop(stack.container, 0)
-        cause = diagnose(rig, stack).problem or error.problem
+        cause = error.problem
+        with optional_step():
+            rig.daemon.stop(stack.container, 0)
+            cause = diagnose(rig, stack).problem or cause
         undone.problems.append(Problem(cause.code, f"{stack.variant} did not come back. {cause.message}", cause.hint))

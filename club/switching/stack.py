@@ -1,10 +1,10 @@
 """A container of this home, read through its labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from club.client import Client
 from club.engines import ENGINES, Engine
-from club.expectation import HOME_LABEL, Expectation
+from club.expectation import CARDS_LABEL, HOME_LABEL, Expectation
 from club.paths import Home
 from club.rig.compose import PROJECT_LABEL
 from club.rig.containers import Container
@@ -25,6 +25,8 @@ class Stack:
         expected = Expectation.from_labels(container.labels)
         if expected.engine not in ENGINES or PROJECT_LABEL not in container.labels or not container.ports:
             return None
+        if CARDS_LABEL in container.labels:
+            container = replace(container, cards=tuple(container.labels[CARDS_LABEL].split()))
         return cls(container.labels[PROJECT_LABEL], container, expected, ENGINES[expected.engine])
 
     @property

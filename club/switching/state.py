@@ -14,6 +14,12 @@ class Entry(msgspec.Struct, frozen=True):
     replaced: tuple[str, ...] = ()  # the stopped stacks that a rollback returns to
     failed: bool = False  # left in place by --no-rollback
     proved: bool = True  # False after --no-wait, and once it has failed to start again
+    gates: dict[str, str] | None = None  # each gate's latest status; None if they were not recorded
+
+    def missing_gates(self, wanted: Iterable[str]) -> list[str]:
+        if self.gates is None:
+            return [] if self.proved else list(wanted)
+        return [name for name in wanted if self.gates.get(name) not in ("pass", "skip")]
 
 
 class State(msgspec.Struct):
@@ -23,7 +29,7 @@ class State(msgspec.Struct):
     @classmethod
     def load(cls, home: Home, stacks: Mapping[str, Stack]) -> "State":
         path = home.state / "state.json"
-        state = stored.decode(stored.read(path) or b"", cls, path) or cls._guessed(stacks)
+        state = stored.decode(stored.read(path), cls, path) or cls._guessed(stacks)
         for key, stack in stacks.items():  # started by hand
             if stack.container.is_up and key not in state.current:
                 state.current[key] = Entry(stack.variant)

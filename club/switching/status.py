@@ -10,6 +10,7 @@ from club.switching import lock, takeover
 from club.switching.rig import Rig
 from club.switching.stack import Stack
 from club.switching.state import Entry, State
+from club.switching.way_back import rollback_targets
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class StackStatus:
     cards: tuple[str, ...] = ()
     started_at: float | None = None
     compose_file: str | None = None
+    gates: dict[str, str] | None = None
+    rollback_to: tuple[str, ...] = ()  # the variants that `club rollback` would start for it
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,9 @@ def one_stack(rig: Rig, name: str | None, must_run: bool = True) -> Stack:
 
 def _described(rig: Rig, key: str, entry: Entry, stacks: Mapping[str, Stack], now: float) -> StackStatus:
     previous = [stacks[earlier].variant for earlier in entry.replaced if earlier in stacks]
+    targets = tuple(target.variant for target in rollback_targets(rig, key, entry, stacks))
     if key not in stacks:
-        return StackStatus(entry.variant, None, "missing", previous)
+        return StackStatus(entry.variant, None, "missing", previous, rollback_to=targets)
     stack, container = stacks[key], stacks[key].container
     if entry.failed:
         state = "failed"
@@ -97,4 +101,6 @@ def _described(rig: Rig, key: str, entry: Entry, stacks: Mapping[str, Stack], no
         container.cards,
         container.started_at,
         file,
+        entry.gates,
+        targets,
     )

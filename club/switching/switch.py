@@ -7,25 +7,28 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from club.blueprint import Blueprint
-from club.errors import BadInput, ClubError, Refused
+from club.errors import BadInput, ClubError, Problem, Refused
 from club.files import write_text
 from club.fit.history import History
 from club.paths import COMPOSE_FILE, Home
 from club.progress import Progress
 from club.render.compose import render
-from club.rig.cards import Cards
 from club.rig.compose import PROJECT_LABEL, Compose
 from club.rig.containers import Port
 from club.rig.daemon import Daemon
 from club.switching import preflight, settle, takeover
+from club.switching.card_variables import SKIP_CUDA_CHECK, card_mask
 from club.switching.failure import abandon
+from club.switching.inputs import Inputs, copy_small_files
 from club.switching.journal import Intent
+from club.switching.late_gates import run_missing_gates
 from club.switching.lock import locked
 from club.switching.placement import Demand, Placement, Survey
 from club.switching.rig import Rig
 from club.switching.stack import Stack, names
 from club.switching.state import State
 from club.switching.transaction import Options, Outcome, Transaction
+from club.switching.way_back import check_way_back
 from club.weights.check import weights_problems
 
 
@@ -45,8 +48,10 @@ class _Plan:
     state: State
     leaving: list[str]
     placement: Placement
-    cards: Cards | None
+    driver_too_old: Problem | None
+    variables: Mapping[str, str]  # for the container, besides the setting env
     compose_text: str
+    inputs: Inputs
 
     @property
     def outgoing(self) -> list[Stack]:
@@ -63,11 +68,13 @@ def switch(home: Home, request: Request, progress: Progress) -> Outcome:
                 with rig.interrupts.held():
                     settle.recover(rig)
             plan = _plan(rig, request)
-            if not options.force and (same := _already_serving(rig, blueprint, plan)):
-                return Outcome(same.variant, same.url)
-            compose = _checked(rig, request, plan)
+            same = None if options.force else _already_serving(rig, blueprint, plan)
+            compose = None if same else _checked(rig, request, plan)
         except ClubError as error:
             raise error if error.exit_code != 1 else Refused.because([error.problem]) from None
+        if same:
+            return run_missing_gates(rig, same, options)
+        assert compose is not None
         if options.dry_run:
             url = Port(blueprint.settings.bind, blueprint.settings.port).url
             return Outcome(blueprint.variant.name, url, True, replaced=[stack.variant for stack in plan.outgoing])
@@ -117,8 +124,11 @@ def _plan(rig: Rig, request: Request) -> _Plan:
     leaving = [*(in_the_way(current) if request.options.keep else state.current), *in_the_way(originals)]
     stacks |= {stack.key: stack for stack in originals}
     blueprint = placement.settled(blueprint)
-    text = render(blueprint, rig.home, placement.uuids, managed=True)
-    return _Plan(blueprint, stacks, state, leaving, placement, cards, text)
+    too_old = preflight.cuda_problem(rig.daemon, blueprint, cards)
+    variables = card_mask(blueprint, [room.card.index for room in placement.rooms])
+    variables |= SKIP_CUDA_CHECK if too_old else {}
+    text = render(blueprint, rig.home, placement.uuids, managed=True, variables=variables)
+    return _Plan(blueprint, stacks, state, leaving, placement, too_old, variables, text, Inputs.of(blueprint, text))
 
 
 def _already_serving(rig: Rig, blueprint: Blueprint, plan: _Plan) -> Stack | None:
@@ -130,7 +140,9 @@ def _already_serving(rig: Rig, blueprint: Blueprint, plan: _Plan) -> Stack | Non
         same_file = (rig.folder(stack.key) / COMPOSE_FILE).read_text(encoding="utf-8") == plan.compose_text
         same_secret = stack.api_key == (settings.api_key and settings.api_key.value)
         same_image = image is None or image["Id"] == stack.container.image_id
-        if same_file and same_secret and same_image and stack.client().is_healthy():
+        recorded = Inputs.load(rig.folder(stack.key))
+        same_inputs = recorded == plan.inputs if recorded else not plan.inputs.newer_than(stack.container.started_at)
+        if same_file and same_inputs and same_secret and same_image and stack.client().is_healthy():
             return stack
     return None
 
@@ -138,11 +150,12 @@ def _already_serving(rig: Rig, blueprint: Blueprint, plan: _Plan) -> Stack | Non
 def _checked(rig: Rig, request: Request, plan: _Plan) -> Compose:
     blueprint, placement = plan.blueprint, plan.placement
     rig.progress.working("Checking the rig")
-    too_old = plan.cards and preflight.cuda_problem(preflight.image_cuda(rig.daemon, blueprint), plan.cards)
-    forceable = [*placement.shortages, *([too_old] if too_old else [])]
+    forceable = [*placement.shortages, *([plan.driver_too_old] if plan.driver_too_old else [])]
     problems = [*placement.problems, *([] if request.options.force else forceable)]
     compose = preflight.find_compose(request.compose_bin, problems)
-    problems += weights_problems(blueprint) + preflight.docker_problems(rig, blueprint, placement.uuids, plan.outgoing)
+    problems += weights_problems(blueprint) + preflight.docker_problems(
+        rig, blueprint, placement.uuids, plan.variables, plan.outgoing
+    )
     left = [problem for problem in problems if problem.code not in request.excused]
     if left or compose is None:
         raise Refused.because(left)
@@ -154,6 +167,8 @@ def _checked(rig: Rig, request: Request, plan: _Plan) -> Compose:
         rig.progress.warn(warning)
     if blueprint.on_wsl and (short := preflight.wsl_ram_problem(blueprint)):
         rig.progress.warn(f"{short.message} {short.hint}")
+    restore = plan.state.last_good([stack.key for stack in plan.outgoing], plan.stacks)
+    check_way_back(rig, [plan.stacks[key] for key in restore], may_ask=not request.options.force)
     cards = ", ".join(f"{room.card} with {room.certain_mib:,} MiB free" for room in placement.rooms)
     rig.progress.done(f"Checked Docker, image, weights and port; running on {cards or 'the CPU'}")
     return compose
@@ -176,6 +191,8 @@ def _prepared(rig: Rig, request: Request, plan: _Plan, compose: Compose, lock: i
         with rig.interrupts.held():
             rig.journal.write(intent, "create")
             write_text(rig.folder(key) / COMPOSE_FILE, plan.compose_text)
+            copy_small_files(rig.folder(key), plan.compose_text)
+            plan.inputs.save(rig.folder(key))
             variables = {blueprint.engine.key_variable: settings.api_key.value} if settings.api_key else {}
             compose.create(rig.folder(key) / COMPOSE_FILE, rig.daemon.endpoint, variables, keep_open=[lock])
             incoming = _created(rig, key)

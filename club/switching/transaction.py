@@ -15,8 +15,9 @@ from club.switching import readiness, settle, traffic
 from club.switching.failure import Report, abandon
 from club.switching.journal import Intent, Step
 from club.switching.learning import learn
+from club.switching.optional import optional_step
 from club.switching.placement import Placement
-from club.switching.proof import prove
+from club.switching.proof import gate_failure, prove
 from club.switching.rig import Rig
 from club.switching.settle import Undone
 from club.switching.stack import Stack
@@ -40,6 +41,16 @@ class Options:
 
 
 @dataclass(frozen=True)
+class Address:
+    variant: str
+    url: str
+
+
+def addresses(stacks: Iterable[Stack]) -> list[Address]:
+    return [Address(stack.variant, stack.url) for stack in stacks]
+
+
+@dataclass(frozen=True)
 class Outcome:
     variant: str
     url: str
@@ -47,6 +58,7 @@ class Outcome:
     gates: list[GateResult] = field(default_factory=list)
     downtime_s: float | None = 0.0  # None if the boot was not waited for
     replaced: list[str] = field(default_factory=list)
+    stacks: list[Address] = field(default_factory=list)  # a rollback can bring back several
 
 
 @dataclass
@@ -61,23 +73,30 @@ class Transaction:
     blueprint: Blueprint | None = None  # None for containers that existed already
     _free_before: dict[str, int] = field(default_factory=dict)
     _step: Step = "create"
-    _gates: list[GateResult] = field(default_factory=list)
+    _gates_by_stack: dict[str, list[GateResult]] = field(default_factory=dict)
+
+    @property
+    def _gates(self) -> list[GateResult]:
+        return [gate for gates in self._gates_by_stack.values() for gate in gates]
 
     def run(self) -> Outcome:
         with ExitStack() as until_settled:
             try:
-                self._read_ahead()
+                with optional_step():
+                    self._read_ahead()
                 until_settled.enter_context(traffic.held_back(self.rig.home, self._spared))
                 downtime_s = self._swap()
                 with self.rig.interrupts.held():
                     settle.set_policies(self.rig, self.incoming)
                 self.rig.interrupts.ignore_from_now()
-                settle.commit(self.rig, self.intent, proved=self.options.wait)
             except BaseException as failure:  # noqa: BLE001 - whatever went wrong, the rig must serve again
                 self.rig.interrupts.ignore_from_now()
                 self._give_up(failure)
+            settle.commit(self.rig, self.intent, gates=self._gates_by_stack)
         replaced = [stack.variant for stack in self.outgoing]
-        return Outcome(self.intent.variant, self.incoming[0].url, True, self._gates, downtime_s, replaced)
+        return Outcome(
+            self.intent.variant, self.incoming[0].url, True, self._gates, downtime_s, replaced, addresses(self.incoming)
+        )
 
     @property
     def _spared(self) -> traffic.Spared:
@@ -137,13 +156,13 @@ class Transaction:
         downtime_s, boot_s = time.monotonic() - dark_since, time.monotonic() - started
         self.rig.progress.done(f"{self.intent.variant} is healthy after {downtime_s:.1f} s")
         for stack in self.incoming:
-            self._gates += prove(self.rig, stack, self._free_before)
+            self._gates_by_stack[stack.key] = prove(self.rig, stack, self._free_before)
             now = self.rig.daemon.inspect(stack.container.id)
             if now is None or not now.is_up:
                 raise ClubError("engine_died", "The engine died during the gates.", "Read its log for the cause.")
             for gate in self._gates:
                 if gate.status == "fail":
-                    raise ClubError("gate_failed", f"The gate {gate.name} failed. {gate.detail}", gate.hint)
+                    raise gate_failure(gate)
             learn(self.rig, stack, self.blueprint, self._free_before, boot_s)
         return round(downtime_s, 3) if self.outgoing else 0.0
 
@@ -179,7 +198,8 @@ class Transaction:
         )
 
     def _leave(self, report: Report) -> None:
-        self._examine(report)
+        with optional_step():
+            self._examine(report)
         settle.commit(self.rig, self.intent, failed=True)
 
     def _stranded(self, report: Report, error: ClubError) -> ClubError:

@@ -1,7 +1,6 @@
 """Whether the engine will be able to load its files. Only headers are read."""
 
 import os
-import shlex
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from club.weights.files import INDEX, size_on_disk, weight_files
 
 DOWNLOADABLE = frozenset({"no_weights", "broken_weights"})  # the problems that a download solves
 _MISSING = {"weights": "The weights are", "projector": "The projector is", "chat_template": "The chat template is"}
-_MAX_LINKS = 40
 
 
 def weights_problems(blueprint: Blueprint) -> list[Problem]:
@@ -34,8 +32,6 @@ def file_problem(blueprint: Blueprint, file: ModelFile) -> Problem | None:
         for part in _parts(blueprint, file):
             if problem := part_problem(part, file.key, is_gguf, _how_to_get(blueprint, file)):
                 return problem
-            if _leaves(part, file.mount):
-                return _linked_away(part, file, _parts(blueprint, file))
         return _headless(blueprint, file) if is_gguf and file.key == "weights" else None
     return None
 
@@ -57,31 +53,6 @@ def _parts(blueprint: Blueprint, file: ModelFile) -> list[Path]:
         return [file.path] if file.path.is_dir() else weight_files(file.path)
     optional = [path for path in (file.path / INDEX, file.path / "tokenizer.json") if os.path.lexists(path)]
     return [file.path / "config.json", *optional, *weight_files(file.path)]
-
-
-def _leaves(path: Path, mount: Path) -> bool:
-    """Follows links as the container will, where only `mount` exists, and under another name."""
-    for _ in range(_MAX_LINKS):
-        if not path.is_relative_to(mount):
-            return True
-        inner = [step for step in (*reversed(path.parents), path) if step != mount and step.is_relative_to(mount)]
-        link = next((step for step in inner if step.is_symlink()), None)
-        if link is None:
-            return False
-        if link.readlink().is_absolute():
-            return True
-        path = Path(os.path.normpath(link.parent / link.readlink() / path.relative_to(link)))
-    return True
-
-
-def _linked_away(part: Path, file: ModelFile, parts: list[Path]) -> Problem:
-    real = file.path.resolve()
-    flags = ["--set", f"{file.key}={real}"]
-    common = Path(os.path.commonpath([real, *(each.resolve() for each in parts)]))
-    if real.is_dir() and common != real:  # as in Hugging Face's cache
-        flags = ["--set", f"model_dir={common}", *flags]
-    message = f"{part} is reached by a link that the container cannot follow: it sees only {file.mount}."
-    return Problem("weights_linked_away", message, f"Add {shlex.join(flags)}, or copy the file in.")
 
 
 def _headless(blueprint: Blueprint, file: ModelFile) -> Problem | None:

@@ -10,14 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from tenacity import Retrying, retry_if_exception_type, wait_exponential
-
 from club.errors import ClubError
 from club.progress import Progress, amount, duration
-from club.weights.hub import Dropped, Hub, RemoteFile
+from club.weights.hub import Hub, RemoteFile
+from club.weights.retry import Dropped, retrying
 
 _PIECE = 1 << 18
-_TRIES_WITHOUT_PROGRESS = 4
 
 
 def partial(path: Path) -> Path:
@@ -43,7 +41,7 @@ def download(hub: Hub, remote: RemoteFile, path: Path, progress: Progress, old: 
     """Returns whether a checksum proved it. What was at `path` stays until then, and then becomes `old`, if given."""
     with _claimed(partial(path)) as file:
         for was_resumed in (file.tell() > 0, False):
-            _complete(hub, remote, file, progress)
+            retrying(lambda: _fetch(hub, remote, file, progress), hub.patience_s, progress, file.tell)
             verified = matches(partial(path), remote, progress)
             if verified is not False:
                 os.fsync(file.fileno())
@@ -85,19 +83,6 @@ def _claimed(part: Path) -> Iterator[BinaryIO]:
 def _restart(file: BinaryIO) -> None:
     file.truncate(0)
     file.seek(0)
-
-
-def _complete(hub: Hub, remote: RemoteFile, file: BinaryIO, progress: Progress) -> None:
-    reached: list[int] = []
-
-    def is_stuck(_: object) -> bool:
-        reached.append(file.tell())
-        return sum(size >= reached[-1] for size in reached) >= _TRIES_WITHOUT_PROGRESS
-
-    retrying = Retrying(
-        retry=retry_if_exception_type(Dropped), stop=is_stuck, wait=wait_exponential(0.1, 5), reraise=True
-    )
-    retrying(_fetch, hub, remote, file, progress)
 
 
 def _fetch(hub: Hub, remote: RemoteFile, file: BinaryIO, progress: Progress) -> None:

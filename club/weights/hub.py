@@ -11,15 +11,16 @@ import urllib3
 
 from club.catalog.schema import Weights
 from club.errors import BadInput, ClubError, shorten
+from club.paths import absolute
+from club.progress import Progress
 from club.settings.environment import Environment
+from club.settings.schema import Settings
 from club.weights.files import weight_files
+from club.weights.retry import Dropped, retrying
 
+USUAL_PATIENCE_S = Settings.download_timeout
 _TIMEOUT_S = (15, 60)
 _OTHER_FORMATS = (".bin", ".pt", ".pth", ".h5", ".msgpack", ".onnx", ".gguf")
-
-
-class Dropped(ClubError):
-    """A failure that may pass."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,13 @@ class RemoteFile:
 
 
 class Hub:
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, progress: Progress, patience_s: float = USUAL_PATIENCE_S) -> None:
+        self._progress = progress
+        self.patience_s = patience_s
         self._endpoint = (environment.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
         if not self._endpoint.startswith(("http://", "https://")):
             raise BadInput("bad_setting", "HF_ENDPOINT is not a web address.", "Write it as https://example.org.")
-        token = environment.get("HF_TOKEN") or environment.get("HUGGING_FACE_HUB_TOKEN")
+        token = environment.get("HF_TOKEN") or environment.get("HUGGING_FACE_HUB_TOKEN") or _saved_token(environment)
         if token and not (token.isascii() and token.isprintable()):
             raise BadInput("bad_setting", "HF_TOKEN holds a character that no token has.", "Paste it again.")
         # requests drops this header when a redirect leads to another host.
@@ -48,24 +51,29 @@ class Hub:
         try:
             with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_S) as response:
                 if response.status_code >= 400 and response.status_code != 416:
-                    raise self._refusal(url, response.status_code)
+                    raise self._refusal(url, response)
                 yield response
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             message = f"The connection to {self._shown(self._endpoint)} failed ({type(error).__name__})."
             raise Dropped("download_failed", message, "Check the network and try again: it resumes.") from None
 
-    def _refusal(self, url: str, status: int) -> ClubError:
+    def _refusal(self, url: str, response: requests.Response) -> ClubError:
+        status = response.status_code
         message = f"{self._shown(url)} answered {status}."
         if status in (401, 403):
-            hint = "Check the repository's name. If it is gated or private, set HF_TOKEN to a token that may read it."
+            hint = "Check the repository's name. If it is gated or private, run `hf auth login` or set HF_TOKEN."
             return ClubError("download_denied", message, hint)
         if status == 404:
             return ClubError(
                 "download_missing", message, "Check the repository and the file; --latest ignores a pinned revision."
             )
-        return (Dropped if status == 429 or status >= 500 else ClubError)(
-            "download_failed", message, "Try again later."
-        )
+        if status not in (408, 429) and status < 500:
+            return ClubError("download_failed", message, "Try again later.")
+        dropped = Dropped("download_failed", message, "Try again later.")
+        dropped.status = status
+        with suppress(urllib3.exceptions.InvalidHeader):
+            dropped.retry_after_s = urllib3.Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
+        return dropped
 
     @staticmethod
     def _shown(url: str) -> str:
@@ -80,8 +88,11 @@ class Hub:
             has_safetensors = any(file.name.endswith(".safetensors") for file in found)
             return [file for file in found if not (has_safetensors and file.name.endswith(_OTHER_FORMATS))]
         folder, listed = PurePosixPath(weights.file).parent, {}
-        with suppress(ClubError):  # a mirror may serve files and no listing
+        try:
             listed = self._listed(f"{listing}/{quote(str(folder))}" if folder.name else listing, base)
+        except ClubError as error:  # a mirror may serve files and no listing
+            if isinstance(error, Dropped) and error.status is None:
+                raise
         remote = [(folder / part.name).as_posix() for part in weight_files(Path("/nonexistent", weights.file))]
         local = [part.name for part in weight_files(Path("/nonexistent", weights.path))]
         pinned = weights.sha256.lower() if weights.sha256 and not latest and len(remote) == 1 else None
@@ -100,8 +111,11 @@ class Hub:
         listing = f"{self._endpoint}/api/datasets/{repo}/tree/main/{folder}".rstrip("/")
         return self._listed(listing, f"{self._endpoint}/datasets/{repo}/resolve/main/")
 
-    def _listed(self, url: str | None, base: str) -> dict[str, RemoteFile]:
+    def _listed(self, url: str, base: str) -> dict[str, RemoteFile]:
         """By path in the repository."""
+        return retrying(lambda: self._read_listing(url, base), self.patience_s, self._progress)
+
+    def _read_listing(self, url: str | None, base: str) -> dict[str, RemoteFile]:
         found = {}
         while url and url.startswith(self._endpoint + "/"):
             with self.open(url) as response:
@@ -117,3 +131,14 @@ class Hub:
                     raise ClubError("download_failed", message, "Check HF_ENDPOINT, and any proxy.") from None
                 url = response.links.get("next", {}).get("url")
         return found
+
+
+def _saved_token(environment: Environment) -> str | None:
+    """The one that `hf auth login` keeps."""
+    if environment.is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"):
+        return None
+    folder = environment.get("HF_HOME") or f"{environment.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    with suppress(OSError, UnicodeDecodeError):
+        token = absolute(environment.get("HF_TOKEN_PATH") or f"{folder}/token").read_text(encoding="ascii").strip()
+        return token if token.isprintable() else None
+    return None

@@ -1,4 +1,4 @@
-"""club's verdicts and conversions against real llama-server and (opt-in) real xgrammar."""
+"""club's verdicts and conversions against real llama-server and real xgrammar."""
 
 import os
 
@@ -46,7 +46,7 @@ def near_misses(text):
     ]
 
 
-@pytest.fixture(scope="module", params=["llamacpp", pytest.param("vllm", marks=pytest.mark.vllm)])
+@pytest.fixture(scope="module", params=["llamacpp", "vllm"])
 def engine(request, tmp_path_factory):
     texts = [*TEXTS, *REPLIES, *(text for row in TABLE.values() for text in (*(row.accepts or ()), *row.rejects))]
     texts += [text for sample in SAMPLES.values() for text in near_misses(sample)]
@@ -121,7 +121,6 @@ def test_built_in_grammars_mean_the_same_to_the_engine(engine, name):
         assert ask(emit(grammar, dialect), texts) == wanted
 
 
-@pytest.mark.vllm
 def test_xgrammar_also_stops_where_the_stop_tokens_spelling_would_complete_the_grammar():
     plan = "GOAL: a\nAPPROACH: b\nEDGE: c\n</think>\n\n"
     sent = emit(load_built_in("goal-approach-edge").source.grammar, ENGINES["vllm"].dialect)

@@ -1,8 +1,16 @@
 """The gates on real llama-server, each passing, and each failing for the real reason."""
 
 import json
+import time
+from contextlib import nullcontext
 
 import pytest
+
+from club.client import Client, NoAnswer
+from club.engines.base import Drafts
+from club.engines.replies import Reply
+from club.gates.mtp import check_depth
+from club.gates.verdicts import Fail
 
 from support.servers import MTP, answering, chat, forward
 
@@ -115,3 +123,65 @@ def test_gates_send_nothing_that_is_known_to_crash_an_engine(club, llama):
             assert ran.gates["parse"] == "fail"
             club("verify", "--url", url, "--grammar", club.write("bad.gbnf", hazard), "--gates", "serves")
         assert "grammar" not in json.dumps(sent)
+
+
+def test_a_slow_grammar_is_a_warning_with_a_fix_and_never_a_failure(club, llama):
+    real = llama(*MTP)
+    assert "% of the speed without it" in club.json("verify", "--url", real).gate("fire")
+
+    def slow_under_a_grammar(handler, body):
+        status, text = forward(real, handler, body)
+        if not (body and body.get("stream") and body.get("grammar")):
+            return status, text
+        handler.protocol_version = "HTTP/1.1"
+        handler.send_response(200)
+        handler.send_header("Transfer-Encoding", "chunked")
+        handler.end_headers()
+        for line in [*text.encode().splitlines(keepends=True), b""]:
+            handler.wfile.write(b"%x\r\n%s\r\n" % (len(line), line))
+            time.sleep(0.03)
+        return None
+
+    with answering(slow_under_a_grammar) as url:
+        ran = club.json("verify", "--url", url)
+    assert ran.gates == ALL_PASS
+    assert "WARNING: The grammar scratchpad is slow on this server" in ran.err
+    assert "--set draft=0" in ran.gate("fire")
+
+
+@pytest.mark.parametrize(("glitches", "status"), [(1, "pass"), (99, "inconclusive")])
+def test_a_failed_tokenize_is_not_taken_for_a_budget(club, llama, glitches, status):
+    real, errors = llama(*MTP), [(500, "hiccup")] * glitches
+
+    def glitching(handler, body):
+        return errors.pop() if errors and handler.path == "/tokenize" else forward(real, handler, body)
+
+    with answering(glitching) as url:
+        ran = club.json("verify", "--url", url, "--gates", "parse,fire,budget", code=None)
+    assert set(ran.gates.values()) == {status}
+
+
+def test_the_client_remembers_only_answers(llama):
+    real, errors = llama(), {"/tokenize": (503, "busy"), "/apply-template": (503, "busy")}
+    with answering(lambda handler, body: errors.pop(handler.path, None) or forward(real, handler, body)) as url:
+        client = Client(url)
+        with pytest.raises(NoAnswer):
+            _ = client.close_token
+        assert client.close_token is not None
+        assert [client.prompt_end, client.prompt_end] == [None, "<think>"]
+
+
+@pytest.mark.parametrize(
+    ("drafts", "tokens", "passes"),
+    [
+        (Drafts(21, 19, depth=3), 24, True),  # the last step was accepted whole, then cut at max_tokens
+        (Drafts(21, 21), 24, True),
+        (Drafts(300, 200, steps=100), 24, True),  # the server's counters include other clients
+        (Drafts(21, 19, depth=4), 24, False),
+        (Drafts(400, 200, steps=100), 24, False),
+        (Drafts(80, 60), 70, False),
+    ],
+)
+def test_the_depth_is_judged_as_the_engines_count(drafts, tokens, passes):
+    with nullcontext() if passes else pytest.raises(Fail):
+        check_depth(3, drafts, Reply("", "", "length", tokens))

@@ -89,6 +89,21 @@ def test_recall_sees_a_loop_after_the_right_words(club):
             assert "over and over" in verify(club, url, "recall", code=1).gate("recall")
 
 
+def test_recall_asks_a_model_that_thinks_instead_of_continuing_as_a_chat(club, llama):
+    real = llama()
+
+    def chat_model(handler, body):
+        if handler.path == "/v1/completions":
+            return 200, {"choices": [{"text": "\n\n<think>\nThe user wants"}]}
+        if handler.path != "/v1/chat/completions":
+            return forward(real, handler, body)
+        assert body["chat_template_kwargs"] == {"enable_thinking": False}
+        return 200, {"choices": [{"message": {"content": body["messages"][0]["content"].partition(".")[0]}}]}
+
+    with answering(chat_model) as url:
+        assert verify(club, url, "recall").gates == {"recall": "pass"}
+
+
 def test_tools(club, llama, tmp_path):
     call = ["<tool_call>", '\n{"name": "get_weather", ', '"arguments": {"city": ', '"Oslo"}}\n', "</tool_call>"]
     real = llama(model=write_scripted_model(tmp_path / "caller.gguf", call))

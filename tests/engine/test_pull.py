@@ -6,11 +6,17 @@ import pty
 import signal
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import requests
 
+from club.errors import ClubError
+from club.progress import Progress
+from club.supply.image import image_folder
 from club.waiting import wait_until
+from club.weights import retry
+from club.weights.hub import USUAL_PATIENCE_S
 
 from support.cli import sets
 from support.hub import Hub
@@ -86,11 +92,72 @@ def test_an_interrupted_download_resumes(club, hub, takes_ranges, ending, code):
 def test_dropped_connections_are_resumed_while_they_make_progress(club, hub):
     path = pointed_at(hub, club)
     hub.cut_after, hub.takes_ranges = 1 << 19, False
-    assert club.json(*PULL, code=1).error["code"] == "download_failed"
+    assert club.json(*PULL, *sets(download_timeout=1), code=1).error["code"] == "download_failed"
     hub.takes_ranges = True
     club(*PULL)
     assert path.read_bytes() == hub.files["m.gguf"]
     assert all("/abc123" in asked for asked, _, _ in hub.requests)
+
+
+def test_a_listing_is_retried_and_retry_after_is_waited_out(club, hub):
+    pointed_at(hub, club)
+    hub.failures = [None, (429, "2"), (503, "nonsense")]
+    ran = club.json(*PULL, *sets(download_timeout=1))
+    assert outcomes(ran) == {"m.gguf": "downloaded verified"}, "the pause that it was told to take does not count"
+    assert "Trying again" in ran.err
+
+
+def test_a_drop_of_a_minute_is_outlasted_and_a_longer_one_is_not(monkeypatch):
+    now = [0]
+    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda seconds: now.append(now.pop() + seconds))
+    monkeypatch.setattr(retry, "time", clock)
+
+    def download(back_at, retry_after_s=0):
+        def attempt():
+            if now[0] < back_at:
+                dropped = retry.Dropped("download_failed", "dropped", "")
+                dropped.retry_after_s = retry_after_s
+                raise dropped
+            return now[0]
+
+        now[0] = 0
+        return retry.retrying(attempt, USUAL_PATIENCE_S, Progress())
+
+    assert 60 <= download(60) <= 65
+    assert download(1, retry_after_s=300) == 300
+    for retry_after_s in (0, 60, 86400):
+        with pytest.raises(ClubError, match="dropped"):
+            download(10**6, retry_after_s)
+        assert now[0] < 1000
+
+
+@pytest.mark.parametrize(("variable", "file"), [("HOME", ".cache/huggingface/token"), ("HF_HOME", "token")])
+def test_the_token_of_hf_auth_login_is_used(club, hub, tmp_path, variable, file):
+    pointed_at(hub, club)
+    hub.token = "hf_saved"
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_text("hf_saved\n")
+    club.env.pop("HF_HOME", None)
+    club(*PULL, env={variable: str(tmp_path), "HF_HUB_DISABLE_IMPLICIT_TOKEN": "0"})
+
+
+@pytest.mark.parametrize(
+    ("store", "address", "config", "folder"),
+    [
+        ("overlay2", "/run/containerd/containerd.sock", "", "/var/lib/docker"),
+        ("io.containerd.snapshotter.v1", "/run/containerd/containerd.sock", '#root = "/a"', "/var/lib/containerd"),
+        ("io.containerd.snapshotter.v1", "/run/containerd/containerd.sock", 'root = "/big"\n[x]\nroot = "/b"', "/big"),
+        ("io.containerd.snapshotter.v1", "/var/run/docker/containerd/containerd.sock", "", "/var/lib/docker"),
+    ],
+)
+def test_the_disk_that_is_measured_is_the_one_that_images_go_to(tmp_path, store, address, config, folder):
+    (tmp_path / "config.toml").write_text(config)
+    info = {
+        "DockerRootDir": "/var/lib/docker",
+        "DriverStatus": [["driver-type", store]],
+        "Containerd": {"Address": address},
+    }
+    assert image_folder(info, tmp_path / "config.toml") == Path(folder)
 
 
 def test_a_wrong_checksum_leaves_nothing_and_no_checksum_is_called_unverified(club, hub):

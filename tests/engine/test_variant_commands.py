@@ -12,11 +12,11 @@ from support.servers import serving
 
 
 @pytest.mark.parametrize("variant", built_in_variants("llamacpp/"))
-def test_each_llamacpp_command_line_boots_and_passes_its_text_gates(engine_program, tiny_model, variant):
-    small = {"context": 4096, "threads": 1, "vision": "off"}
+def test_each_llamacpp_command_line_boots_and_passes_its_text_gates(engine_program, qwen_model, variant):
+    small = {"context": 4096, "threads": 1, "vision": "off", "reasoning_budget": 24 if "budget" in variant else "none"}
     blueprint = resolver(**small).resolve(variant)
     gates = set(blueprint.variant.gates) & {"serves", "parse", "fire", "mtp", "budget"}
-    with serving([engine_program, *command(variant, **small), "-m", tiny_model]) as url:
+    with serving([engine_program, *command(variant, **small), "-m", qwen_model]) as url:
         subject = Subject(Client(url), Expectation.of(blueprint), load_built_in("scratchpad"))
         assert {gate.name: gate.status for gate in run_gates(subject, gates, Progress())} == dict.fromkeys(
             gates, "pass"

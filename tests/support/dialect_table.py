@@ -92,6 +92,14 @@ TABLE = {
     "all but a token": root('"c" !</think>', YES, NO),
     "Token": root('"c" Token(97)', NO, YES),
     "ExcludeToken": root('"c" ExcludeToken(97)', NO, YES),
+    "token limit": Row("root ::= x\nx[max_tokens=9] ::= [ac]+\n", NO, YES, ("a", "ac"), ("", "b")),
+    "free text": Row(
+        'root ::= "a" x "c"\nx ::= TagDispatch(excludes=("c", "<ab", "<b"))\n',
+        NO,
+        YES,
+        ("ac", "a<c", "a<<aabc"),
+        ("a<abc", "a<a<bc", "acc"),
+    ),
     "lookahead": root('x "c"\nx ::= "a" (="c")', NO, YES, "ac"),
     "left recursion": root('root "c" | "a"', NO, YES, "a", "acc"),
     "indirect left recursion": root('x "c" | "a"\nx ::= root "-" | "c"', NO, YES, "a", "cc", "a-c"),
@@ -104,4 +112,4 @@ TABLE = {
     "duplicate rule": root('"b"\nroot ::= "a"', YES, NO, "a"),
 }
 
-WITHOUT_EQUIVALENT = {("all but a token", "vllm"), ("lookahead", "llamacpp")}
+WITHOUT_EQUIVALENT = {("all but a token", "vllm"), ("token limit", "llamacpp"), ("lookahead", "llamacpp")}

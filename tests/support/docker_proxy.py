@@ -26,6 +26,7 @@ class DockerProxy:
         self.endpoint = f"unix://{self._folder.name}/docker.sock"
         self.has_gpu_runtime = False
         self.is_down = False
+        self.refuses_next = False
         self.under_way = set()
         self.queries = []  # each call, with its query string
         self.before = self.after = lambda call: None  # a call reads "POST /containers/<id>/start"
@@ -68,6 +69,11 @@ class DockerProxy:
         body = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
         self.before(call)
         if self.is_down:
+            return
+        if self.refuses_next:
+            self.refuses_next = False
+            refusal = b'{"message": "device or resource busy"}'
+            handler.wfile.write(b"HTTP/1.0 500 Error\r\nContent-Length: %d\r\n\r\n%s" % (len(refusal), refusal))
             return
         self.queries.append((call, handler.path.partition("?")[2]))
         if call == "POST /containers/create" and self.has_gpu_runtime:

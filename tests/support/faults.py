@@ -4,18 +4,28 @@ import os
 import re
 import resource
 import signal
+import subprocess
 import threading
 import time
 
 from club.client import Client
 
 from support.servers import chat
+from support.tools import ROOT
+
+
+def _commit():
+    """Each commit samples other faults, and every pytest worker the same ones."""
+    found = subprocess.run(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, capture_output=True, text=True)
+    return found.stdout.strip() or "0"
+
 
 # The calls that change something, in order, when an older stack is there to be removed.
 GOOD = ("create", "no policy", "stop", "start", "policy", "remove")
 FAILING = ("create", "no policy", "stop", "start", "undo: stop", "undo: policy", "undo: start", "undo: remove")
 ROLLBACK = ("no policy", "stop", "start", "policy")
 IS_WHOLE = bool(os.environ.get("SOAK"))
+SEED = os.environ.get("FAULT_SEED") or _commit()
 _EFFECT = re.compile(r"POST /containers/(create|\w+/(update|stop|start))|DELETE /containers/\w+")
 
 
@@ -42,6 +52,11 @@ def fill_disk(process, proxy):
 def restart_docker(process, proxy):
     proxy.is_down = True
     threading.Timer(0.7, setattr, (proxy, "is_down", False)).start()
+
+
+def refuse(process, proxy):
+    """Docker refuses the call that comes next."""
+    proxy.refuses_next = True
 
 
 def lose_docker(process, proxy):

@@ -14,6 +14,7 @@ class Hub:
         self.served = {}  # what is really sent, where that differs from what is listed
         self.requests = []  # path, Range and Authorization
         self.cut_after = self.stall_after = self.token = self.redirect_to = None
+        self.failures = []  # for the next requests: a status and a Retry-After, or None to hang up
         self.takes_ranges = self.has_listing = True
         self.stalled, self.released = threading.Event(), threading.Event()
 
@@ -33,6 +34,12 @@ class Hub:
         path, authorization = unquote(handler.path), handler.headers["Authorization"]
         start = int(handler.headers.get("Range", "bytes=0-")[6:-1])
         self.requests.append((path, start, authorization))
+        if self.failures:
+            if failure := self.failures.pop(0):
+                handler.send_response(failure[0])
+                handler.send_header("Retry-After", failure[1])
+                handler.end_headers()
+            return None
         if self.token and authorization != f"Bearer {self.token}":
             return 401, ""
         if path.startswith("/api/"):

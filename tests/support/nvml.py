@@ -30,7 +30,7 @@ class Nvml:
         self.cards(IDLE_3090_MIB)
 
     def cards(self, *free_mib, lost=(), names=(), total=24576):
-        self._state.write_text("driver 13000 580.95.05\n")
+        self._state.write_text("driver 13020 595.58.03\n")
         for index, free in enumerate(free_mib):
             name = names[index] if names else "NVIDIA GeForce RTX 3090"
             self.add(f"card {total} {free} {15 if index in lost else 0} {name}")

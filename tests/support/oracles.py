@@ -1,17 +1,14 @@
 """Asks the real engines whether they take a grammar, and which texts it allows."""
 
-import json
-import subprocess
 from contextlib import contextmanager
 from dataclasses import replace
 
 import requests
 
+from benchmarks.masks import xgrammar
 from club.demo.tiny_mtp import byte_vocabulary, write_tiny_model
 
-from support import vllm_real
 from support.servers import serving
-from support.tools import STANDINS
 
 _END = "!"
 
@@ -45,14 +42,20 @@ def llama_oracle(program, folder, all_texts):
 
 @contextmanager
 def xgrammar_oracle(stop=""):
-    """By default the stop token has no spelling, which xgrammar would also try as text."""
-    command = [vllm_real.official() / "bin/python", STANDINS / "xgrammar_oracle.py", stop]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=vllm_real.environment(), **pipes) as process:
+    """One token a byte. By default the stop token has no spelling, which xgrammar would also try as text."""
+    pieces = [*(bytes([byte]) for byte in range(256)), stop.encode()]
+    compiler = xgrammar().GrammarCompiler(xgrammar().TokenizerInfo(pieces, stop_token_ids=[256]), max_threads=1)
 
-        def ask(grammar, texts):
-            print(json.dumps([grammar, list(texts)]), file=process.stdin, flush=True)
-            accepted = json.loads(process.stdout.readline())
-            return None if accepted is None else set(accepted)
+    def accepts(compiled, text):
+        matcher = xgrammar().GrammarMatcher(compiled)
+        return all(matcher.accept_token(token) for token in (*text.encode(), 256))
 
-        yield ask
+    def ask(grammar, texts):
+        """None if the grammar is refused."""
+        try:
+            compiled = compiler.compile_grammar(grammar)
+        except (RuntimeError, UnicodeDecodeError):
+            return None
+        return {text for text in texts if accepts(compiled, text)}
+
+    yield ask

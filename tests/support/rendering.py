@@ -21,8 +21,8 @@ def built_in_variants(prefix=""):
     return [name for name in resolver().catalog.paths if name.startswith(prefix)]
 
 
-def service(variant, cards=("0",), **settings):
-    text = render(resolver(**settings).resolve(variant), EMPTY_HOME, cards, managed=False)
+def service(variant, on_cards=("0",), **settings):
+    text = render(resolver(**settings).resolve(variant), EMPTY_HOME, on_cards, managed=False)
     return yaml.safe_load(text)["services"]["engine"]
 
 

@@ -1,4 +1,4 @@
-"""Real vLLM without a GPU: a third party's CPU build of 0.32 to serve, and the makers' 0.35 to check arguments."""
+"""Real vLLM without a GPU: a third party's CPU build of 0.32 to serve, and the makers' own to check arguments."""
 
 import json
 import os
@@ -18,8 +18,9 @@ from support.tools import CACHE, ROOT, made_once
 
 _UV = Path(sys.executable).with_name("uv")
 _QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", "VLLM_HOST_IP": "127.0.0.1"}
+PINNED_XGRAMMAR = "0.2.9"  # what vllm/vllm-openai:v0.35.0 has
 _KEPT_METRICS = ("vllm:num_requests_", "vllm:generation_tokens", "vllm:kv_cache_usage", "vllm:spec_decode_")
-# What it takes to serve SmolLM2 on a CPU. They come last, so the variant's other arguments stay as rendered.
+# What it takes to serve a small model on a CPU. They come last, so the variant's other arguments stay as rendered.
 _ON_CPU = (
     "--dtype float32 --kv-cache-dtype auto --max-model-len 8192 --kv-cache-memory-bytes 800M"
     " --gpu-memory-utilization 0.2 --enforce-eager"
@@ -40,8 +41,16 @@ def _venv(name, *requirements):
     return CACHE / name
 
 
-def official():
-    return _venv("vllm-0.35", "vllm==0.35.0")
+def official(image):
+    """The makers' wheel of the release that this image holds."""
+    version = image.rpartition(":v")[2]
+    return _venv(f"vllm-{version.removesuffix('.0')}", f"vllm=={version}")
+
+
+def _xgrammar(version):
+    """A folder for PYTHONPATH, which puts this version ahead of the CPU build's own."""
+    install = [_UV, "pip", "install", "-q", "-p", sys.executable, "--no-deps", f"xgrammar=={version}", "--target"]
+    return made_once(f"xgrammar-{version}", lambda folder: subprocess.run([*install, folder], check=True))
 
 
 def cpu_build():
@@ -77,13 +86,18 @@ def smollm2_with_think_tokens():
     return made_once("smollm2-think", prepare)
 
 
-@contextmanager
-def real_vllm(arguments):
-    """Serves a rendered command line. With RECORD_VLLM=1, what passes through becomes that scenario's recording."""
-    command = [cpu_build() / "bin" / "vllm", "serve", smollm2_with_think_tokens(), *arguments[1:], *_ON_CPU.split()]
+def cpu_vllm(arguments, model, xgrammar=PINNED_XGRAMMAR):
+    """Serves a rendered command line."""
+    command = [cpu_build() / "bin" / "vllm", "serve", model, *arguments[1:], *_ON_CPU.split()]
     variables = environment() | {"GLOO_SOCKET_IFNAME": "lo", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
     variables |= {"OMP_NUM_THREADS": "1", "VLLM_CACHE_ROOT": str(CACHE / "vllm-compiled")}
-    with serving(command, boot_s=900, env=variables) as url:
+    return serving(command, boot_s=900, env=variables | {"PYTHONPATH": str(_xgrammar(xgrammar))})
+
+
+@contextmanager
+def real_vllm(arguments):
+    """With SmolLM2. With RECORD_VLLM=1, what passes through becomes that scenario's recording."""
+    with cpu_vllm(arguments, smollm2_with_think_tokens()) as url:
         exchanges = {}
         recording = {"version": requests.get(f"{url}/version").json()["version"], "metrics": _metrics(url)}
 

@@ -43,7 +43,7 @@ def test_every_fault_is_reported_at_once_with_its_fix(club, nvml):
         ran = club.json("doctor", "huge", *sets(port=taken.getsockname()[1]), env=env, code=1)
     failed = checks(ran, "fail")
     assert failed.keys() == {"docker", "compose", "cuda", "cards", "fit", "disk", "port"}
-    assert "CUDA 13.0, and the driver 550.1 runs up to 12.4" in failed["cuda"]
+    assert "CUDA 13.2, and the driver 550.1 runs up to 12.4" in failed["cuda"]
     assert ".wslconfig" in checks(ran, "warn")["wsl2"]
     assert all(check["fix"] for check in ran.json["checks"] if check["status"] in ("warn", "fail"))
 

@@ -16,9 +16,9 @@ STEPS = {"good": GOOD, "failing": FAILING, "rollback": ROLLBACK}
 POINTS = [(kind, step, when) for kind, steps in STEPS.items() for step in steps for when in ("before", "after")]
 
 
-def points(seed, count):
+def points(seed, count, among=POINTS):
     return pytest.mark.parametrize(
-        ("kind", "step", "when"), POINTS if IS_WHOLE else random.Random(seed).sample(POINTS, count)
+        ("kind", "step", "when"), among if IS_WHOLE else random.Random(f"{faults.SEED} {seed}").sample(among, count)
     )
 
 
@@ -97,7 +97,18 @@ def test_a_full_disk_or_a_docker_restart_leaves_the_rig_serving(rig, proxy, daem
     assert_tidy(rig, daemon, "next")
 
 
-@pytest.mark.parametrize(("kind", "step", "when"), POINTS[::2] if IS_WHOLE else [("good", "start", "before")])
+@points(6, 2, POINTS[::2])
+def test_a_call_that_docker_refuses_leaves_the_rig_serving(rig, daemon, strike, kind, step):
+    ran = strike(faults.refuse)
+    is_survived = step == "remove" or step.startswith("undo")
+    wanted = expected_end(kind) if is_survived else (3 if step in ("create", "no policy") else 4, "old")
+    assert (ran.code, served(rig)) == wanted
+    assert not (rig.home.state / "journal.jsonl").exists()
+    rig.switch("demo/mtp", served_names="next")
+    assert_tidy(rig, daemon, "next")
+
+
+@points(5, 1, POINTS[::2])
 def test_when_docker_stays_away_the_exit_code_is_true_and_rollback_ends_it(rig, proxy, daemon, strike):
     ran = strike(faults.lose_docker)
     assert (ran.code == 5) is (served(rig) is None)

@@ -108,6 +108,7 @@ def test_a_rollback_that_fails_exits_5_and_its_advice_works(rig, daemon, tiny_mo
     rig.switch("demo/mtp", weights=weights, served_names="old")
     weights.rename(tmp_path / "moved")
     ran = rig.switch("demo/mtp", extra_args="--nonsense", code=5)
+    assert "There is no way back" in ran.err
     assert f"did not come back. The weights are missing: there is no file {weights}." in ran.json["outcome"]
     assert "run `club rollback`" in ran.json["outcome"]
     assert (rig.running(), rig.states()) == ([], {"demo/mtp": "stopped"})
@@ -117,7 +118,6 @@ def test_a_rollback_that_fails_exits_5_and_its_advice_works(rig, daemon, tiny_mo
 
     daemon.stop(rig.running()[0], 0)
     weights.unlink()
-    assert "goes back to an earlier one" in rig.json("rollback", code=5).json["outcome"]
     rig("rollback")
     assert_tidy(rig, daemon, "older")
 
@@ -200,6 +200,8 @@ def test_two_stacks_that_come_back_are_each_named_with_their_address(rig):
     rig.switch("demo/mtp", "--keep", port=other)
     outcome = rig.switch("demo/mtp", extra_args="--nonsense", code=4).json["outcome"]
     assert re.findall(r"serves again at \S+:(\d+)\.", outcome) == [str(rig.port), str(other)]
+    rig.switch("demo/mtp", served_names="both")
+    assert re.findall(r"serves at \S+:(\d+)/v1", rig("rollback").out) == [str(rig.port), str(other)]
 
 
 def test_compile_caches_outlast_the_container(vllm_rig, daemon):

@@ -3,6 +3,8 @@
 import os
 import shlex
 
+from support.hub import Hub
+from support.nvml import uuid
 from support.servers import chat
 
 MAIN = "vllm/bounded-thinking"
@@ -83,13 +85,24 @@ def test_a_failed_boot_leads_with_cause_and_a_command_that_works(gpu_rig):
     assert gpu_rig.switch(MAIN, env=variables, code=3).error["code"] == "not_enough_vram", "it learnt from the failure"
 
 
-def test_an_image_for_a_newer_cuda_is_refused_before_the_stop(gpu_rig, nvml, daemon, vllm_image):
+def test_an_image_for_a_newer_cuda_is_refused_before_the_stop(gpu_rig, nvml, proxy, daemon, vllm_image):
     container = daemon.api.create_container(vllm_image)
     image = daemon.api.commit(container, "club-test-cuda", str(gpu_rig.port), changes="ENV CUDA_VERSION=13.2.0")
     daemon.remove(container["Id"])
     try:
         name = f"club-test-cuda:{gpu_rig.port}"
+        nvml.add("driver 13000 580.95.05")
         assert "CUDA 13.2, and the driver 580.95.05 runs up to 13.0" in gpu_rig.switch(MAIN, image=name, code=3).said
+        started = []
+
+        def note_variables(call):
+            if call.endswith("/start"):
+                started.append(daemon.inspect(call.split("/")[2]).variables)
+
+        proxy.before = note_variables
+        gpu_rig.switch(MAIN, "--force", image=name, env="MINE=1")
+        assert [(found["NVIDIA_DISABLE_REQUIRE"], found["MINE"]) for found in started] == [("1", "1")] * 2
+        gpu_rig("down")
         nvml.add("driver 13020 595.1")
         gpu_rig.switch(MAIN, "--dry-run", image=name)
     finally:
@@ -99,3 +112,39 @@ def test_an_image_for_a_newer_cuda_is_refused_before_the_stop(gpu_rig, nvml, dae
 def test_a_fall_back_to_the_cpu_is_named_from_the_log(gpu_rig):
     ran = gpu_rig.switch(MAIN, env="FAULT=corrupt 'SAYS=failed to initialize CUDA'", code=5)
     assert "From its log: The engine found no usable GPU" in ran.said
+
+
+def test_driver_580_is_told_of_an_image_that_works_before_any_download(rig, proxy, nvml):
+    proxy.has_gpu_runtime = True
+    nvml.add("driver 13000 580.95.05")
+    older, hub = "vllm/vllm-openai:v0.34.0", Hub({})
+    with hub.running():
+        rig.env |= nvml.env | {"HF_ENDPOINT": hub.url}
+        refused = rig.switch(MAIN, "--pull", code=3)
+        assert (refused.error["code"], hub.requests) == ("driver_too_old", [])
+        assert f"--set image={older}" in refused.error["hint"]
+        assert f"--set image={older}" in rig("doctor", code=1).out
+        assert f"--set image={older}" in rig("pull", MAIN, "--only", "weights", code=None).err
+    rig.switch(MAIN, "--pull", "--dry-run", image=older)
+
+
+def test_under_wsl2_with_cdi_the_stack_still_knows_its_card(gpu_rig, nvml, proxy):
+    nvml.cards(1000, 24259)
+    gpu_rig.env["WSL_DISTRO_NAME"] = "Debian"
+    proxy.on_gpu_start = lambda inspected, devices: nvml.hold(1, inspected["State"]["Pid"], 22000)
+    assert gpu_rig.switch(MAIN, gpu_driver="cdi").gates["gpu"] == "pass"
+    assert gpu_rig.running()[0].variables["CUDA_VISIBLE_DEVICES"] == "1"
+    assert gpu_rig.json("status").json["stacks"][0]["cards"] == [uuid(1)]
+
+
+def test_an_unknown_crash_leads_with_its_first_exception(vllm_rig):
+    log = [
+        "WARNING 01-02 03:04:05 Could not import x: ImportError: harmless",
+        "(Worker_TP0 pid=90) ERROR 01-02 03:04:05 [executor.py:1] Traceback (most recent call last):",
+        "(Worker_TP0 pid=90) ERROR 01-02 03:04:05 [executor.py:1] KeyError: 'the cause'",
+        *(f"(EngineCore pid=50) ERROR 01-02 03:04:09 [core.py:1] step {number} failed" for number in range(20)),
+        "(APIServer pid=1) RuntimeError: Engine core initialization failed. See root cause above.",
+    ]
+    ran = vllm_rig.switch(MAIN, gpu="none", env=shlex.join(["FAULT=crashes", "SAYS=" + "\n".join(log)]), code=5)
+    assert ran.error["message"].endswith("Its first error was: KeyError: 'the cause'")
+    assert ran.json["log_lines"][0] == log[2]

@@ -25,7 +25,7 @@ def meddle(chance, rig, daemon):
 
 
 def test_nothing_is_left_behind_and_what_is_kept_is_bounded(rig, proxy, daemon):
-    chance = random.Random(200)
+    chance = random.Random(faults.SEED)
     rig.switch("demo/mtp")
     for number in range(200 if IS_WHOLE else 5):
         meddle(chance, rig, daemon)

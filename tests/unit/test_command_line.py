@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from club.paths import own_command
+
 from support.rendering import built_in_variants
 from support.tools import ROOT
 
@@ -68,3 +70,22 @@ def test_a_wheel_works_outside_the_checkout(club, tmp_path):
     assert "Nothing answers" in installed("verify", "--url", club.url, "--grammar", "scratchpad").stdout
     club.env["CLUB_CACHE"] = str(tmp_path / "empty")
     assert "pip install '.[demo]'" in installed("demo").stderr
+
+
+@pytest.mark.parametrize("arguments", [("render", "demo/mtp"), ("list", "--json"), ("show", "nope", "--json")])
+def test_output_that_cannot_be_written_is_an_error_unless_the_reader_has_left(club, arguments):
+    usual = club(*arguments, code=None).code
+    with Path("/dev/full").open("w") as full:
+        assert "error: " in club(*arguments, stdout=full, code=usual or 1).err
+    ours, theirs = os.pipe()
+    os.close(ours)
+    assert club(*arguments, stdout=theirs, code=usual).err == ""
+    os.close(theirs)
+
+
+@pytest.mark.parametrize("command", [[sys.executable, "-m", "club"], own_command()], ids=["module", "own"])
+def test_files_in_the_working_folder_are_never_imported(club, command):
+    for name in ("secrets", "click", "yaml", "json"):
+        (club.folder / f"{name}.py").write_text("raise SystemExit('imported')")
+    ran = subprocess.run([*command, "switch", "demo/mtp"], cwd=club.folder, env=club.env, capture_output=True)
+    assert ran.returncode == 3, ran.stderr

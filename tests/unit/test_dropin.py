@@ -93,7 +93,7 @@ def test_reported_hazards_are_warned_of_left_out_or_refused():
 
 @pytest.mark.parametrize("variant", built_in_variants("vllm/") + built_in_variants("llamacpp/"))
 def test_images_are_pinned_and_no_card_mask_reaches_the_container(variant):
-    found = service(variant, cards=("GPU-aa",))
+    found = service(variant, on_cards=("GPU-aa",))
     assert found["image"].rpartition(":")[2] in ("v0.35.0", "server-cuda-b10236")
     assert "VISIBLE_DEVICES" not in str(found)
     assert not resolver().resolve(variant).warnings
@@ -198,3 +198,10 @@ def test_real_shells_complete_a_users_variant(club, shell, script):
     env = club.env | {"PATH": f"{Path(sys.executable).parent}:{club.env['PATH']}", "HOME": str(club.folder)}
     ran = subprocess.run([needs_program(shell), "-c", script], env=env, capture_output=True, text=True, check=True)
     assert ran.stdout.split() == ["my/own"]
+
+
+@pytest.mark.parametrize("variable", ["NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "CLUB3090_GPU", "CLUB_GPU"])
+def test_a_default_goes_by_the_cards_that_were_named(club, nvml, variable):
+    nvml.cards(*[IDLE_3090_MIB] * 4)
+    for named, variant in (("1", "vllm/minimal"), ("1,3", "vllm/dual")):
+        assert club.json("show", "vllm/default", env=nvml.env | {variable: named}).json["variant"] == variant

@@ -118,3 +118,8 @@ def test_the_history_is_bounded():
     for number, seconds in itertools.product(range(KEPT_ENTRIES + 5), (300, 90, 80, 85, 95, 70)):
         history.add_boot(f"v{number}", seconds)
     assert (len(history.boot_s), history.usual_boot_s("v50"), history.usual_boot_s("v0")) == (KEPT_ENTRIES, 85, None)
+
+
+@pytest.mark.parametrize("free_mib", [24259, 22000])
+def test_club_3090s_recipe_for_a_card_with_a_desktop_is_not_refused(free_mib):
+    assert forecast("vllm/minimal", gpu_memory_utilization=0.85).verdict(Space(24576, free_mib)) == "tight"

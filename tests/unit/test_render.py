@@ -154,3 +154,11 @@ def test_quick_commands_import_only_what_they_need(club, command, unwanted):
 def test_the_file_is_utf_8_in_any_locale(club):
     club.write("config.yaml", "settings: {served_names: café}")
     assert '"café"' in club("render", "demo/mtp", env={"PYTHONIOENCODING": "ascii"}).out
+
+
+def test_under_wsl2_the_engine_is_told_its_card(club, nvml):
+    nvml.cards(1000, 24000)
+    ran = club("render", "vllm/long-text", *sets(gpu_driver="cdi"), env=nvml.env | {"WSL_DISTRO_NAME": "Debian"})
+    variables = yaml.safe_load(ran.out)["services"]["engine"]["environment"]
+    assert variables.items() >= {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}.items()
+    assert devices(ran)["device_ids"] == ["nvidia.com/gpu=all"]

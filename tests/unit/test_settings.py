@@ -98,3 +98,15 @@ def test_unsafe_combinations_get_a_warning(club):
 def test_a_secret_is_never_printed(club, command, assignment, code):
     ran = club(*command, "vllm/long-text", "--set", assignment, code=code)
     assert "hunter22" not in ran.out + ran.err
+
+
+@pytest.mark.parametrize(
+    ("variant", "arguments", "said"),
+    [
+        ("vllm/minimal", "--hf-token=x", "HF_TOKEN"),
+        ("llamacpp/mtp", "-hft x", "HF_TOKEN"),
+        ("llamacpp/mtp", "--api-key-file keys.txt", "Use the setting api_key"),
+    ],
+)
+def test_arguments_that_carry_a_secret_point_to_the_right_place(club, variant, arguments, said):
+    assert said in club.json("show", variant, *sets(extra_args=arguments), code=2).error["hint"]

@@ -1,7 +1,6 @@
 """Weights that exist and cannot load."""
 
 import json
-import shlex
 import shutil
 
 import gguf as reference
@@ -12,7 +11,7 @@ from club.weights import gguf
 from club.weights.check import looks_downloaded, weights_problems
 from club.weights.defects import defect
 
-from support.rendering import resolver
+from support.rendering import command, resolver, service
 from support.vllm_standin import write_weights
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:abc\nsize 17106773120\n"
@@ -93,25 +92,27 @@ def test_a_half_downloaded_checkpoint_is_not_listed_as_downloaded(tmp_path):
         assert looks_downloaded(blueprint, blueprint.files["weights"]) is is_downloaded
 
 
-def test_only_links_that_the_container_can_follow_pass_and_the_fix_works(tiny_model, tmp_path):
+def test_links_that_leave_the_mounted_folder_are_resolved(tiny_model, tmp_path):
     models = tmp_path / "models"
     snapshot = write_weights(tmp_path / "hub" / "snapshots")
     (snapshot / "model.safetensors").rename(tmp_path / "hub" / "blob")
     (snapshot / "model.safetensors").symlink_to("../../blob")
     models.mkdir()
     shutil.copy(tiny_model, models / "real.gguf")
-    links = {
-        "near": "real.gguf",
-        "absolute": models / "real.gguf",
-        "out": tiny_model,
-        "broken": "no",
-        "folder": snapshot,
-    }
-    for name, target in links.items():
+    for name, target in {"near": "real.gguf", "out": tiny_model, "broken": "no", "folder": snapshot}.items():
         (models / name).symlink_to(target)
-    assert found("llamacpp/mtp", model_dir=models, weights="near") == ""
+
+    def mounts(variant, name):
+        assert found(variant, model_dir=models, weights=name) == ""
+        volumes = service(variant, model_dir=models, weights=name)["volumes"]
+        return {volume["target"]: volume["source"] for volume in volumes if volume["type"] == "bind"}
+
     assert "broken link" in found("llamacpp/mtp", model_dir=models, weights="broken")
-    for variant, name in (("llamacpp/mtp", "absolute"), ("llamacpp/mtp", "out"), ("vllm/minimal", "folder")):
-        said = found(variant, model_dir=models, weights=name)
-        flags = shlex.split(said[said.index("Add ") + 4 : said.index(", or copy")])
-        assert found(variant, **{"model_dir": models} | dict(flag.split("=") for flag in flags[1::2])) == ""
+    assert mounts("llamacpp/mtp", "near") == {"/models": str(models)}
+    assert mounts("llamacpp/mtp", "out") == {"/linked-weights/out": str(tiny_model)}
+    assert mounts("vllm/minimal", "folder") == {
+        "/linked-weights/folder/config.json": str(snapshot / "config.json"),
+        "/linked-weights/folder/model.safetensors": str(tmp_path / "hub" / "blob"),
+        "/linked-weights/folder/tokenizer.json": str(snapshot / "tokenizer.json"),
+    }
+    assert command("vllm/minimal", model_dir=models, weights="folder")[0] == "/linked-weights/folder"

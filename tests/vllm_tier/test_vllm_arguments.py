@@ -1,4 +1,4 @@
-"""Every rendered command line, through vLLM 0.35's own config checks."""
+"""Every rendered command line, through vLLM's own config checks: of the pinned image, and of that for driver 580."""
 
 import json
 import subprocess
@@ -30,14 +30,16 @@ MISTAKES = {
 }
 
 
-@pytest.fixture(scope="module")
-def resolved(tmp_path_factory):
+@pytest.fixture(scope="module", params=ENGINES["vllm"].image_cuda)
+def resolved(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("resolve")
     commands = {name: command(variant, **settings) for name, (variant, settings) in CASES.items()}
     commands |= {name: command(MAIN, extra_args=arguments) for name, arguments in MISTAKES.items()}
     (folder / "in.json").write_text(json.dumps(commands))
     script = [STANDINS / "vllm_resolve.py", "in.json", vllm_real.smollm2_with_think_tokens(), "out.json"]
-    subprocess.run([vllm_real.official() / "bin/python", *script], cwd=folder, env=vllm_real.environment(), check=True)
+    subprocess.run(
+        [vllm_real.official(request.param) / "bin/python", *script], cwd=folder, env=vllm_real.environment(), check=True
+    )
     return json.loads((folder / "out.json").read_text())
 
 

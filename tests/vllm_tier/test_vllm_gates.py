@@ -1,6 +1,7 @@
 """The same tests run on real vLLM (opt-in, and the source of the recordings) and on the replay of it."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ from club.thinking.presets import without_grammar
 
 from support.gateway import FORMAT, HELLO, MINE, SCHEMA, SHORT, TOOLS, message
 from support.rendering import command
+from support.servers import answering, forward
 from support.vllm_real import real_vllm
 from support.vllm_standin import replaying
 
@@ -41,6 +43,13 @@ def verify(club, url, *more, code=0):
 
 def ask(club, url, *more, text="What is 1 + 1?", code=0):
     return club.json("ask", text, "--url", url, "--temperature", 0, *more, code=code, timeout=1800)
+
+
+def thinking_instead_of_continuing(url, handler, body):
+    """Makes `recall` fall back to its chat question."""
+    if handler.path == "/v1/completions":
+        return 200, {"choices": [{"text": "<think>"}]}
+    return forward(url, handler, body)
 
 
 def as_the_gateway(url):
@@ -91,6 +100,9 @@ def test_bounded_thinking_passes_and_a_bad_grammar_does_not(club, vllm):
         ran = verify(club, url, "--gates", "budget,recall")
         assert ran.gates == {"budget": "pass", "recall": "pass"}
         assert "(a chunk is 4,128)" in ran.gate("recall")
+
+        with answering(partial(thinking_instead_of_continuing, url)) as chatty:
+            assert "answered 500" not in verify(club, chatty, "--gates", "recall", code=None).gate("recall")
 
         ran = ask(club, url, "--budget", 8, "--max-tokens", 40, text=QUESTION)
         assert ran.json["reasoning"].endswith(BUDGET_MESSAGE)

@@ -1,0 +1,47 @@
+"""Runs the gates that a running stack still lacks, after --no-wait or an inconclusive result."""
+
+from dataclasses import asdict
+
+import msgspec
+
+from club.errors import NothingServes, Refused, RolledBack
+from club.gates.run import run_gates
+from club.switching.optional import optional_step
+from club.switching.proof import gate_failure, subject_of
+from club.switching.rig import Rig
+from club.switching.rollback import go_back
+from club.switching.stack import Stack
+from club.switching.transaction import Options, Outcome, addresses
+from club.switching.way_back import rollback_targets
+
+
+def run_missing_gates(rig: Rig, stack: Stack, options: Options) -> Outcome:
+    stacks, state = rig.look()
+    entry = state.current[stack.key]
+    wanted = stack.expected.gates.split()
+    if options.dry_run or not options.wait or not entry.missing_gates(wanted):
+        return Outcome(stack.variant, stack.url, stacks=addresses([stack]))
+    results = run_gates(subject_of(rig, stack), wanted, rig.progress)  # all, since some build on others
+    failed = next((gate for gate in results if gate.status == "fail"), None)
+    statuses = {gate.name: gate.status for gate in results}
+    entry = msgspec.structs.replace(entry, gates=statuses, proved=not failed, failed=bool(failed))
+    state.current[stack.key] = entry
+    with optional_step():
+        state.save(rig.home)
+    if failed is None:
+        return Outcome(stack.variant, stack.url, gates=results, stacks=addresses([stack]))
+
+    cause = gate_failure(failed).problem
+    message = f"{stack.variant} failed. {cause.message}"
+    details = {"variant": stack.variant, "gates": [asdict(gate) for gate in results]}
+    outcome = "It is left in place."
+    if options.rollback and (targets := rollback_targets(rig, stack.key, entry, stacks)):
+        try:
+            back = go_back(rig, targets, options).stacks
+        except Refused as refusal:
+            outcome += f" {refusal}"
+        else:
+            outcome = " ".join(f"{each.variant} serves again at {each.url}." for each in back)
+            serving = [each.variant for each in back]
+            raise RolledBack(cause.code, message, cause.hint, outcome=outcome, serving=serving, **details)
+    raise NothingServes(cause.code, message, cause.hint, outcome=outcome, **details)

@@ -1,0 +1,81 @@
+"""Real vLLM on the CPU, with Qwen3.6's real vocabulary and chat template."""
+
+import json
+from statistics import median
+
+import pytest
+
+from benchmarks import qwen
+
+from support.qwen import tiny_checkpoint
+from support.rendering import built_in_variants, command, resolver
+from support.vllm_real import cpu_vllm
+
+pytestmark = pytest.mark.vllm
+
+MAIN = "vllm/bounded-thinking"
+# What a CPU cannot vary. Variants that differ only in these share one boot.
+ON_CPU = {
+    "drafter": "ngram",
+    "cudagraph_mode": "auto",
+    "cards": 1,
+    "vision": "off",
+    "context": 8192,
+    "kv_cache": "auto",
+    "batch": 2048,
+    "slots": 1,
+    "long_prefill_threshold": "none",
+}
+DISTINCT = {tuple(command(name, **ON_CPU)): name for name in built_in_variants("vllm/")}.values()
+
+
+def served(variant, **options):
+    return cpu_vllm(command(variant, **ON_CPU), tiny_checkpoint(), **options)
+
+
+@pytest.mark.parametrize("variant", DISTINCT)
+def test_each_variant_passes_its_text_gates(club, variant):
+    gates = set(resolver().resolve(variant).variant.gates) & {"serves", "parse", "fire", "mtp"}
+    with served(variant) as url:
+        ran = club.json("verify", "--url", url, "--gates", ",".join(gates))
+    assert ran.gates == dict.fromkeys(gates, "pass")
+    assert "WARNING" not in ran.err
+
+
+def test_full_length_lines_a_schema_and_a_slow_grammar(club):
+    """With -s, it prints the speeds that docs/speed.md quotes."""
+
+    def ask(*more):
+        return club.json(
+            "ask", "Plan a merge.", "--url", url, "--temperature", 0, "--grammar", "scratchpad", *more
+        ).json
+
+    with served(MAIN) as url:
+        rounds = [[ask("--max-tokens", 200, *more) for more in ((), ("--as-published",))] for _ in range(5)]
+        default, published = zip(*rounds, strict=True)
+        first, second = default[0]["reasoning"].split("\n")[:2]
+        assert first.startswith("PLAN: ")
+        assert 120 < len(qwen.encode(first)) < 180, "the model never ends a line by itself, so the limit did"
+        assert second.startswith(("NOTE: ", "VERDICT: "))
+        speeds = [median(found["usage"]["tokens_per_second"] for found in form) for form in (default, published)]
+        print(f"\nscratchpad {speeds[0]:.1f} tokens/s, as published {speeds[1]:.1f}: {speeds[0] / speeds[1]:.2f}x")
+
+        schema = {"type": "object", "properties": {"city": {"type": "string", "maxLength": 200}}, "required": ["city"]}
+        found = ask("--line-limit", 12, "--schema", club.write("s.json", json.dumps(schema)))
+        assert 0 < len(json.loads(found["content"])["city"]) <= 200
+
+        slow = 'root ::= "PLAN: " ([^\\n<] | "<" [^/]){1,600} "\\n</think>\\n\\n" "ok"'
+        ran = club.json("verify", "--url", url, "--gates", "parse,fire", "--grammar", club.write("slow.gbnf", slow))
+        assert ran.gates == {"parse": "pass", "fire": "pass"}
+        assert "is slow on this server" in ran.err
+
+
+def test_an_older_xgrammar_gets_lines_without_a_limit_and_the_user_is_told(club):
+    with served(MAIN, xgrammar="0.2.3") as url:
+        ran = club.json("verify", "--url", url, "--gates", "parse,fire")
+        assert ran.gates == {"parse": "pass", "fire": "pass"}
+        assert "cannot limit a line in tokens" in ran.gate("fire")
+        assert "is slow" not in ran.gate("fire")
+        ran = club.json("ask", "Plan a merge.", "--url", url, "--grammar", "scratchpad", "--max-tokens", 40)
+        assert ran.json["reasoning"].startswith("PLAN: ")
+        assert "bounded only by max_tokens" in ran.err
