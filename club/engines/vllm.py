@@ -16,6 +16,7 @@ from club.settings.original import Sets, Unsupported, spellings, unsupported
 from club.settings.schema import Settings
 
 _ALLOCATOR, _EXPANDABLE = "PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"
+_JSON_SPACES = 32  # in a row; without a limit, a model can write white space until max_tokens
 _SAFE_UTILIZATION = 0.95
 
 
@@ -142,9 +143,8 @@ class Vllm(Engine):
         return {"structured_outputs": {"grammar": grammar}}
 
     def schema_fields(self, schema: Json, after_grammar: str | None) -> Json:
-        if after_grammar is None:
-            return {"structured_outputs": {"json": schema}}
-        elements = [{"type": "grammar", "grammar": after_grammar}, {"type": "json_schema", "json_schema": schema}]
+        first = [] if after_grammar is None else [{"type": "grammar", "grammar": after_grammar}]
+        elements = [*first, {"type": "json_schema", "json_schema": schema, "max_whitespace_cnt": _JSON_SPACES}]
         tag = {"type": "structural_tag", "format": {"type": "sequence", "elements": elements}}
         return {"structured_outputs": {"structural_tag": json.dumps(tag)}}
 

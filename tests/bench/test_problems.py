@@ -99,7 +99,7 @@ def test_both_sets_come_from_the_hub_once_and_the_slice_is_the_published_one(tmp
     files = {"test-00000-of-00001-abc.parquet": as_parquet(ROW), "loader.py": b"raise SystemExit"}
     files["test6.jsonl"] = lines(*outside, *map(contest_row, range(100, 163))).encode()
     with Hub(files).running() as hub:
-        client = HubClient(Environment({"HF_ENDPOINT": hub.url}))
+        client = HubClient(Environment({"HF_ENDPOINT": hub.url}), Progress())
         for _ in range(2):
             [plus], contest = (load(name, tmp_path, client, Progress()) for name in ("HumanEval+", "lcb"))
         assert [path for path, _, _ in hub.requests if "/resolve/" in path] == [

@@ -140,7 +140,7 @@ def test_under_wsl2_with_cdi_the_stack_still_knows_its_card(gpu_rig, nvml, proxy
 def test_an_unknown_crash_leads_with_its_first_exception(vllm_rig):
     log = [
         "WARNING 01-02 03:04:05 Could not import x: ImportError: harmless",
-        "(Worker_TP0 pid=90) ERROR 01-02 03:04:05 [executor.py:1] Traceback (most recent call last):",
+        '(Worker_TP0 pid=90) ERROR 01-02 03:04:05 [executor.py:1]   File "/app/worker.py", line 1, in load',
         "(Worker_TP0 pid=90) ERROR 01-02 03:04:05 [executor.py:1] KeyError: 'the cause'",
         *(f"(EngineCore pid=50) ERROR 01-02 03:04:09 [core.py:1] step {number} failed" for number in range(20)),
         "(APIServer pid=1) RuntimeError: Engine core initialization failed. See root cause above.",

@@ -36,6 +36,8 @@ def served(variant, **options):
 @pytest.mark.parametrize("variant", DISTINCT)
 def test_each_variant_passes_its_text_gates(club, variant):
     gates = set(resolver().resolve(variant).variant.gates) & {"serves", "parse", "fire", "mtp"}
+    if "fire" not in gates:  # only a grammar makes random weights repeat themselves, as an n-gram drafter needs
+        gates.discard("mtp")
     with served(variant) as url:
         ran = club.json("verify", "--url", url, "--gates", ",".join(gates))
     assert ran.gates == dict.fromkeys(gates, "pass")
@@ -76,6 +78,8 @@ def test_an_older_xgrammar_gets_lines_without_a_limit_and_the_user_is_told(club)
         assert ran.gates == {"parse": "pass", "fire": "pass"}
         assert "cannot limit a line in tokens" in ran.gate("fire")
         assert "is slow" not in ran.gate("fire")
-        ran = club.json("ask", "Plan a merge.", "--url", url, "--grammar", "scratchpad", "--max-tokens", 40)
+        ran = club.json(
+            "ask", "Plan a merge.", "--url", url, "--grammar", "scratchpad", "--max-tokens", 40, "--temperature", 0
+        )
         assert ran.json["reasoning"].startswith("PLAN: ")
         assert "bounded only by max_tokens" in ran.err
