@@ -4,7 +4,7 @@ import time
 from statistics import median
 
 from benchmarks.harness import Bench, bench, finish
-from club.switching.stack import find_stacks
+from club.stacks.stack import find_stacks
 
 ROUNDS = 7
 _LATE_S = 11  # by then the health poll has slowed to its longest interval

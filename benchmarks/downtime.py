@@ -9,7 +9,7 @@ from itertools import cycle
 
 from benchmarks.harness import Bench, bench, report
 from club.rig.compose import Compose
-from club.switching.stack import Stack, find_stacks
+from club.stacks.stack import Stack, find_stacks
 
 ROUNDS = 15
 _FLOOR = "bare stop and start"

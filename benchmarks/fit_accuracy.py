@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from club.blueprint import Resolver
+from club.base.paths import Home
 from club.engines.memory import MIB, Space
 from club.fit.facts import forecast_of
 from club.fit.forecast import Forecast
 from club.fit.named_cards import named_cards
-from club.paths import Home
 from club.settings.environment import Environment
-from club.settings.overrides import Override
 from club.settings.values import MAX_CONTEXT
+from club.variants.overrides import Override
+from club.variants.resolve import Resolver
 
 _COLUMNS = {"ctx": "context", "kv_type": "kv_cache", "gpu_count": "cards", "max_seqs": "slots", "vision": "vision"}
 # The vLLM rows ran with prefix caching, on engines that sized their pool from utilisation alone.

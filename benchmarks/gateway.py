@@ -15,10 +15,10 @@ from typing import Any
 import psutil
 
 from benchmarks.harness import CLUB, Bench, bench
-from club.client import Client
-from club.gateway.pool import IDLE_S
+from club.base.waiting import wait_until
+from club.engines.client import Client
+from club.gateway.proxy.pool import IDLE_S
 from club.rig.host import free_port
-from club.waiting import wait_until
 
 ROUNDS, PAUSED_ROUNDS, STREAMS, MANY = 600, 90, 20, 10_000
 _NGINX = """daemon off; pid nginx.pid; error_log stderr; events {{}}

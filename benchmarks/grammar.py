@@ -4,11 +4,11 @@ from statistics import mean, median
 
 from benchmarks import qwen
 from benchmarks.masks import CompiledGrammar
-from club.catalog.grammars import GrammarFile, load_built_in
 from club.engines import ENGINES
 from club.gbnf.emit import emit
 from club.gbnf.fast import fast_form
 from club.gbnf.think import closing_with_token
+from club.thinking.grammars import GrammarFile, load_built_in
 
 ROUNDS = 5
 _LINES = (

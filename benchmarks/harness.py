@@ -16,11 +16,11 @@ from typing import Any
 
 import psutil
 
-from club.expectation import HOME_LABEL
-from club.paths import Home
-from club.rig.daemon import Daemon
+from club.base.paths import Home
+from club.base.waiting import wait_until
+from club.rig.docker import Daemon
 from club.rig.host import free_port
-from club.waiting import wait_until
+from club.stacks.spec import HOME_LABEL
 
 PROBE_EVERY_S = 0.005
 CLUB = str(Path(sys.executable).with_name("club"))

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Bench, bench, finish, peak_mb, report
-from club.switching.stack import find_stacks
+from club.stacks.stack import find_stacks
 
 ROUNDS = 5
 GB = 4

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 
 from benchmarks.harness import CLUB, Bench, bench, report
-from club.files import write_text
+from club.base.files import write_text
 
 ROUNDS = 21
 _MAIN = "vllm/bounded-thinking"

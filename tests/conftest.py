@@ -4,12 +4,12 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from hypothesis import HealthCheck, settings
 
-from club.demo import images, supply
-from club.demo.tiny_mtp import write_tiny_model
+from club.base.progress import Progress
 from club.errors import ClubError
-from club.progress import Progress
-from club.rig.daemon import Daemon
-from club.switching.stack import home_containers
+from club.pull.local import build, images
+from club.pull.local.tiny_mtp import write_tiny_model
+from club.rig.docker import Daemon
+from club.stacks.stack import home_containers
 
 from support import faults, qwen
 from support import nvml as fake_cards
@@ -48,7 +48,7 @@ def engine_program():
 
 @pytest.fixture(scope="session")
 def tiny_model(engine_program):
-    supply.make(_demo_blueprint("demo/mtp"), None, CACHE, Progress())
+    build.make(_demo_blueprint("demo/mtp"), None, CACHE, Progress())
     return _demo_blueprint("demo/mtp").files["weights"].path
 
 
@@ -66,7 +66,7 @@ def qwen_model():
 @pytest.fixture(scope="session")
 def smol_model(engine_program):
     try:
-        supply.make(_demo_blueprint("demo/chat"), None, CACHE, Progress())
+        build.make(_demo_blueprint("demo/chat"), None, CACHE, Progress())
     except ClubError as error:
         unavailable(str(error))
     return _demo_blueprint("demo/chat").files["weights"].path
@@ -90,7 +90,7 @@ def daemon(engine_program):
         daemon = Daemon()
     except ClubError as error:
         unavailable(str(error))
-    supply.make(_demo_blueprint("demo/mtp"), daemon, CACHE, Progress())
+    build.make(_demo_blueprint("demo/mtp"), daemon, CACHE, Progress())
     return daemon
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from club.catalog.grammars import load_grammar
+from club.base.paths import Home, built_in
 from club.errors import BadInput, suggest
-from club.paths import Home, built_in
 from club.thinking import presets
-from club.thinking.control import Control
+from club.thinking.grammars import load_grammar
+from club.thinking.request import Control
 
 FREE, TERSE = "free", "prompt-terse"
 _PUBLISHED = ":published"

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from club.base.files import read_text
 from club.bench.sandbox import PASS
 from club.bench.store import Store, differences
 from club.errors import BadInput
-from club.files import read_text
 
 _PUBLISHED_CAP = 4096
 _MAX_CSV_BYTES = 16 << 20

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
+from club.base.progress import Progress, duration
 from club.bench import extract
 from club.bench.arms import Arm
 from club.bench.problems import Problem
 from club.bench.sandbox import PASS, Sandbox
 from club.bench.setup import Setup
 from club.bench.store import Reply, Score, Store, differences
-from club.client import ServerError
+from club.engines.client import ServerError
 from club.errors import ClubError
 from club.gbnf.dialect import GrammarError
-from club.progress import Progress, duration
 from club.thinking import ask
-from club.thinking.control import Applied
+from club.thinking.request import Applied
 
 _TRIES = 4
 _FAILURES_IN_A_ROW = 3  # then it is the server, not the question

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
+from club.base.progress import Progress
 from club.bench.problems import Problem
-from club.demo.images import Recipe
-from club.demo.supply import make_image
 from club.errors import ClubError, shorten
-from club.progress import Progress
+from club.pull.local.build import make_image
+from club.pull.local.images import Recipe
 from club.rig.confined import FOLDER, Confinement, Ended, run_confined
-from club.rig.daemon import Daemon
+from club.rig.docker import Daemon
 
 PASS = "pass"
 IMAGE = Recipe(

@@ -6,20 +6,20 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from club.base.progress import Progress
 from club.bench.arms import FREE, Arm
 from club.bench.problems import Problem
 from club.bench.sandbox import PASS, Sandbox
 from club.bench.sources import NAMES
 from club.bench.store import Asked, Run
-from club.client import Client
 from club.engines.base import Json
+from club.engines.client import Client
 from club.errors import BadInput, ClubError
-from club.expectation import Expectation
 from club.gates.on_request import subject_for
 from club.gates.run import run_gates
-from club.progress import Progress
-from club.switching.stack import Stack
-from club.thinking.control import Applied
+from club.stacks.spec import Expectation
+from club.stacks.stack import Stack
+from club.thinking.request import Applied
 
 USUAL_MAX_TOKENS = 4096  # as in the published run
 _KEPT_MODEL_FACTS = ("root", "meta")

@@ -11,13 +11,13 @@ from typing import Any
 
 import yaml
 
+from club.base.files import encoding_of
+from club.base.paths import absolute
+from club.base.progress import Progress
 from club.bench.problems import Problem, from_row
 from club.errors import BadInput, ClubError, missing_extra, shorten, suggest
-from club.files import encoding_of
-from club.paths import absolute
-from club.progress import Progress
-from club.weights.download import download
-from club.weights.hub import Hub
+from club.pull.download import download
+from club.pull.hub import Hub
 
 BUILT_IN, HUMANEVAL, LIVECODEBENCH = NAMES = ("builtin", "humaneval+", "lcb")
 MAX_PROBLEMS = 10_000

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from club import stored
+from club.base import stored
+from club.base.files import take
 from club.errors import BadInput, Refused, shorten
-from club.switching.lock import take
 
 T = TypeVar("T")
 

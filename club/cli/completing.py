@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from club.paths import Home
+from club.base.paths import Home
 
 
 def variants(_context: Any, _parameter: Any, typed: str) -> list[str]:
-    from club.catalog.names import Names
-    from club.catalog.variants import Catalog
     from club.settings.environment import Environment
+    from club.variants.catalog import Catalog
+    from club.variants.names import Names
 
     catalog = Catalog(Home.locate())
     names = [*catalog.paths, *Names(catalog, Environment({}), lambda: 0).defaults]
@@ -16,7 +16,7 @@ def variants(_context: Any, _parameter: Any, typed: str) -> list[str]:
 
 
 def settings(_context: Any, _parameter: Any, typed: str) -> list[str]:
-    from club.settings.schema import FIELDS
+    from club.engines.settings import FIELDS
 
     return [f"{key}=" for key in FIELDS if key.startswith(typed.lower())]
 
@@ -24,7 +24,7 @@ def settings(_context: Any, _parameter: Any, typed: str) -> list[str]:
 def grammars(_context: Any, _parameter: Any, typed: str) -> list[Any]:
     from click.shell_completion import CompletionItem
 
-    from club.catalog.grammars import grammar_paths
+    from club.thinking.grammars import grammar_paths
 
     named = [name for name in grammar_paths(Home.locate()) if name.startswith(typed.lower())]
     return named or [CompletionItem(typed, type="file")]

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 import click
 
-from club.catalog.grammars import GrammarFile, load_grammar
+from club.base.paths import Home
 from club.errors import BadInput, ClubError
 from club.gbnf.dialect import GrammarError
 from club.gbnf.source import MAX_REPEAT
-from club.paths import Home
+from club.thinking.grammars import GrammarFile, load_grammar
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -7,8 +7,8 @@ import time
 
 import click
 
+from club.base.progress import Progress
 from club.cli import output
-from club.progress import Progress
 
 GATE_COLOURS = {"pass": "green", "skip": "bright_black", "fail": "red", "inconclusive": "yellow"}
 _TICK_S = 0.2

@@ -17,17 +17,17 @@ from club.errors import BadInput, ClubError, Interrupted, suggest
 _GC_EVERY = 50_000  # objects; imports make that many, and none of them is garbage
 # Each command's module is imported only when it runs, so the help is kept here.
 _COMMANDS = {
-    "list": ("listing:list_variants", "List the variants."),
-    "show": ("catalog:show", "Show a variant's settings and where each came from."),
-    "render": ("catalog:render", "Write a variant's compose file."),
+    "list": ("list:list_variants", "List the variants."),
+    "show": ("show:show", "Show a variant's settings and where each came from."),
+    "render": ("show:render", "Write a variant's compose file."),
     "fit": ("fit:fit", "Tell whether a variant fits your cards, and with how much context."),
     "doctor": ("doctor:doctor", "Check that the rig is set up."),
     "pull": ("pull:pull", "Download a variant's image and weights."),
     "switch": ("switch:switch", "Switch to a variant; a failure brings the old one back."),
     "rollback": ("switch:rollback", "Go back to the previous stack."),
-    "status": ("stacks:status", "Show what runs."),
-    "logs": ("stacks:logs", "Print the engine's log."),
-    "down": ("stacks:down", "Stop the stack and remove its containers."),
+    "status": ("status:status", "Show what runs."),
+    "logs": ("status:logs", "Print the engine's log."),
+    "down": ("status:down", "Stop the stack and remove its containers."),
     "verify": ("verify:verify", "Run the gates, on our stack or on any vLLM or llama.cpp."),
     "ask": ("ask:ask", "Ask one question, with a grammar, a budget or a schema."),
     "grammar": ("grammar:grammar", "List, show, check and convert thinking grammars."),
@@ -79,7 +79,7 @@ def switch() -> NoReturn:
 
 def _load(target: str) -> click.Command:
     module, _, name = target.partition(":")
-    command: click.Command = getattr(import_module(f"club.cli.{module}"), name)
+    command: click.Command = getattr(import_module(f"club.cli.commands.{module}"), name)
     return command
 
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from club.base.paths import Home
 from club.cli import completing, output
-from club.paths import Home
 
 if TYPE_CHECKING:
-    from club.blueprint import Blueprint, Resolver
+    from club.variants.resolve import Resolver
+    from club.variants.resolved import Blueprint
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,9 +47,9 @@ def settings_options(command: F) -> F:
 
 
 def resolver(assignments: tuple[str, ...], env_file: Path | None, cards: int | None = None) -> "Resolver":
-    from club.blueprint import Resolver
     from club.settings.environment import Environment
-    from club.settings.overrides import from_flags
+    from club.variants.overrides import from_flags
+    from club.variants.resolve import Resolver
 
     home = Home.locate()
     found = Resolver(home, Environment.here(home, env_file), from_flags(assignments), cards)

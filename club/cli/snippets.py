@@ -5,18 +5,18 @@ import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 
-from club.catalog.grammars import GrammarFile
 from club.cli.target import find_target
-from club.client import CHAT_PATH
 from club.engines import ENGINES
 from club.engines.base import Json, thinking_fields
+from club.engines.client import CHAT_PATH
 from club.errors import BadInput, ClubError
 from club.gbnf.emit import emit
 from club.gbnf.fast import fast_form
 from club.gbnf.think import split
-from club.switching.stack import Stack
+from club.stacks.stack import Stack
 from club.thinking.budget import SERVER_BUDGET
-from club.thinking.control import Applied, Control
+from club.thinking.grammars import GrammarFile
+from club.thinking.request import Applied, Control
 
 _QUESTION = "Write a Python function that merges two sorted lists."
 _USUAL_URL, _USUAL_MODEL = "http://127.0.0.1:8020", "qwen3.6-27b"

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import click
 
-from club.blueprint import Resolver
 from club.cli import output
 from club.cli.live import Live
 from club.errors import ClubError, Problem, Refused
 from club.switching.switch import Request, switch
 from club.switching.transaction import Outcome
+from club.variants.resolve import Resolver
 
 
 def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool) -> Outcome:
@@ -19,8 +19,8 @@ def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool
         problems = [Problem(**problem) for problem in refusal.details.get("problems", ())]
         if not problems:
             raise
-    from club.demo.supply import makeable
-    from club.supply.pull import Supply
+    from club.pull.local.build import makeable
+    from club.pull.variant import Supply
 
     supply = Supply(request.blueprint, among.home, among.environment, live)
     solved = supply.solves() if pull else makeable(request.blueprint)

@@ -7,17 +7,17 @@ from typing import Any, TypeVar
 
 import click
 
-from club.client import Client, base_url
+from club.base.paths import Home
+from club.base.progress import Progress
+from club.engines.client import Client, base_url
 from club.errors import BadInput, ClubError
-from club.expectation import Expectation
-from club.paths import Home
-from club.progress import Progress
-from club.rig.daemon import Daemon
+from club.rig.docker import Daemon
 from club.settings.environment import Environment
-from club.settings.overrides import Override
-from club.switching.rig import Rig
-from club.switching.stack import Stack, find_stacks
-from club.switching.status import one_stack
+from club.stacks.session import Rig
+from club.stacks.spec import Expectation
+from club.stacks.stack import Stack, find_stacks
+from club.stacks.status import one_stack
+from club.variants.overrides import Override
 
 F = TypeVar("F", bound=Callable[..., Any])
 

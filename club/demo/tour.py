@@ -8,33 +8,34 @@ from pathlib import Path
 
 import yaml
 
-from club.blueprint import Blueprint, Resolver
-from club.catalog.grammars import DEFAULT_GRAMMAR, load_built_in
-from club.client import Client
-from club.demo import images, supply
+from club.base.files import write_text
+from club.base.paths import Home
+from club.base.progress import Progress
+from club.base.waiting import wait_until
+from club.engines.client import Client
 from club.errors import ClubError, RolledBack
-from club.expectation import Expectation
-from club.files import write_text
+from club.gates.context import Subject
 from club.gates.grammar import obeyed, tightened
+from club.gates.of_stack import subject_of
 from club.gates.run import run_gates
-from club.gates.subject import Subject
 from club.gates.verdicts import GateResult
-from club.paths import Home
-from club.progress import Progress
-from club.render.compose import render
+from club.pull.local import build, images
 from club.rig.compose import Compose
 from club.rig.containers import Port
-from club.rig.daemon import Daemon
+from club.rig.docker import Daemon
 from club.rig.host import free_port
 from club.settings.environment import Environment
-from club.settings.overrides import Override
+from club.stacks.session import Rig
+from club.stacks.status import one_stack
 from club.switching.down import down
-from club.switching.proof import subject_of
-from club.switching.rig import Rig
-from club.switching.status import one_stack
+from club.switching.labels import spec_of
 from club.switching.switch import Request, switch
 from club.switching.transaction import Options
-from club.waiting import wait_until
+from club.thinking.grammars import DEFAULT_GRAMMAR, load_built_in
+from club.variants.overrides import Override
+from club.variants.render import render
+from club.variants.resolve import Resolver
+from club.variants.resolved import Blueprint
 
 _GOOD, _BROKEN = "demo/mtp", "demo/broken"
 _BROKEN_FILE = """\
@@ -77,7 +78,7 @@ class Tour:
 
     def _on_docker(self, rig: Rig, good: Blueprint, broken: Blueprint) -> Toured:
         self._heading(f"1. Switch to {_GOOD}: real llama.cpp, in Docker, on the CPU")
-        supply.make(good, rig.daemon, rig.home.cache, self._progress)
+        build.make(good, rig.daemon, rig.home.cache, self._progress)
         gates = switch(rig.home, Request(good, Options(), self._compose_bin), self._progress).gates
         self._show_thinking(subject_of(rig, one_stack(rig, None)), good)
         self._heading(f"3. Switch to {_BROKEN}, which looks healthy but has thinking turned off")
@@ -92,14 +93,14 @@ class Tour:
 
     def _as_process(self, home: Home, good: Blueprint, broken: Blueprint) -> Toured:
         self._heading(f"1. Run the gates on {_GOOD}: real llama.cpp, on the CPU")
-        supply.make(good, None, home.cache, self._progress)
+        build.make(good, None, home.cache, self._progress)
         gates = self._gates_on_process(home, good, then=lambda subject: self._show_thinking(subject, good))
         self._heading(f"3. Run them on {_BROKEN}, which looks healthy but has thinking turned off")
         return _judged(Toured(False, gates, self._gates_on_process(home, broken, then=lambda subject: None)))
 
     def _gates_on_process(self, home: Home, blueprint: Blueprint, then: Callable[[Subject], None]) -> list[GateResult]:
         port, weights = Port("127.0.0.1", free_port()), blueprint.files["weights"]
-        arguments = yaml.safe_load(render(blueprint, home, (), managed=False))["services"]["engine"]["command"]
+        arguments = yaml.safe_load(render(blueprint, home, ()))["services"]["engine"]["command"]
         on_host = {weights.in_container: str(weights.path), "0.0.0.0": port.address, "8080": str(port.number)}
         program = images.install(images.ENGINE, home.cache, self._progress) / "bin" / "llama-server"
         command = [str(program), *(on_host.get(argument, argument) for argument in arguments)]
@@ -107,7 +108,7 @@ class Tour:
             try:
                 client = Client(port.url)
                 wait_until(lambda: engine.poll() is not None or client.is_healthy(), blueprint.settings.boot_timeout)
-                subject = Subject(client, Expectation.of(blueprint), load_built_in(DEFAULT_GRAMMAR))
+                subject = Subject(client, spec_of(blueprint), load_built_in(DEFAULT_GRAMMAR))
                 results = run_gates(subject, blueprint.variant.gates, self._progress)
                 if all(result.status == "pass" for result in results):
                     then(subject)

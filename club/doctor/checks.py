@@ -5,26 +5,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from club.blueprint import Blueprint
+from club.base.paths import Home
+from club.base.progress import Progress, amount
+from club.engines.failures import recognise
 from club.errors import ClubError, Problem
+from club.fit import choice
+from club.fit.driver import cuda_problem, image_cuda
 from club.fit.facts import weights_bytes
-from club.paths import Home
-from club.progress import Progress, amount
+from club.fit.outlook import Outlook
+from club.fit.report import fitting
+from club.pull.image import ROOM_BYTES, docker_free_bytes
+from club.pull.weights import free_bytes
 from club.rig.cards import Cards
 from club.rig.compose import Compose
 from club.rig.containers import Port
-from club.rig.daemon import Daemon
+from club.rig.docker import Daemon
 from club.rig.host import host_memory, process_name
-from club.supply.image import ROOM_BYTES, docker_free_bytes
-from club.supply.weights import free_bytes
-from club.switching import plan, preflight, takeover
-from club.switching.card_variables import SKIP_CUDA_CHECK
-from club.switching.diagnosis import log_lines, recognise, signatures_for
-from club.switching.fitting import fitting
-from club.switching.outlook import Outlook
+from club.stacks import club3090
+from club.stacks.diagnosis import signatures_for
+from club.stacks.logs import log_lines
+from club.stacks.session import Rig
+from club.switching import preflight
 from club.switching.ports import port_problem
-from club.switching.rig import Rig
-from club.weights.check import DOWNLOADABLE, looks_downloaded, weights_problems
+from club.variants.card_variables import SKIP_CUDA_CHECK
+from club.variants.file_checks import DOWNLOADABLE, looks_downloaded, weights_problems
+from club.variants.resolved import Blueprint
 
 Status = Literal["ok", "warn", "fail", "skip"]
 _LEAST_RAM_BYTES = 15 * 10**9
@@ -96,15 +101,15 @@ class Examination:
         yield Check.of("runtime", problem, f"{settings.gpu_driver}: {found}")
 
     def _cuda(self, cards: Cards) -> Check:
-        needed = preflight.image_cuda(self._daemon, self._blueprint)
+        needed = image_cuda(self._daemon, self._blueprint)
         if not (needed and cards.cuda):
             return Check("cuda", "skip", f"the {'driver' if needed else 'image'} does not tell its CUDA version")
         fine = "the driver runs up to {}.{}, and the image needs {}.{}".format(*cards.cuda, *needed)
-        return Check.of("cuda", preflight.cuda_problem(self._daemon, self._blueprint, cards), fine)
+        return Check.of("cuda", cuda_problem(self._daemon, self._blueprint, cards), fine)
 
     def _cards(self, cards: Cards) -> Iterator[Check]:
         for card in cards.working:
-            held = plan.holders(card, (), process_name)
+            held = choice.holders(card, (), process_name)
             yield Check(
                 "cards",
                 "ok",
@@ -172,7 +177,7 @@ class Examination:
             yield Check("wsl2", "skip", f"this is {platform.system()} itself")
         port = Port(settings.bind, settings.port)
         running = self._daemon.containers(stopped_too=False) if self._daemon else []
-        stacks = [*self._outlook.running, *filter(None, map(takeover.recognised, running))]
+        stacks = [*self._outlook.running, *filter(None, map(club3090.recognised, running))]
         holder = next((stack.variant for stack in stacks if any(map(port.collides, stack.container.ports))), None)
         fine = f"{port} is held by {holder}, which a switch replaces" if holder else f"{port} is free"
         yield Check.of("port", port_problem(port, running, [stack.container for stack in stacks]), fine)

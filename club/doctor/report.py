@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from club import __version__
-from club.blueprint import Blueprint
+from club.base.paths import Home
 from club.doctor.checks import Check
-from club.paths import Home
 from club.settings.schema import spelled
+from club.variants.resolved import Blueprint
 
 _LOG_LINES = 40
 _SHORTEST_SECRET = 4  # hiding every "1" would hide nothing and ruin the report

@@ -3,9 +3,9 @@
 from types import MappingProxyType
 
 from club.engines.base import Engine
-from club.engines.llamacpp import LlamaCpp
-from club.engines.vllm import Vllm
-from club.settings.original import SHARED
+from club.engines.llamacpp.engine import LlamaCpp
+from club.engines.vllm.engine import Vllm
+from club.settings.club3090 import SHARED
 
 ENGINES = MappingProxyType({engine.name: engine for engine in (Vllm(), LlamaCpp())})
 

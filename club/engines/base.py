@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from club.engines.logs import Signature
+from club.engines.failures import Signature
 from club.engines.memory import MemoryRule
+from club.engines.settings import Settings
 from club.gbnf.dialect import Dialect
-from club.settings.original import Variables
-from club.settings.schema import Settings
+from club.settings.club3090 import Variables
 
 Json = dict[str, Any]
 

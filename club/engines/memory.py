@@ -3,12 +3,29 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from club.catalog.schema import Architecture
-from club.settings.schema import Settings
+import msgspec
+
+from club.engines.settings import Settings
 
 MIB = 1024 * 1024
+Count = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class Architecture(msgspec.Struct, frozen=True):
+    """What a model's memory use is computed from."""
+
+    attention_layers: Count
+    kv_heads: Count
+    head_size: Count
+    vocabulary: Count
+    mtp_layers: int = 0
+    mtp_mib: int = 0  # of the weights; loaded only for drafting
+    recurrent_layers: int = 0
+    recurrent_state: int = 0  # values in one layer
+    convolution_channels: int = 0
+    convolution_width: Count = 4
 
 
 @dataclass(frozen=True)

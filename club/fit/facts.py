@@ -1,10 +1,9 @@
 """Gathers what a forecast is computed from."""
 
-from club.blueprint import Blueprint, ModelFile
-from club.catalog.schema import Architecture
-from club.engines.memory import MIB, Load
+from club.engines.memory import MIB, Architecture, Load
 from club.fit.forecast import Forecast
 from club.settings.values import MAX_CONTEXT
+from club.variants.resolved import Blueprint, ModelFile
 from club.weights.files import size_on_disk
 
 

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 from club.engines.memory import Load, MemoryRule, Space, Use
-from club.settings.schema import Settings, spelled
+from club.engines.settings import Settings
+from club.settings.schema import spelled
 from club.settings.values import AUTO_CONTEXT
 
 Verdict = Literal["fits", "tight", "no"]

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import msgspec
 
-from club import stored
-from club.blueprint import Blueprint
-from club.paths import Home
+from club.base import stored
+from club.base.paths import Home
+from club.variants.resolved import Blueprint
 
 T = TypeVar("T")
 KEPT_ENTRIES = 100

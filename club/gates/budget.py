@@ -1,7 +1,7 @@
 """Thinking stops at the budget, and an answer follows."""
 
 from club.engines.base import thinking_fields
-from club.gates.subject import Subject
+from club.gates.context import Subject
 from club.gates.verdicts import Fail, Skip, Unsure
 from club.thinking.budget import count_slack
 

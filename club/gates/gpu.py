@@ -1,7 +1,7 @@
 """The weights are on the chosen cards. llama-server falls back to the CPU with only a warning."""
 
 from club.errors import ClubError
-from club.gates.subject import Subject
+from club.gates.context import Subject
 from club.gates.verdicts import Fail, Skip, Unsure
 from club.rig.cards import read_cards
 

@@ -2,18 +2,18 @@
 
 import shlex
 
-from club.client import ServerError
 from club.engines.base import thinking_fields
+from club.engines.client import ServerError
 from club.engines.replies import Reply
 from club.errors import shorten
 from club.gates import grammar_speed
+from club.gates.context import Subject, nonce
 from club.gates.probe_grammar import Probe
-from club.gates.subject import Subject, nonce
 from club.gates.verdicts import Fail, PassWithWarning, Skip, Unsure
 from club.gbnf.lint import objections
 from club.gbnf.nodes import CLOSE_TAG
 from club.thinking.budget import SERVER_BUDGET
-from club.thinking.control import NO_TOKEN_LIMITS, fits, for_server, loses_limits, prefixed
+from club.thinking.request import NO_TOKEN_LIMITS, fits, for_server, loses_limits, prefixed
 
 _PARSE_TOKENS = 12
 _CONTROL_TOKENS = 32

@@ -4,10 +4,10 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from club.client import ServerError, TooSlow
 from club.engines.base import Json
+from club.engines.client import ServerError, TooSlow
 from club.engines.streams import Piece
-from club.gates.subject import Subject, question
+from club.gates.context import Subject, question
 
 _TOKENS = 48
 _FEWEST_TOKENS = 8

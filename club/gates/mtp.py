@@ -2,8 +2,8 @@
 
 from club.engines.base import Drafts
 from club.engines.replies import Reply
+from club.gates.context import Subject
 from club.gates.grammar import obeyed, tightened
-from club.gates.subject import Subject
 from club.gates.verdicts import Fail, Skip
 
 _LOW_ACCEPTANCE = 0.15

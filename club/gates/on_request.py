@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import msgspec
 
-from club.catalog.grammars import GrammarFile
-from club.client import Client
-from club.expectation import Expectation
-from club.gates.subject import Subject
+from club.engines.client import Client
+from club.gates.context import Subject
 from club.gbnf.emit import emit
 from club.gbnf.nodes import CLOSE_TAG
-from club.thinking.control import as_run_by
+from club.stacks.spec import Expectation
+from club.thinking.grammars import GrammarFile
+from club.thinking.request import as_run_by
 
 
 def subject_for(client: Client, expected: Expectation, file: GrammarFile) -> Subject:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from club.client import Client
+from club.engines.client import Client
 from club.gbnf.bound import most_tokens
 from club.gbnf.dialect import Quirk
 from club.gbnf.fast import tokens_for
@@ -10,7 +10,7 @@ from club.gbnf.graph import trimmed
 from club.gbnf.nodes import Chars, Grammar, Names, Node, Ref, Repeat, chars, complement, repeat, token_limit
 from club.gbnf.think import join
 from club.gbnf.tighten import PLAIN, tighten
-from club.thinking.control import halves_of, prefixed
+from club.thinking.request import halves_of, prefixed
 
 _LINE_CHARS, _THINK_CHARS = 60, 320
 _ANSWER_RUN_CHARS, _ANSWER_CHARS = 40, 120

@@ -6,7 +6,7 @@ import secrets
 
 from club.engines.base import thinking_fields
 from club.errors import shorten
-from club.gates.subject import Subject
+from club.gates.context import Subject
 from club.gates.verdicts import Fail
 
 WORDS = (

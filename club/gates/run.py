@@ -5,12 +5,12 @@ from types import MappingProxyType
 
 from tenacity import Retrying, retry_if_result, wait_fixed
 
-from club.client import NoAnswer, ServerError
+from club.base.progress import Progress
+from club.engines.client import NoAnswer, ServerError
 from club.gates import budget, gpu, grammar, mtp, recall, serves, tools, vision
-from club.gates.subject import Subject
+from club.gates.context import Subject
 from club.gates.verdicts import Fail, GateResult, PassWithWarning, Skip, Unsure
 from club.gbnf.dialect import GrammarError
-from club.progress import Progress
 
 Gate = Callable[[Subject], str | PassWithWarning]
 GATES = MappingProxyType(

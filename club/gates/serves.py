@@ -1,7 +1,7 @@
 """The right model is there, and it generates."""
 
 from club.errors import shorten
-from club.gates.subject import Subject
+from club.gates.context import Subject
 from club.gates.verdicts import Fail
 
 

@@ -5,7 +5,7 @@ import json
 from club.engines.base import thinking_fields
 from club.engines.replies import Reply
 from club.errors import shorten
-from club.gates.subject import Subject, question
+from club.gates.context import Subject, question
 from club.gates.verdicts import Fail
 
 TOOL = "get_weather"

@@ -6,10 +6,10 @@ import secrets
 import struct
 import zlib
 
-from club.client import ServerError
 from club.engines.base import thinking_fields
+from club.engines.client import ServerError
 from club.errors import shorten
-from club.gates.subject import Subject
+from club.gates.context import Subject
 from club.gates.verdicts import Fail, Skip
 
 COLOURS = {

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from club.base.paths import OVERRIDE_FILE
 from club.errors import ClubError
-from club.paths import OVERRIDE_FILE
 
 PROJECT_LABEL = "com.docker.compose.project"
 _LIMIT_S = 120

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from docker.types import LogConfig, Mount
 
-from club.rig.daemon import Daemon
-from club.waiting import wait_until
+from club.base.waiting import wait_until
+from club.rig.docker import Daemon
 
 FOLDER = "/job"
 _NOBODY = "65534:65534"

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from club.base.files import encoding_of, read_text, replacing
 from club.errors import BadInput
-from club.files import encoding_of, read_text, replacing
 
 
 @dataclass(frozen=True)

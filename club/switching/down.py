@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 
-from club.switching import readiness, settle, traffic
-from club.switching.lock import locked
-from club.switching.rig import Rig
-from club.switching.status import select
+from club.stacks import traffic
+from club.stacks.lock import locked
+from club.stacks.session import Rig
+from club.stacks.status import select
+from club.switching import readiness, settle
 from club.switching.transaction import Options
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, NoReturn
 
-from club.engines.logs import HOST_FAILURES
+from club.engines.failures import HOST_FAILURES, recognise
 from club.errors import ClubError, Interrupted, NothingServes, Problem, Refused, RolledBack
 from club.gates.verdicts import GateResult
-from club.switching.diagnosis import diagnose, recognise
-from club.switching.rig import Rig
+from club.stacks.diagnosis import diagnose
+from club.stacks.session import Rig
+from club.stacks.stack import Stack
 from club.switching.settle import Undone
-from club.switching.stack import Stack
 
 _LOG_EXPLAINS = ("boot_crashed", "boot_timeout", "engine_died")
 

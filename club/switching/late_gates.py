@@ -4,15 +4,15 @@ from dataclasses import asdict
 
 import msgspec
 
+from club.base.optional import optional_step
 from club.errors import NothingServes, Refused, RolledBack
+from club.gates.of_stack import gate_failure, subject_of
 from club.gates.run import run_gates
-from club.switching.optional import optional_step
-from club.switching.proof import gate_failure, subject_of
-from club.switching.rig import Rig
+from club.stacks.session import Rig
+from club.stacks.stack import Stack
+from club.stacks.way_back import rollback_targets
 from club.switching.rollback import go_back
-from club.switching.stack import Stack
 from club.switching.transaction import Options, Outcome, addresses
-from club.switching.way_back import rollback_targets
 
 
 def run_missing_gates(rig: Rig, stack: Stack, options: Options) -> Outcome:

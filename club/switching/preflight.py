@@ -1,26 +1,23 @@
 """Tries everything that can be tried while the running stack still serves, and reports every problem at once."""
 
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from club.blueprint import Blueprint
-from club.engines.logs import HOST_FAILURES
+from club.engines.failures import HOST_FAILURES, recognise
 from club.errors import ClubError, Problem
-from club.expectation import HOME_LABEL
 from club.fit.facts import weights_bytes
-from club.render.compose import device_ids
-from club.rig.cards import Cards
 from club.rig.compose import Compose
 from club.rig.containers import CDI_PREFIX, Port
-from club.rig.daemon import Daemon
+from club.rig.docker import Daemon
 from club.rig.host import host_memory
-from club.switching.diagnosis import recognise
+from club.stacks.session import Rig
+from club.stacks.spec import HOME_LABEL
+from club.stacks.stack import Stack
 from club.switching.ports import port_problem
-from club.switching.rig import Rig
-from club.switching.stack import Stack
+from club.variants.card_variables import device_ids
+from club.variants.resolved import Blueprint
 
 
 def find_compose(chosen: str | None, problems: list[Problem]) -> Compose | None:
@@ -48,29 +45,6 @@ def docker_problems(
 def no_image(blueprint: Blueprint) -> Problem:
     message = f"The image {blueprint.settings.image} is not on this machine."
     return Problem("no_image", message, f"Run `{blueprint.command('pull')}`, or add --pull to the switch.")
-
-
-def image_cuda(daemon: Daemon | None, blueprint: Blueprint) -> tuple[int, int] | None:
-    image = daemon and daemon.image(blueprint.settings.image)
-    variables = "\n".join((image and image["Config"].get("Env")) or ())
-    found = re.search(r"^CUDA_VERSION=(\d+)\.(\d+)", variables, re.MULTILINE)
-    return (int(found[1]), int(found[2])) if found else blueprint.engine.image_cuda.get(blueprint.settings.image)
-
-
-def cuda_problem(daemon: Daemon | None, blueprint: Blueprint, cards: Cards | None) -> Problem | None:
-    """On a GeForce card the engine then crashes, or falls back to the CPU."""
-    needed = image_cuda(daemon, blueprint) if cards else None
-    if not (needed and cards and cards.cuda) or needed <= cards.cuda:
-        return None
-    older = next((image for image, cuda in blueprint.engine.image_cuda.items() if cuda <= cards.cuda), None)
-    other_image = f"Add --set image={older}" if older else "Set image to a build for an older CUDA"
-    return Problem(
-        "driver_too_old",
-        "The image is built for CUDA {}.{}, and the driver {} runs up to {}.{}.".format(
-            *needed, cards.driver, *cards.cuda
-        ),
-        f"{other_image}, or update the NVIDIA driver (under WSL2: on Windows).",
-    )
 
 
 def wsl_ram_problem(blueprint: Blueprint) -> Problem | None:

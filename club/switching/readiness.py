@@ -3,15 +3,15 @@
 import time
 from collections.abc import Sequence
 
+from club.base.optional import optional_step
+from club.base.waiting import wait_until
 from club.errors import ClubError
 from club.fit.history import History
 from club.rig.containers import Container
-from club.switching import traffic
-from club.switching.diagnosis import log_lines
-from club.switching.optional import optional_step
-from club.switching.rig import Rig
-from club.switching.stack import Stack
-from club.waiting import wait_until
+from club.stacks import traffic
+from club.stacks.logs import log_lines
+from club.stacks.session import Rig
+from club.stacks.stack import Stack
 
 _PHASE_EVERY_S = 1.0
 

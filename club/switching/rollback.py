@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 
 from club.errors import NothingServes, Problem, Refused
+from club.fit.placement import Demand, Placement, Survey
+from club.stacks.journal import Intent
+from club.stacks.lock import locked
+from club.stacks.session import Rig
+from club.stacks.stack import Stack, names
+from club.stacks.state import State
+from club.stacks.status import select
+from club.stacks.way_back import check_way_back, restart_problem, rollback_targets
 from club.switching import settle
-from club.switching.journal import Intent
-from club.switching.lock import locked
-from club.switching.placement import Demand, Placement, Survey
 from club.switching.ports import port_problem
-from club.switching.rig import Rig
-from club.switching.stack import Stack, names
-from club.switching.state import State
-from club.switching.status import select
 from club.switching.transaction import Options, Outcome, Transaction, addresses
-from club.switching.way_back import check_way_back, restart_problem, rollback_targets
 
 
 def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:

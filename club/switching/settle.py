@@ -9,19 +9,20 @@ from typing import TypeVar
 import msgspec
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_fixed
 
+from club.base.optional import optional_step
+from club.base.progress import Progress
 from club.errors import ClubError, Problem
+from club.gates.of_stack import subject_of
 from club.gates.run import run_gates
 from club.gates.verdicts import GateResult
-from club.progress import Progress
-from club.rig.daemon import DockerLost
-from club.switching import readiness, traffic
-from club.switching.diagnosis import diagnose
-from club.switching.journal import Intent, Step
-from club.switching.optional import optional_step
-from club.switching.proof import subject_of
-from club.switching.rig import Rig
-from club.switching.stack import Stack, names
-from club.switching.state import Entry
+from club.rig.docker import DockerLost
+from club.stacks import traffic
+from club.stacks.diagnosis import diagnose
+from club.stacks.journal import Intent, Step
+from club.stacks.session import Rig
+from club.stacks.stack import Stack, names
+from club.stacks.state import Entry
+from club.switching import readiness
 from club.switching.vram import await_need
 
 T = TypeVar("T")

@@ -6,30 +6,33 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from club.blueprint import Blueprint
+from club.base.files import write_text
+from club.base.paths import COMPOSE_FILE, Home
+from club.base.progress import Progress
 from club.errors import BadInput, ClubError, Problem, Refused
-from club.files import write_text
+from club.fit.driver import cuda_problem
 from club.fit.history import History
-from club.paths import COMPOSE_FILE, Home
-from club.progress import Progress
-from club.render.compose import render
+from club.fit.placement import Demand, Placement, Survey
 from club.rig.compose import PROJECT_LABEL, Compose
 from club.rig.containers import Port
-from club.rig.daemon import Daemon
-from club.switching import preflight, settle, takeover
-from club.switching.card_variables import SKIP_CUDA_CHECK, card_mask
+from club.rig.docker import Daemon
+from club.stacks import club3090
+from club.stacks.inputs import Inputs, copy_small_files
+from club.stacks.journal import Intent
+from club.stacks.lock import locked
+from club.stacks.session import Rig
+from club.stacks.stack import Stack, names
+from club.stacks.state import State
+from club.stacks.way_back import check_way_back
+from club.switching import preflight, settle
 from club.switching.failure import abandon
-from club.switching.inputs import Inputs, copy_small_files
-from club.switching.journal import Intent
+from club.switching.labels import labels_for
 from club.switching.late_gates import run_missing_gates
-from club.switching.lock import locked
-from club.switching.placement import Demand, Placement, Survey
-from club.switching.rig import Rig
-from club.switching.stack import Stack, names
-from club.switching.state import State
 from club.switching.transaction import Options, Outcome, Transaction
-from club.switching.way_back import check_way_back
-from club.weights.check import weights_problems
+from club.variants.card_variables import SKIP_CUDA_CHECK, card_mask
+from club.variants.file_checks import weights_problems
+from club.variants.render import render
+from club.variants.resolved import Blueprint
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,9 @@ class _Plan:
 
 def switch(home: Home, request: Request, progress: Progress) -> Outcome:
     blueprint, options = request.blueprint, request.options
-    render(blueprint, home, (), managed=True)  # a broken template is bad input, whatever state the rig is in
+    render(
+        blueprint, home, (), labels_for(blueprint, home, ())
+    )  # a broken template is bad input, whatever state the rig is in
     rig = Rig(home, _daemon_or_refusal(home, request), progress, request.assignments)
     with rig.interrupts.handled(), locked(home, f"switch {blueprint.variant.name}", progress, options.queue) as lock:
         try:
@@ -105,7 +110,7 @@ def _plan(rig: Rig, request: Request) -> _Plan:
     current = [stacks[key] for key in state.current if key in stacks]
     running = _running(list(state.current), stacks)
     survey = None if settings.on_cpu else Survey()
-    originals = takeover.running(rig.daemon, survey.working if survey else ())
+    originals = club3090.running(rig.daemon, survey.working if survey else ())
     port = Port(settings.bind, settings.port)
     on_port = [stack for stack in (*current, *originals) if any(map(port.collides, stack.container.ports))]
     demand = Demand.of(blueprint, History.load(rig.home))
@@ -124,10 +129,10 @@ def _plan(rig: Rig, request: Request) -> _Plan:
     leaving = [*(in_the_way(current) if request.options.keep else state.current), *in_the_way(originals)]
     stacks |= {stack.key: stack for stack in originals}
     blueprint = placement.settled(blueprint)
-    too_old = preflight.cuda_problem(rig.daemon, blueprint, cards)
+    too_old = cuda_problem(rig.daemon, blueprint, cards)
     variables = card_mask(blueprint, [room.card.index for room in placement.rooms])
     variables |= SKIP_CUDA_CHECK if too_old else {}
-    text = render(blueprint, rig.home, placement.uuids, managed=True, variables=variables)
+    text = render(blueprint, rig.home, placement.uuids, labels_for(blueprint, rig.home, placement.uuids), variables)
     return _Plan(blueprint, stacks, state, leaving, placement, too_old, variables, text, Inputs.of(blueprint, text))
 
 

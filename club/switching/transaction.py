@@ -7,23 +7,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
-from club.blueprint import Blueprint
+from club.base.optional import optional_step
+from club.base.waiting import wait_until
 from club.errors import ClubError, NothingServes
+from club.fit.placement import Placement
+from club.gates.of_stack import gate_failure, prove
 from club.gates.verdicts import GateResult
-from club.rig.daemon import DockerLost
-from club.switching import readiness, settle, traffic
+from club.rig.docker import DockerLost
+from club.stacks import traffic
+from club.stacks.journal import Intent, Step
+from club.stacks.session import Rig
+from club.stacks.stack import Stack
+from club.switching import readiness, settle
+from club.switching.boot_record import learn
 from club.switching.failure import Report, abandon
-from club.switching.journal import Intent, Step
-from club.switching.learning import learn
-from club.switching.optional import optional_step
-from club.switching.placement import Placement
-from club.switching.proof import gate_failure, prove
-from club.switching.rig import Rig
+from club.switching.read_ahead import warm
 from club.switching.settle import Undone
-from club.switching.stack import Stack
 from club.switching.vram import await_release, free_now
-from club.switching.warming import warm
-from club.waiting import wait_until
+from club.variants.resolved import Blueprint
 
 _DAEMON_RETURN_S = 10
 _DAEMON_LOSSES = 3

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from club.base.progress import Progress
+from club.base.waiting import wait_until
 from club.errors import ClubError
-from club.progress import Progress
+from club.fit import choice
+from club.fit.placement import Placement
 from club.rig.cards import read_cards
 from club.rig.host import process_name
-from club.switching import plan
-from club.switching.placement import Placement
-from club.switching.stack import Stack
-from club.waiting import wait_until
+from club.stacks.stack import Stack
 
 _NOISE_MIB = 256  # a desktop's use moves by about this much
 
@@ -21,22 +21,24 @@ def await_release(placement: Placement, limit_s: float, progress: Progress, forc
     goals = {room.card.uuid: _goal_mib(room, demand.need_mib) for room in rooms if room.released_mib != 0}
     if not goals:
         return
-    now: list[plan.Room] = []
+    now: list[choice.Room] = []
 
     def returned() -> bool:
-        now[:] = [plan.Room(card, 0) for card in plan.allowed(read_cards(), list(goals))]
+        now[:] = [choice.Room(card, 0) for card in choice.allowed(read_cards(), list(goals))]
         return all(room.certain_mib >= goals[room.card.uuid] for room in now)
 
     if wait_until(returned, limit_s, lambda waited: progress.working("Waiting for VRAM", f"{waited:.0f} s")):
         return
     for room in now:
         if room.certain_mib < demand.need_mib and not force:
-            problem = plan.shortage(room, demand.need_mib, demand.variant, plan.holders(room.card, (), process_name))
+            problem = choice.shortage(
+                room, demand.need_mib, demand.variant, choice.holders(room.card, (), process_name)
+            )
             raise ClubError("vram_not_released", f"{limit_s:g} s after the stop, {problem.message}", problem.hint)
     progress.warn("Less VRAM came back than the old stack held.")
 
 
-def _goal_mib(room: plan.Room, need_mib: int) -> int:
+def _goal_mib(room: choice.Room, need_mib: int) -> int:
     """All that was held, where that is known: vLLM sizes its cache by what is free at its start."""
     if room.released_mib is None:
         return need_mib
@@ -50,7 +52,7 @@ def await_need(stack: Stack, free_before: Mapping[str, int], progress: Progress)
         return free_before[uuid] - _NOISE_MIB if uuid in free_before else stack.expected.vram_mib
 
     def enough() -> bool:
-        cards = plan.allowed(read_cards(), stack.container.cards)
+        cards = choice.allowed(read_cards(), stack.container.cards)
         return all(card.free_mib >= goal_mib(card.uuid) for card in cards)
 
     if stack.container.cards:

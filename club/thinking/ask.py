@@ -4,15 +4,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from club.client import Client, NoAnswer
 from club.engines.base import Json
+from club.engines.client import Client, NoAnswer
 from club.engines.replies import Reply
 from club.engines.streams import Piece
 from club.errors import BadInput, Problem
-from club.expectation import Expectation
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 from club.thinking.budget import SERVER_BUDGET, count_slack, has_server_budget
-from club.thinking.control import Applied, Control
+from club.thinking.request import Applied, Control
 
 SILENCE_LIMIT_S = 600  # a long prompt, or other clients, may come first
 _LONGEST_MESSAGE_TOKENS = 64
@@ -31,13 +30,13 @@ class Answer:
         return drafts.accepted / drafts.drafted if drafts and drafts.drafted else None
 
 
-def ensure_safe(control: Control, client: Client, expected: Expectation) -> None:
+def ensure_safe(control: Control, client: Client, server_budget: int | None) -> None:
     """Refuses a grammar for a server that it would crash."""
 
     def generate(max_tokens: int, fields: Json) -> Reply:
         return client.generate({"temperature": 0, "max_tokens": max_tokens, **fields}, SILENCE_LIMIT_S)
 
-    if control.has_grammar and (expected.budget or has_server_budget(client, generate)):
+    if control.has_grammar and (server_budget or has_server_budget(client, generate)):
         raise BadInput(SERVER_BUDGET.code, SERVER_BUDGET.message, SERVER_BUDGET.hint)
 
 

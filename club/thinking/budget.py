@@ -5,8 +5,8 @@ A grammar must never reach such a server: when the budget forces a token that th
 
 from collections.abc import Callable
 
-from club.client import Client, NoAnswer
 from club.engines.base import Json, thinking_fields
+from club.engines.client import Client, NoAnswer
 from club.engines.replies import Reply
 from club.errors import Problem
 

@@ -2,7 +2,7 @@
 
 import re
 
-from club.thinking.control import Control
+from club.thinking.request import Control
 
 NO_THINK = "no-think"
 USUAL_BUDGET = 1000

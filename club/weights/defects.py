@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+from club.errors import Problem
 from club.weights import gguf
 
 CUT_OFF = "is cut off"
 _MAX_JSON_BYTES = 32 << 20
+_MISSING = {"weights": "The weights are", "projector": "The projector is", "chat_template": "The chat template is"}
 
 
 def defect(path: Path, is_gguf: bool) -> str | None:
@@ -56,3 +58,11 @@ def _safetensors_bytes(path: Path) -> int:
         raise gguf.CutOff
     ends = [tensor["data_offsets"][1] for name, tensor in json.loads(raw).items() if name != "__metadata__"]
     return 8 + length + int(max(ends, default=0))
+
+
+def part_problem(part: Path, key: str, is_gguf: bool, fix: str) -> Problem | None:
+    if not part.is_file():
+        why = f"{part} is a broken link" if part.is_symlink() else f"there is no file {part}"
+        return Problem("no_weights", f"{_MISSING[key]} missing: {why}.", fix)
+    fault = defect(part, is_gguf)
+    return Problem("broken_weights", f"{part} {fault}.", fix) if fault else None

@@ -8,12 +8,12 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
+from club.base.progress import Progress
 from club.bench import extract
 from club.bench.sources import load
 from club.errors import BadInput, ClubError
-from club.progress import Progress
+from club.pull.hub import Hub as HubClient
 from club.settings.environment import Environment
-from club.weights.hub import Hub as HubClient
 
 from support.hub import Hub
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 import pytest
 
+from club.base.progress import Progress
+from club.base.waiting import wait_until
 from club.bench.sandbox import LABEL, owner_of
 from club.bench.sources import load
-from club.client import Client
-from club.progress import Progress
-from club.waiting import wait_until
+from club.engines.client import Client
 
 from support.scripted_model import write_scripted_model
 from support.servers import answering, forward

@@ -4,12 +4,12 @@ import socket
 
 import pytest
 
+from club.base.progress import Progress
 from club.bench import sandbox as sandboxes
 from club.bench.problems import Problem
 from club.bench.sandbox import LABEL, Sandbox
 from club.bench.sources import load
 from club.errors import ClubError
-from club.progress import Progress
 
 from support.tools import CACHE
 

@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from club.catalog.grammars import load_built_in
 from club.engines import ENGINES
 from club.gbnf.ambiguity import explodes
 from club.gbnf.dialect import GrammarError
@@ -14,6 +13,7 @@ from club.gbnf.lint import objections
 from club.gbnf.match import matches, starts
 from club.gbnf.parse import parse
 from club.gbnf.recursion import without_left_recursion
+from club.thinking.grammars import load_built_in
 
 from support.dialect_table import MISREADS, NO, TABLE, WITHOUT_EQUIVALENT, YES
 from support.generated import TEXTS, random_grammar

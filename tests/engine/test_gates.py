@@ -6,8 +6,8 @@ from contextlib import nullcontext
 
 import pytest
 
-from club.client import Client, NoAnswer
 from club.engines.base import Drafts
+from club.engines.client import Client, NoAnswer
 from club.engines.replies import Reply
 from club.gates.mtp import check_depth
 from club.gates.verdicts import Fail

@@ -9,13 +9,13 @@ import time
 import pytest
 from PIL import Image
 
-from club.catalog.grammars import load_built_in
-from club.client import Client
-from club.expectation import Expectation
+from club.base.progress import Progress
+from club.engines.client import Client
+from club.gates.context import Subject
 from club.gates.run import run_gates
-from club.gates.subject import Subject
 from club.gates.vision import COLOURS
-from club.progress import Progress
+from club.stacks.spec import Expectation
+from club.thinking.grammars import load_built_in
 
 from support.scripted_model import write_scripted_model
 from support.servers import MTP, answering, chat, forward, slot_held

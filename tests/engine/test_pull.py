@@ -11,12 +11,12 @@ from types import SimpleNamespace
 import pytest
 import requests
 
+from club.base.progress import Progress
+from club.base.waiting import wait_until
 from club.errors import ClubError
-from club.progress import Progress
-from club.supply.image import image_folder
-from club.waiting import wait_until
-from club.weights import retry
-from club.weights.hub import USUAL_PATIENCE_S
+from club.pull import retry
+from club.pull.hub import USUAL_PATIENCE_S
+from club.pull.image import image_folder
 
 from support.cli import sets
 from support.hub import Hub

@@ -1,11 +1,11 @@
 import pytest
 
-from club.catalog.grammars import load_built_in
-from club.client import Client
-from club.expectation import Expectation
+from club.base.progress import Progress
+from club.engines.client import Client
+from club.gates.context import Subject
 from club.gates.run import run_gates
-from club.gates.subject import Subject
-from club.progress import Progress
+from club.switching.labels import spec_of
+from club.thinking.grammars import load_built_in
 
 from support.rendering import built_in_variants, command, resolver
 from support.servers import serving
@@ -17,7 +17,7 @@ def test_each_llamacpp_command_line_boots_and_passes_its_text_gates(engine_progr
     blueprint = resolver(**small).resolve(variant)
     gates = set(blueprint.variant.gates) & {"serves", "parse", "fire", "mtp", "budget"}
     with serving([engine_program, *command(variant, **small), "-m", qwen_model]) as url:
-        subject = Subject(Client(url), Expectation.of(blueprint), load_built_in("scratchpad"))
+        subject = Subject(Client(url), spec_of(blueprint), load_built_in("scratchpad"))
         assert {gate.name: gate.status for gate in run_gates(subject, gates, Progress())} == dict.fromkeys(
             gates, "pass"
         )

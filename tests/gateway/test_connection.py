@@ -8,8 +8,8 @@ import pytest
 import uvloop
 from hypothesis import given, strategies
 
-from club.gateway import pool
-from club.gateway.connection import Lost
+from club.gateway.proxy import pool
+from club.gateway.proxy.connection import Lost
 
 from support.ports import reserve_port
 

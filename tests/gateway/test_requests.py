@@ -12,9 +12,9 @@ import pytest
 import requests
 from hypothesis import given, settings, strategies
 
-from club.client import Client
-from club.gateway.mirror import MirroredEvents
-from club.waiting import wait_until
+from club.base.waiting import wait_until
+from club.engines.client import Client
+from club.gateway.chat.mirror import MirroredEvents
 
 from support.gateway import FORMAT, HELLO, MINE, SCHEMA, SHORT, TOOLS, gateway, message, refusal, thinking
 

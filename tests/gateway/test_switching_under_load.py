@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
+from club.base.waiting import wait_until
 from club.rig.compose import PROJECT_LABEL
-from club.switching.traffic import is_passing
-from club.waiting import wait_until
+from club.stacks.traffic import is_passing
 
 from support.gateway import HELLO, gateway, refusal
 from support.ports import reserve_port

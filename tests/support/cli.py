@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
-from club.paths import Home
+from club.base.paths import Home
 
 from support.ports import reserve_port
 from support.tools import CACHE

@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 
-from club.client import Client
+from club.engines.client import Client
 
 from support.servers import chat
 from support.tools import ROOT

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import yaml
 
-from club.blueprint import Resolver
-from club.paths import Home
-from club.render.compose import render
+from club.base.paths import Home
 from club.settings.environment import Environment
-from club.settings.overrides import Override
+from club.variants.overrides import Override
+from club.variants.render import render
+from club.variants.resolve import Resolver
 
 EMPTY_HOME = Home(*[Path("/nonexistent", part) for part in ("config", "state", "cache", "data")])
 
@@ -22,7 +22,7 @@ def built_in_variants(prefix=""):
 
 
 def service(variant, on_cards=("0",), **settings):
-    text = render(resolver(**settings).resolve(variant), EMPTY_HOME, on_cards, managed=False)
+    text = render(resolver(**settings).resolve(variant), EMPTY_HOME, on_cards)
     return yaml.safe_load(text)["services"]["engine"]
 
 

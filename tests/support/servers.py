@@ -9,8 +9,8 @@ from tempfile import TemporaryFile
 
 import requests
 
-from club.client import Client
-from club.waiting import wait_until
+from club.base.waiting import wait_until
+from club.engines.client import Client
 
 from support.ports import reserve_port
 

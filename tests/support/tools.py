@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from club.demo import images
-from club.demo.supply import one_maker
+from club.base.progress import Progress
 from club.errors import ClubError
-from club.progress import Progress
+from club.pull.local import images
+from club.pull.local.build import one_maker
 
 ROOT = Path(__file__).parents[2]
 STANDINS = ROOT / "tests" / "standins"

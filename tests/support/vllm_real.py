@@ -9,8 +9,8 @@ from pathlib import Path
 
 import requests
 
-from club.demo.gguf_file import CHAT_TEMPLATE
-from club.demo.smollm2 import RENAMED
+from club.pull.local.gguf_file import CHAT_TEMPLATE
+from club.pull.local.smollm2 import RENAMED
 
 from standins.vllm_replay import key, scenario
 from support.servers import answering, forward, serving

@@ -5,9 +5,9 @@ import json
 import os
 import sys
 
-from club.demo import images
-from club.demo.supply import one_maker
-from club.progress import Progress
+from club.base.progress import Progress
+from club.pull.local import images
+from club.pull.local.build import one_maker
 
 from support.servers import serving
 from support.tools import CACHE, ROOT, STANDINS, installed

@@ -2,9 +2,9 @@
 
 import re
 
+from club.base.progress import Progress
 from club.bench.sources import load
-from club.progress import Progress
-from club.settings.schema import FIELDS
+from club.engines.settings import FIELDS
 
 from support.hub import Hub
 from support.rendering import resolver

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from club.waiting import wait_until
+from club.base.waiting import wait_until
 
 from support import faults
 from support.faults import FAILING, GOOD, IS_WHOLE, ROLLBACK, assert_tidy, run_with, served

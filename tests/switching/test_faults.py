@@ -11,9 +11,9 @@ import time
 import pytest
 
 from benchmarks.harness import peak_mb
-from club.switching import warming
-from club.switching.diagnosis import KEPT_LOGS
-from club.waiting import wait_until
+from club.base.waiting import wait_until
+from club.stacks.diagnosis import KEPT_LOGS
+from club.switching import read_ahead
 
 from support.faults import assert_tidy
 from support.nvml import IDLE_3090_MIB, uuid
@@ -236,10 +236,10 @@ def test_the_weights_are_read_ahead_while_the_old_stack_serves(rig, tiny_model, 
 
 def test_weights_larger_than_the_ram_are_not(tmp_path):
     (tmp_path / "huge.gguf").touch()
-    os.truncate(tmp_path / "huge.gguf", warming.host_memory()[0])
-    progress, notes = warming.Progress(), []
+    os.truncate(tmp_path / "huge.gguf", read_ahead.host_memory()[0])
+    progress, notes = read_ahead.Progress(), []
     progress.note = progress.working = notes.append
-    warming.warm(tmp_path / "huge.gguf", progress)
+    read_ahead.warm(tmp_path / "huge.gguf", progress)
     assert ["not read ahead" in note for note in notes] == [True]
 
 

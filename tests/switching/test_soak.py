@@ -2,9 +2,9 @@
 
 import random
 
-from club.switching.diagnosis import KEPT_LOGS
-from club.switching.lock import holder
-from club.waiting import wait_until
+from club.base.waiting import wait_until
+from club.stacks.diagnosis import KEPT_LOGS
+from club.stacks.lock import holder
 
 from support import faults
 from support.faults import IS_WHOLE, assert_tidy, run_with, served

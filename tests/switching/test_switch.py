@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from club.client import Client
-from club.waiting import wait_until
+from club.base.waiting import wait_until
+from club.engines.client import Client
 
 from support.cli import sets
 from support.servers import chat

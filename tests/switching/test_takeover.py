@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from club.client import Client
-from club.demo.images import ENGINE
-from club.waiting import wait_until
+from club.base.waiting import wait_until
+from club.engines.client import Client
+from club.pull.local.images import ENGINE
 
 from support.nvml import IDLE_3090_MIB, uuid
 from support.ports import reserve_port

@@ -8,9 +8,9 @@ import shutil
 
 import pytest
 
-from club.client import Client
-from club.demo.gguf_file import CHAT_TEMPLATE
-from club.waiting import wait_until
+from club.base.waiting import wait_until
+from club.engines.client import Client
+from club.pull.local.gguf_file import CHAT_TEMPLATE
 
 from support.faults import assert_tidy, served
 from support.ports import reserve_port

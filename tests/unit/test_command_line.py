@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from club.paths import own_command
+from club.base.paths import own_command
 
 from support.rendering import built_in_variants
 from support.tools import ROOT

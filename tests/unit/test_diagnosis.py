@@ -3,8 +3,7 @@
 import pytest
 
 from club.engines import ENGINES
-from club.engines.logs import HOST_FAILURES
-from club.switching.diagnosis import recognise
+from club.engines.failures import HOST_FAILURES, recognise
 
 REPORTED = {
     "vllm": [

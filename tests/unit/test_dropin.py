@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from club.blueprint import Resolver
 from club.engines import ENGINES
 from club.errors import BadInput
+from club.settings.club3090 import SHARED
 from club.settings.environment import Environment
-from club.settings.original import SHARED
 from club.settings.values import Secret
+from club.variants.resolve import Resolver
 
 from support.nvml import IDLE_3090_MIB
 from support.rendering import EMPTY_HOME, after, built_in_variants, resolver, service

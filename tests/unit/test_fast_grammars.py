@@ -9,7 +9,6 @@ import pytest
 from benchmarks import qwen
 from benchmarks.grammar import REPLIES, as_sent
 from benchmarks.masks import CompiledGrammar
-from club.catalog.grammars import load_built_in
 from club.engines import ENGINES
 from club.gbnf.cost import slow_shapes
 from club.gbnf.dialect import GrammarError
@@ -20,6 +19,7 @@ from club.gbnf.match import matches
 from club.gbnf.nodes import Grammar
 from club.gbnf.parse import parse
 from club.gbnf.weaknesses import think_limit
+from club.thinking.grammars import load_built_in
 
 from support.tools import ROOT
 

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from club.catalog.grammars import load_built_in
 from club.engines import ENGINES
 from club.gbnf import match
 from club.gbnf.bound import Unbounded, longest
@@ -20,6 +19,7 @@ from club.gbnf.source import MAX_CHARS, MAX_NESTING, MAX_REPEAT
 from club.gbnf.think import split
 from club.gbnf.tighten import tighten
 from club.gbnf.weaknesses import assess
+from club.thinking.grammars import load_built_in
 
 from support.generated import TEXTS, language, random_grammar
 

@@ -1,8 +1,8 @@
 import pytest
 
 from club.errors import ClubError
+from club.fit import choice
 from club.rig.cards import BrokenCard, Card, Cards, Holder
-from club.switching import plan
 
 
 def card(index, free, *holders, name="RTX 3090"):
@@ -10,7 +10,7 @@ def card(index, free, *holders, name="RTX 3090"):
 
 
 def chosen(cards, count=1, outgoing=None, **wishes):
-    return [room.card.index for room in plan.choose(plan.rooms(cards, outgoing or {}), count, 21000, **wishes)]
+    return [room.card.index for room in choice.choose(choice.rooms(cards, outgoing or {}), count, 21000, **wishes)]
 
 
 def test_the_card_with_most_free_memory_wins_and_a_tie_goes_to_the_first():
@@ -25,12 +25,12 @@ def test_what_the_outgoing_stack_holds_counts_as_free():
 
 
 def test_a_strangers_memory_does_not():
-    [room] = plan.rooms([card(0, 1000, (7, 3000), (8, 20000))], {"GPU-0abc": {7}})
+    [room] = choice.rooms([card(0, 1000, (7, 3000), (8, 20000))], {"GPU-0abc": {7}})
     assert room.possible_mib == 4000
 
 
 def test_an_unknown_share_is_not_zero():
-    [room] = plan.rooms([card(0, 1000, (7, None))], {"GPU-0abc": {7}})
+    [room] = choice.rooms([card(0, 1000, (7, None))], {"GPU-0abc": {7}})
     assert (room.certain_mib, room.possible_mib) == (1000, 24576)
 
 
@@ -51,8 +51,8 @@ def test_matching_cards_are_preferred():
 
 def test_cards_are_named_by_index_or_uuid():
     cards = Cards((card(0, 1), card(2, 1)), (BrokenCard(1, ClubError("card_lost", "lost", "")),))
-    assert [found.index for found in plan.allowed(cards, ["GPU-2a", "0"])] == [2, 0]
+    assert [found.index for found in choice.allowed(cards, ["GPU-2a", "0"])] == [2, 0]
     with pytest.raises(ClubError, match="lost"):
-        plan.allowed(cards, ["1"])
+        choice.allowed(cards, ["1"])
     with pytest.raises(ClubError, match="no card 5"):
-        plan.allowed(cards, ["5"])
+        choice.allowed(cards, ["5"])

@@ -7,8 +7,8 @@ import gguf as reference
 import pytest
 from hypothesis import given, strategies
 
+from club.variants.file_checks import looks_downloaded, weights_problems
 from club.weights import gguf
-from club.weights.check import looks_downloaded, weights_problems
 from club.weights.defects import defect
 
 from support.rendering import command, resolver, service

@@ -7,18 +7,18 @@ from pathlib import Path
 import pytest
 import requests
 
-from club.catalog.grammars import GrammarFile
-from club.client import Client
-from club.expectation import Expectation
-from club.gates.subject import QUESTION
-from club.gateway.asked import read_asked
-from club.gateway.models import Wanted
+from club.engines.client import Client
+from club.gates.context import QUESTION
+from club.gateway.chat.request import read_asked
+from club.gateway.chat.translate import translate
+from club.gateway.proxy.models import Wanted
+from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import Refusal
-from club.gateway.translate import translate
-from club.gateway.upstream import Upstream
 from club.settings.values import BUDGET_MESSAGE
-from club.thinking.control import Control
+from club.stacks.spec import Expectation
+from club.thinking.grammars import GrammarFile
 from club.thinking.presets import without_grammar
+from club.thinking.request import Control
 
 from support.gateway import FORMAT, HELLO, MINE, SCHEMA, SHORT, TOOLS, message
 from support.rendering import command

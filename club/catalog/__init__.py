@@ -1,1 +1,0 @@
-"""What club can serve: models, their variants, and grammars."""

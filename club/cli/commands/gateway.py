@@ -1,0 +1,118 @@
+"""gateway."""
+
+import os
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from club.base.paths import own_command
+from club.cli import output
+from club.cli.options import json_option, resolver, settings_options
+from club.errors import BadInput, missing_extra, shorten
+from club.gateway.config import Config
+from club.gateway.proxy.guard import is_loopback
+from club.gateway.unit import unit
+from club.rig.containers import Port
+from club.settings.environment import Environment
+from club.variants.overrides import Override, from_flags
+
+_KEY = "CLUB_GATEWAY_KEY"
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(1, 65535), default=8008, show_default=True, metavar="N")
+@click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Any other needs a key.")
+@click.option("--api-key", metavar="KEY", help=f"What clients must send; {_KEY} keeps it out of your shell's history.")
+@click.option("--on-demand", is_flag=True, help="Switch to a variant that a request names as its model.")
+@click.option("--allow-origin", multiple=True, metavar="URL", help="Let this web page use the gateway.")
+@click.option(
+    "--max-wait", type=click.IntRange(0, 86400), default=600, show_default=True, metavar="S", help="For a switch."
+)
+@click.option(
+    "--max-waiting", type=click.IntRange(1, 900), default=64, show_default=True, metavar="N", help="Requests."
+)
+@click.option("--max-body", type=click.IntRange(1, 1024), default=32, show_default=True, metavar="MIB")
+@click.option("--print-unit", is_flag=True, help="Print a systemd user unit with these options, and exit.")
+@settings_options
+@json_option
+@click.pass_context
+def gateway(
+    ctx: click.Context, /, assignments: tuple[str, ...], env_file: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Serve one OpenAI-compatible address, with thinking chosen by model name, that outlasts switches."""
+    among = resolver(assignments, env_file)
+    config = _config(among.environment, assignments, env_file, options)
+    needs_key = bool(config.api_key) or not is_loopback(config.address.address)
+    if options["print_unit"]:
+        text = unit([*own_command(), "gateway", *_flags(ctx, config)], os.environ, among.home.config, needs_key)
+        output.result(as_json, {"unit": text}, lambda: output.document(text))
+        return
+    if needs_key and not config.api_key:
+        hint = f"Set one, and give it to your clients: export {_KEY}=$(openssl rand -hex 16)"
+        raise BadInput(
+            "needs_key", f"On {config.address.address}, others could use the gateway, and it has no key.", hint
+        )
+    try:
+        from club.gateway.proxy.serve import serve
+    except ImportError as error:
+        raise missing_extra("gateway", error) from None
+    url = config.address.url
+    ready = f"The gateway serves at {url}/v1. Choose the thinking by model name, from {url}/v1/models."
+    serve(
+        among.home,
+        config,
+        on_ready=lambda: output.result(as_json, {"url": url}, lambda: output.say(ready)),
+        log=lambda line: output.tell(line, time.strftime("%X "), dim=True),
+    )
+
+
+def _config(
+    environment: Environment, assignments: tuple[str, ...], env_file: Path | None, options: dict[str, Any]
+) -> Config:
+    for override in from_flags(assignments):
+        override.value()
+        if override.key == "api_key" or not options["on_demand"]:
+            message = "--set is for the switches that --on-demand starts, and takes no api_key."
+            raise BadInput(
+                "usage", message, "The gateway has its own --port and --bind; a stack's key goes in CLUB_API_KEY."
+            )
+    key, source = (options["api_key"], "--api-key") if options["api_key"] is not None else (environment.get(_KEY), _KEY)
+    secret = None if key is None else Override("api_key", key, source).value()
+    if key is not None and secret is None:
+        raise BadInput("bad_setting", f"{source} holds no key.", "Give one, or leave it out.")
+    origins = frozenset(origin.strip().lower().rstrip("/") for origin in options["allow_origin"])
+    for origin in origins:
+        if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/\s*]+", origin):
+            raise BadInput(
+                "usage", f"--allow-origin {shorten(origin)} is no origin.", "Write it as http://localhost:3000."
+            )
+    flags = [word for assignment in assignments for word in ("--set", assignment)]
+    return Config(
+        address=Port(Override("bind", options["bind"], "--bind").value(), options["port"]),
+        api_key=secret and secret.value,
+        origins=origins,
+        on_demand=options["on_demand"],
+        switch_flags=(*flags, *(("--env-file", str(env_file.absolute())) if env_file else ())),
+        max_wait_s=options["max_wait"],
+        max_waiting=options["max_waiting"],
+        max_body_mib=options["max_body"],
+    )
+
+
+def _flags(ctx: click.Context, config: Config) -> list[str]:
+    limits = [
+        name
+        for name in ("max_wait", "max_waiting", "max_body")
+        if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
+    ]
+    return [
+        *("--port", str(config.address.number), "--bind", config.address.address),
+        *(["--on-demand"] if config.on_demand else []),
+        *(word for origin in sorted(config.origins) for word in ("--allow-origin", origin)),
+        *(word for name in limits for word in (f"--{name.replace('_', '-')}", str(ctx.params[name]))),
+        *config.switch_flags,
+    ]

@@ -1,0 +1,138 @@
+"""llama-server."""
+
+import json
+from dataclasses import fields
+from typing import ClassVar
+
+from club.engines.base import Conflict, Drafts, Engine, Json, Status
+from club.engines.llamacpp.dialect import LLAMACPP_DIALECT
+from club.engines.llamacpp.failures import LLAMACPP_FAILURES
+from club.engines.llamacpp.memory import BYTES_FOR_32, LlamaCppMemory
+from club.engines.llamacpp.schemas import ensure_count_parses, parseable_pattern
+from club.engines.llamacpp.settings import LlamaCppSettings
+from club.engines.settings import Settings
+from club.gbnf.dialect import Dialect
+from club.settings.club3090 import Sets, spellings
+
+_ORIGINAL_VARIABLES = {
+    "LLAMACPP_IMAGE": Sets("image"),
+    "LLAMA_API_KEY": Sets("api_key"),
+    "GGUF_FILE": Sets("weights"),
+    "MMPROJ_FILE": Sets("projector"),
+    "CTX_SIZE": Sets("context"),
+    "BATCH_SIZE": Sets("batch"),
+    "UBATCH_SIZE": Sets("micro_batch"),
+    "KV_TYPE": Sets("kv_cache"),
+    "NP": Sets("slots"),
+    "MTP_DRAFT_N_MAX": Sets("draft"),
+    "REASONING": Sets("reasoning", spellings(auto="on")),
+    "REASONING_FORMAT": Sets("reasoning_format"),
+    "IMAGE_MIN_TOKENS": Sets("image_min_tokens"),
+    "IMAGE_MAX_TOKENS": Sets("image_max_tokens"),
+}
+
+
+class LlamaCpp(Engine):
+    name = "llamacpp"
+    title = "llama.cpp"
+    container_port = 8080
+    key_variable = "LLAMA_API_KEY"
+    stop_grace_s = 2
+    weights_are_folder = False
+    own_settings = frozenset(field.name for field in fields(LlamaCppSettings))
+    kv_cache_types = tuple(BYTES_FOR_32)
+    managed_arguments: ClassVar = {
+        "--port": "port",
+        "LLAMA_ARG_PORT": "port",
+        "--host": "bind",
+        "LLAMA_ARG_HOST": "bind",
+        "--api-key": "api_key",
+        "--api-key-file": "api_key",
+        "LLAMA_ARG_API_KEY_FILE": "api_key",
+        "--reasoning-budget": "reasoning_budget",
+        "LLAMA_ARG_THINK_BUDGET": "reasoning_budget",
+        "--reasoning-budget-message": "reasoning_budget_message",
+        "LLAMA_ARG_THINK_BUDGET_MESSAGE": "reasoning_budget_message",
+    }
+    hub_token_arguments = frozenset({"--hf-token", "-hft"})
+    grammar_arguments = frozenset({"--grammar", "--grammar-file", "-j", "--json-schema", "-jf", "--json-schema-file"})
+    inline_thinking_fields: ClassVar = {"reasoning_format": "none"}
+    original_variables = _ORIGINAL_VARIABLES
+    original_prefixes = ("llama-cpp-", "ik-llama-", "beellama-")
+    image_cuda: ClassVar = {"ghcr.io/ggml-org/llama.cpp:server-cuda-b10236": (12, 8)}
+    memory = LlamaCppMemory()
+    failures = LLAMACPP_FAILURES
+    phases = (
+        ("loading model", "reading the weights"),
+        ("creating MTP draft context", "setting up the drafter"),
+    )
+    status_path = "/slots"
+    prompt_path = "/apply-template"
+    thinking_off_fix = "Start the server with --reasoning on."
+    no_think_block_fix = "Start the server with --jinja (not --no-jinja), and with a thinking model's template."
+    not_split_fix = "Use a chat template that renders reasoning_content between the think tags."
+    not_in_reasoning_fix = "Check that nothing between club and the server drops the top-level `grammar` field."
+    no_drafter_fix = "Start the server with --spec-type draft-mtp --spec-draft-n-max 2, on weights with an MTP head."
+    no_tools_fix = "Start the server with --jinja, on a model whose chat template knows tools."
+    no_vision_fix = "Start the server with --mmproj and the model's own projector."
+    has_server_budget = True
+    splits_by_token = False
+    grammar_beside_tools = False
+    constraints_bind_thinking = False
+    least_max_tokens = 2  # after a shorter reply, the same prompt again aborts b9222
+
+    @property
+    def dialect(self) -> Dialect:
+        return LLAMACPP_DIALECT
+
+    def conflicts(self, settings: Settings) -> list[Conflict]:
+        if settings.vision and not settings.projector:
+            return [Conflict("vision", "llama.cpp needs a projector for that.", "Add --set projector=FILE.")]
+        return []
+
+    def grammar_fields(self, grammar: str) -> Json:
+        return {"grammar": grammar}
+
+    def budget_fields(self, tokens: int) -> Json:
+        return {"thinking_budget_tokens": tokens}
+
+    def message_fields(self, message: str) -> Json:
+        return {"reasoning_budget_message": message}
+
+    def schema_pattern(self, pattern: str) -> str:
+        return parseable_pattern(pattern)
+
+    def check_schema_count(self, count: int) -> None:
+        ensure_count_parses(count)
+
+    def read_context(self, model: Json) -> int | None:
+        context = (model.get("meta") or {}).get("n_ctx")
+        return context if isinstance(context, int) else None
+
+    def tokenize_request(self, text: str) -> Json:
+        return {"content": text}
+
+    def prompt_request(self, messages: list[Json]) -> Json:
+        return {"messages": messages}
+
+    def read_prompt(self, body: Json) -> str:
+        return str(body["prompt"])
+
+    def read_status(self, page: str) -> Status:
+        slots = json.loads(page)
+        # A slot names its drafters once it has served a request; /props says "none" even with MTP on.
+        kinds = {kind for slot in slots for kind in slot.get("params", {}).get("speculative.types", "").split(",")}
+        drafters = sorted({_drafter(kind) for kind in kinds - {"", "none"}})
+        return Status(
+            in_flight=sum(bool(slot.get("is_processing")) for slot in slots),
+            progress=None,  # the page is written by the loop that generates, between two steps
+            drafter=" and ".join(drafters) or None,
+        )
+
+    def read_drafts(self, reply: Json) -> Drafts | None:
+        timings = reply.get("timings")
+        return Drafts(timings.get("draft_n", 0), timings.get("draft_n_accepted", 0)) if timings else None
+
+
+def _drafter(kind: str) -> str:
+    return "ngram" if kind.startswith("ngram") else "mtp" if kind == "draft-mtp" else kind

@@ -1,0 +1,63 @@
+"""llama-server takes what the context needs at its boot, and scratch memory on top as the context fills."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from club.engines.memory import MIB, Load, MemoryRule, Space, Use, mtp_layers, recurrent_bytes
+from club.engines.settings import Settings
+
+BYTES_FOR_32 = {  # values, which is the block of the quantised types
+    "auto": 64,
+    "f32": 128,
+    "f16": 64,
+    "bf16": 64,
+    "q8_0": 34,
+    "q5_1": 24,
+    "q5_0": 22,
+    "q4_1": 20,
+    "q4_0": 18,
+    "iq4_nl": 18,
+}
+
+
+@dataclass(frozen=True)
+class LlamaCppMemory(MemoryRule):
+    base_mib: float = 1023  # the CUDA context and small buffers; fitted by benchmarks/fit_accuracy.py
+
+    doubt_mib = 640
+    reserve_mib = 0
+    offload_arguments = frozenset(
+        {"-ngl", "--gpu-layers", "--n-gpu-layers", "-ot", "--override-tensor", "-nkvo", "--no-kv-offload"}
+        | {"-cmoe", "--cpu-moe", "-ncmoe", "--n-cpu-moe", "--no-mmproj-offload", "-ts", "--tensor-split"}
+        | {"-c", "--ctx-size", "-ctk", "--cache-type-k", "-ctv", "--cache-type-v"}
+    )
+
+    def use(self, load: Load, settings: Settings) -> Use:
+        model, cards = load.architecture, settings.cards
+        drafting = mtp_layers(model, settings)
+        layer_values = settings.context * model.kv_heads * model.head_size * 2
+        layer_f16_mib = layer_values * 2 / MIB
+        state_mib = settings.slots * model.recurrent_layers * recurrent_bytes(model, cards, 0, 4) / MIB
+        logits_and_mask = settings.micro_batch * (model.vocabulary + settings.context) * 4 / MIB
+        return Use(
+            weights=(max(0, load.weights_mib - model.mtp_mib) + load.projector_mib) / cards,
+            kv=model.attention_layers * layer_values * BYTES_FOR_32[settings.kv_cache] / 32 / MIB / cards,
+            recurrent=state_mib * (1 + (settings.draft if drafting else 0)),  # a copy to go back to, for each draft
+            drafter=drafting * (model.mtp_mib + layer_f16_mib) / cards,
+            workspace=self.base_mib + logits_and_mask,
+            # Flash attention unpacks one layer of a quantised cache at a time.
+            fill=layer_f16_mib if BYTES_FOR_32[settings.kv_cache] < 64 else 0,
+        )
+
+    def room(self, settings: Settings, space: Space) -> float:
+        return space.free_mib
+
+    def room_to_fill(self, settings: Settings, space: Space, use: Use) -> float:
+        return space.free_mib - use.boot
+
+    def savings(self, settings: Settings, space: Space) -> list[Mapping[str, Any]]:
+        return [{"kv_cache": "q4_0"}, {"vision": False}, {"draft": 0}]
+
+    def needed(self, use: Use, room: float, log: str, held_mib: int | None) -> float | None:
+        return held_mib

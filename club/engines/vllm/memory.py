@@ -1,0 +1,99 @@
+"""vLLM boots if one request of full length fits in its pool, which is whatever the model leaves over."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+from club.engines.memory import MIB, Load, MemoryRule, Space, Use, mtp_layers, recurrent_bytes
+from club.engines.settings import Settings
+
+# For one head and one token, key and value together: bytes for each dimension, and bytes of scales.
+HEAD_BYTES = {
+    **dict.fromkeys(("auto", "float16", "bfloat16"), (4, 0)),
+    **dict.fromkeys(("fp8", "fp8_e4m3", "fp8_e5m2"), (2, 0)),
+    "int8_per_token_head": (2, 8),
+    "turboquant_k8v4": (1.5, 4),
+    "turboquant_4bit_nc": (1, 6),
+    "turboquant_k3v4_nc": (0.875, 6),
+    "turboquant_3bit_nc": (0.75, 6),
+}
+_HIDDEN_FROM_TORCH_MIB = 451  # utilisation is a share of 24,125 MiB on a card that NVML gives as 24,576
+_CUDA_CONTEXT_MIB = 440
+_MARGIN_MIB = 1024  # what the extensible cache leaves free
+_LAST_WITH_FIXED_CACHE = 32  # up to v0.32, the pool was sized once, from utilisation alone
+_OLD_UTILIZATION = 0.92
+_POOL_IN_LOG = re.compile(
+    r"(?i)(?:available KV cache memory(?:: | \()|Extended KV cache to \d+ blocks \()(-?\d+(?:\.\d+)?) GiB"
+)
+
+
+def _has_fixed_cache(settings: Settings) -> bool:
+    version = re.search(r":v0\.(\d+)\.", settings.image)
+    return version is not None and int(version[1]) <= _LAST_WITH_FIXED_CACHE
+
+
+@dataclass(frozen=True)
+class VllmMemory(MemoryRule):
+    # Activations, graphs and buffers. These three are fitted by benchmarks/fit_accuracy.py.
+    base_mib: float = 1975
+    vision_mib: float = 171
+    split_mib: float = -475  # with several cards
+
+    doubt_mib = 640
+    reserve_mib = _CUDA_CONTEXT_MIB + _MARGIN_MIB
+    offload_arguments = frozenset(
+        {"--cpu-offload-gb", "--kv-cache-memory-bytes", "--pipeline-parallel-size", "-pp", "--quantization", "-q"}
+        | {"--max-model-len", "--kv-cache-dtype", "--tensor-parallel-size", "-tp", "--gpu-memory-utilization"}
+    )
+    log_marks = ("vailable KV cache memory", "Extended KV cache to")
+
+    def doubt_for(self, settings: Settings) -> int:
+        """`base_mib` is fitted to boots with MTP. Without a drafter, an unknown part of it is not needed."""
+        return self.doubt_mib if settings.draft else 2 * self.doubt_mib
+
+    def use(self, load: Load, settings: Settings) -> Use:
+        model, cards = load.architecture, settings.cards
+        heads, drafting = ceil(model.kv_heads / cards), mtp_layers(model, settings)
+        a_dimension, scales = HEAD_BYTES[settings.kv_cache]
+        a_token = heads * (model.head_size * a_dimension + scales)
+        # Every page has one size, so a block of attention grows until it is as large as a recurrent state.
+        block = max(1, ceil(recurrent_bytes(model, cards, settings.draft, 2) / a_token / 16)) * 16
+        page_mib = block * a_token / MIB
+        blocks = ceil(settings.context / block) + 1  # one is never handed out
+        groups = ceil(model.recurrent_layers / model.attention_layers)
+        states = groups * (1 + settings.draft + settings.prefix_caching)
+        layers = model.attention_layers + drafting
+        # TurboQuant unpacks the whole context: into buffers that it reserves, and once more during a long prefill.
+        unpacked_mib = settings.context * heads * model.head_size * 4 / MIB * settings.kv_cache.startswith("turboquant")
+        overhead = self.base_mib + self.vision_mib * settings.vision + self.split_mib * (cards > 1)
+        return Use(
+            weights=max(0, load.weights_mib - model.mtp_mib) / cards,
+            kv=model.attention_layers * blocks * page_mib,
+            recurrent=layers * states * page_mib,
+            drafter=drafting * (model.mtp_mib / cards + blocks * page_mib),
+            workspace=overhead + (0 if _has_fixed_cache(settings) else unpacked_mib),
+            pool=layers * (blocks + states) * page_mib,
+            fill=1.5 * unpacked_mib,
+        )
+
+    def room(self, settings: Settings, space: Space) -> float:
+        total = space.total_mib - _HIDDEN_FROM_TORCH_MIB
+        if _has_fixed_cache(settings):
+            share = (settings.gpu_memory_utilization or _OLD_UTILIZATION) * total
+            return share if share <= space.free_mib - _CUDA_CONTEXT_MIB else 0
+        return max(0, min((settings.gpu_memory_utilization or 1) * total, space.free_mib - self.reserve_mib))
+
+    def room_to_fill(self, settings: Settings, space: Space, use: Use) -> float:
+        return space.free_mib - _CUDA_CONTEXT_MIB - self.room(settings, space)
+
+    def savings(self, settings: Settings, space: Space) -> list[Mapping[str, Any]]:
+        share = int((space.free_mib - self.reserve_mib) / max(1, space.total_mib - _HIDDEN_FROM_TORCH_MIB) * 100) / 100
+        utilization = max(0.05, share) if _has_fixed_cache(settings) else None
+        return [{"gpu_memory_utilization": utilization}, {"vision": False}, {"draft": 0}]
+
+    def needed(self, use: Use, room: float, log: str, held_mib: int | None) -> float | None:
+        """It fills all spare memory, so what it holds says nothing. The size of its pool tells what else it needed."""
+        pools = _POOL_IN_LOG.findall(log)
+        return room - float(pools[-1]) * 1024 + use.pool if pools and room else None

@@ -1,0 +1,29 @@
+"""The settings that only vLLM has."""
+
+from dataclasses import dataclass
+
+from club.settings import values as read
+from club.settings.schema import setting
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class VllmSettings:
+    enable_in_reasoning: bool = setting(False, read.on_off, "Apply a request's grammar inside the think block.")
+    gpu_memory_utilization: float | None = setting(
+        None, read.optional(read.number(0.05, 1), "auto"), "Share of each card to use; none takes all that is spare."
+    )
+    dtype: str = setting("auto", read.one_of("auto", "float16", "bfloat16", "float32"), "Activation type.")
+    cudagraph_mode: str = setting(
+        "auto",
+        read.one_of("auto", "none", "piecewise", "full", "full_decode_only", "full_and_piecewise"),
+        "CUDA graph mode.",
+    )
+    async_scheduling: bool | None = setting(None, read.optional(read.on_off, "auto"), "None lets the engine choose.")
+    prefix_caching: bool = setting(False, read.on_off, "Reuse the KV cache of a shared prefix.")
+    eager: bool = setting(False, read.on_off, "Neither compile nor capture graphs: slower, in less memory.")
+    peer_to_peer: bool = setting(False, read.on_off, "Let several cards talk directly; needs NVLink.")
+    long_prefill_threshold: int | None = setting(
+        None, read.optional(read.whole(1, 1_048_576), "0"), "Most tokens that one prompt may take of a step."
+    )
+    reasoning_parser: str | None = setting(None, read.optional(read.word), "Splits thinking from the answer.")
+    tool_parser: str | None = setting(None, read.optional(read.word), "Reads tool calls.")

@@ -1,0 +1,31 @@
+"""Whether the NVIDIA driver is new enough for an image."""
+
+import re
+
+from club.errors import Problem
+from club.rig.cards import Cards
+from club.rig.docker import Daemon
+from club.variants.resolved import Blueprint
+
+
+def image_cuda(daemon: Daemon | None, blueprint: Blueprint) -> tuple[int, int] | None:
+    image = daemon and daemon.image(blueprint.settings.image)
+    variables = "\n".join((image and image["Config"].get("Env")) or ())
+    found = re.search(r"^CUDA_VERSION=(\d+)\.(\d+)", variables, re.MULTILINE)
+    return (int(found[1]), int(found[2])) if found else blueprint.engine.image_cuda.get(blueprint.settings.image)
+
+
+def cuda_problem(daemon: Daemon | None, blueprint: Blueprint, cards: Cards | None) -> Problem | None:
+    """On a GeForce card the engine then crashes, or falls back to the CPU."""
+    needed = image_cuda(daemon, blueprint) if cards else None
+    if not (needed and cards and cards.cuda) or needed <= cards.cuda:
+        return None
+    older = next((image for image, cuda in blueprint.engine.image_cuda.items() if cuda <= cards.cuda), None)
+    other_image = f"Add --set image={older}" if older else "Set image to a build for an older CUDA"
+    return Problem(
+        "driver_too_old",
+        "The image is built for CUDA {}.{}, and the driver {} runs up to {}.{}.".format(
+            *needed, cards.driver, *cards.cuda
+        ),
+        f"{other_image}, or update the NVIDIA driver (under WSL2: on Windows).",
+    )

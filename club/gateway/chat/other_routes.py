@@ -1,0 +1,42 @@
+"""A request to any route but chat goes through as it is, or not at all."""
+
+from club.engines.base import Json
+from club.gateway.chat.request import read_asked
+from club.gateway.chat.schemas import for_engine
+from club.gateway.chat.translate import grammar_obstacle, too_few_tokens
+from club.gateway.proxy.upstream import Upstream, clients_grammar
+from club.gateway.refusal import Refusal
+from club.gbnf.lint import objections
+
+_GRAMMAR_KEYS = ("grammar", "guided_grammar", "structured_outputs")
+
+
+def check_schemas(body: Json, upstream: Upstream) -> None:
+    for key in ("json_schema", "response_format", "text", "tools"):
+        for_engine(body.get(key), upstream.engine, key, must_hold=False)
+
+
+def check_length(body: Json, upstream: Upstream) -> None:
+    for key in too_few_tokens(body, upstream) if upstream.expected.drafter != "mtp" else ():
+        message = f"Without MTP, a reply this short can crash {upstream.engine.title}."
+        raise Refusal(400, "too_few_tokens", f"{message} Ask for {upstream.engine.least_max_tokens} or more.", key)
+
+
+def may_hold_grammar(body: Json) -> bool:
+    return any(body.get(key) for key in _GRAMMAR_KEYS)
+
+
+def check_grammar(path: str, body: Json, upstream: Upstream) -> None:
+    asked, engine = read_asked(body), upstream.engine
+    if not asked.grammar:
+        return
+    file = clients_grammar(asked.grammar)
+    upstream.converted(file)  # refuses what is no grammar at all
+    [(key, value)] = engine.grammar_fields(asked.grammar).items()
+    sent = body.get(key)
+    is_native = value.items() <= sent.items() if isinstance(value, dict) and isinstance(sent, dict) else sent == value
+    faults = [found for found in objections(file.source, engine.dialect) if found.severity == "error"]
+    is_unsafe = asked.budget or asked.schema is not None or grammar_obstacle(asked, upstream, thinks=False)
+    if faults or is_unsafe or not is_native or path.startswith("/v1/messages"):
+        message = f"On this route {engine.title} would drop this grammar, or crash on it. Use /v1/chat/completions."
+        raise Refusal(400, "bad_grammar", f"{message} {faults[0] if faults else ''}".strip(), "grammar")

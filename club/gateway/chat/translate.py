@@ -1,0 +1,196 @@
+"""Rewrites a chat request for the engine at hand, so that nothing in it is silently dropped and nothing crashes it.
+
+The client's own fields come first, and one that cannot apply is refused. A preset gives way instead, to a budget where
+it can. docs/gateway.md has the table.
+"""
+
+from dataclasses import dataclass, field
+
+from club.engines.base import Json, thinking_fields
+from club.gateway.chat.request import Asked
+from club.gateway.chat.schemas import for_engine
+from club.gateway.proxy.models import Wanted
+from club.gateway.proxy.upstream import Converted, Upstream, clients_grammar
+from club.gateway.refusal import Refusal
+from club.thinking.presets import USUAL_BUDGET
+from club.thinking.request import Control
+
+_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict")
+_OWN_FIELDS_WIN = "the request's own fields come before the preset"
+_WOULD_SWALLOW = "on this stack a schema, a regex or a forced tool call would swallow the thinking"
+_SERVER_BUDGET = "this stack has a thinking budget of its own"
+
+
+@dataclass(frozen=True)
+class Decision:
+    label: str  # for the response header
+    fields: Json = field(default_factory=dict)
+    why: str = ""  # where it is not what the model name or the request asked for
+    system: str | None = None
+    holds_schema: bool = False
+
+    @property
+    def header(self) -> str:
+        return f'{self.label}; reason="{self.why}"' if self.why else self.label
+
+
+def translate(asked: Asked, wanted: Wanted, upstream: Upstream) -> tuple[Json, str]:
+    """Returns the body, and the header that says how thinking is bounded."""
+    for kind in asked.other.keys() - upstream.engine.other_constraints:
+        raise Refusal(
+            400, "unsupported", f"{upstream.engine.title} would ignore `{kind}`. Use a grammar.", "structured_outputs"
+        )
+    if asked.rest.get("reasoning_budget_message") not in (None, upstream.expected.budget_message):
+        message = "Not every engine reads a request's budget message. Use the stack's setting reasoning_budget_message."
+        raise Refusal(400, "unsupported", message, "reasoning_budget_message")
+    decision = _decide(asked, wanted, upstream)
+    body: Json = (
+        asked.rest | decision.fields | {"model": wanted.base if wanted.base in upstream.names else upstream.names[0]}
+    )
+    if options := asked.rest.get("chat_template_kwargs"):
+        body["chat_template_kwargs"] = options | decision.fields.get("chat_template_kwargs", {})
+    if asked.schema is not None and not decision.holds_schema:
+        schema = for_engine(asked.schema, upstream.engine, "response_format", must_hold=True)
+        body["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+    if asked.has_tools:
+        body["tools"] = for_engine(body["tools"], upstream.engine, "tools", must_hold=asked.forces_tool)
+    if asked.other:
+        body["structured_outputs"] = asked.other
+    if decision.system and not any(message.get("role") in ("system", "developer") for message in body["messages"]):
+        body["messages"] = [{"role": "system", "content": decision.system}, *body["messages"]]
+    body |= dict.fromkeys(too_few_tokens(body, upstream), upstream.engine.least_max_tokens)
+    return body, decision.header
+
+
+def too_few_tokens(body: Json, upstream: Upstream) -> list[str]:
+    """The fields that ask for so short a reply that it can crash the engine."""
+    return [key for key in _LIMITS if type(body.get(key)) is int and 0 <= body[key] < upstream.engine.least_max_tokens]
+
+
+def _decide(asked: Asked, wanted: Wanted, upstream: Upstream) -> Decision:
+    preset = wanted.control or Control()
+    overruled = _OWN_FIELDS_WIN if wanted.preset else ""
+    if asked.grammar:
+        return _own_grammar(asked, upstream, overruled)
+    if asked.think is False:
+        return _off("" if preset.think is False else overruled)
+    if asked.budget:
+        return _own_budget(asked, asked.budget, upstream, overruled)
+    if preset.think is False and not asked.think:
+        return _off("")
+    if (preset.grammar or preset.budget) and _continues_a_reply(asked):
+        return Decision("default", why="the last message is the start of the answer")
+    if preset.grammar:
+        return _preset_grammar(asked, wanted, upstream)
+    if preset.budget:
+        return _budget(asked, preset.budget, upstream, "")
+    return _unbounded(asked, upstream, overruled)
+
+
+def _off(why: str) -> Decision:
+    return Decision("off", thinking_fields(False), why)
+
+
+def _continues_a_reply(asked: Asked) -> bool:
+    last = asked.rest["messages"][-1]
+    return last.get("role") == "assistant" and asked.rest.get("add_generation_prompt") is not True
+
+
+def _swallows_thinking(asked: Asked, upstream: Upstream) -> bool:
+    is_constrained = asked.schema is not None or bool(asked.other) or asked.forces_tool
+    return is_constrained and upstream.engine.constraints_bind_thinking and upstream.fires is not False
+
+
+def grammar_obstacle(asked: Asked, upstream: Upstream, thinks: bool) -> tuple[str, str] | None:
+    """The code and the reason why no grammar can apply."""
+    if upstream.has_budget:
+        return "budget_with_grammar", f"{_SERVER_BUDGET}, and a grammar would crash it"
+    if asked.forces_tool or (asked.has_tools and not (thinks and upstream.engine.grammar_beside_tools)):
+        return (
+            "grammar_with_tools",
+            f"{upstream.engine.title} takes no grammar beside {'a forced tool call' if asked.forces_tool else 'tools'}",
+        )
+    if thinks and not upstream.fires:
+        return "grammar_does_not_fire", "this stack has not passed the fire gate, so a grammar might miss the thinking"
+    if asked.other:
+        return "two_constraints", "the request has another constraint"
+    return None
+
+
+def _own_grammar(asked: Asked, upstream: Upstream, overruled: str) -> Decision:
+    file = clients_grammar(asked.grammar or "")
+    thinks = upstream.converted(file).thinks
+    if asked.budget:
+        raise Refusal(
+            400, "budget_with_grammar", "A budget beside a grammar crashes the engine. Send one of them.", "grammar"
+        )
+    if obstacle := grammar_obstacle(asked, upstream, thinks):
+        raise Refusal(400, obstacle[0], f"The grammar cannot apply: {obstacle[1]}.", "grammar")
+    if thinks and (asked.think is False or _continues_a_reply(asked)):
+        raise Refusal(
+            400,
+            "grammar_without_thinking",
+            "With no thinking to hold, the grammar's plan would land in the answer.",
+            "grammar",
+        )
+    if not thinks and asked.think:
+        raise Refusal(
+            400,
+            "grammar_without_thinking",
+            "With thinking on, the grammar needs a think block that ends in </think>.",
+            "grammar",
+        )
+    converted = upstream.converted(file, asked.schema)
+    why = (overruled or converted.caveat) if thinks else "the grammar has no think block"
+    return Decision("grammar" if thinks else "off", converted.fields, why, holds_schema=True)
+
+
+def _own_budget(asked: Asked, budget: int, upstream: Upstream, overruled: str) -> Decision:
+    if upstream.has_budget and budget != upstream.expected.budget:
+        raise Refusal(400, "server_budget", f"The budget might be ignored: {_SERVER_BUDGET}.", "thinking_budget_tokens")
+    if _swallows_thinking(asked, upstream):
+        raise Refusal(
+            400, "budget_with_constraint", f"The budget cannot apply: {_WOULD_SWALLOW}.", "thinking_token_budget"
+        )
+    return _budget(asked, budget, upstream, overruled)
+
+
+def _preset_grammar(asked: Asked, wanted: Wanted, upstream: Upstream) -> Decision:
+    assert wanted.control is not None
+    assert wanted.control.grammar is not None
+    converted: Converted = upstream.converted(wanted.control.grammar)
+    if asked.think and not converted.thinks:
+        return _unbounded(asked, upstream, _OWN_FIELDS_WIN)
+
+    def instead(why: str) -> Decision:
+        return _budget(asked, USUAL_BUDGET, upstream, why) if converted.thinks else _off(why)
+
+    if obstacle := grammar_obstacle(asked, upstream, converted.thinks):
+        return instead(obstacle[1])
+    if asked.schema is not None:
+        try:
+            converted = upstream.converted(wanted.control.grammar, asked.schema)
+        except Refusal:
+            return instead("the schema cannot be joined to the grammar")
+    label = str(wanted.preset).encode("ascii", "backslashreplace").decode()
+    return Decision(label, converted.fields, converted.caveat, system=converted.system, holds_schema=True)
+
+
+def _budget(asked: Asked, budget: int, upstream: Upstream, why: str) -> Decision:
+    if upstream.has_budget:
+        own = upstream.expected.budget
+        return Decision(
+            f"budget-{own or 'unknown'}", thinking_fields(True), why or (_SERVER_BUDGET if budget != own else "")
+        )
+    if _swallows_thinking(asked, upstream):
+        return _unbounded(asked, upstream, why)
+    return Decision(f"budget-{budget}", upstream.engine.budget_fields(budget) | thinking_fields(True), why)
+
+
+def _unbounded(asked: Asked, upstream: Upstream, why: str) -> Decision:
+    if not _swallows_thinking(asked, upstream):
+        return Decision("on", thinking_fields(True), why) if asked.think else Decision("default", why=why)
+    if asked.think:
+        message = f"Thinking cannot be on: {_WOULD_SWALLOW}. For a schema, use a grammar preset, which joins the two."
+        raise Refusal(400, "thinking_with_constraint", message, "chat_template_kwargs")
+    return _off(_WOULD_SWALLOW)

@@ -1,0 +1,171 @@
+"""What the gateway does with a request."""
+
+import asyncio
+import codecs
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+from aiohttp import web
+
+from club.base.paths import Home
+from club.engines.base import Json
+from club.gateway.chat import other_routes
+from club.gateway.chat.request import Asked, read_asked
+from club.gateway.chat.translate import translate
+from club.gateway.config import Config
+from club.gateway.proxy import guard
+from club.gateway.proxy.admission import Admission
+from club.gateway.proxy.connection import Lost
+from club.gateway.proxy.models import Models, Wanted
+from club.gateway.proxy.relay import THINKING_HEADER, Relay
+from club.gateway.proxy.stacks import in_background
+from club.gateway.proxy.upstream import Upstream
+from club.gateway.refusal import Refusal
+
+_CHAT = ("/v1/chat/completions", "/chat/completions")
+_BEGUN = web.RequestKey("begun", str)
+_GENERATING = ("/v1/completions", "/v1/responses", "/v1/messages")
+_LOG_DELAY_S = 0.002  # so that the reply goes out first
+_MODELS = ("/v1/models", "/models")
+
+
+class Gateway:
+    def __init__(self, home: Home, config: Config, log: Callable[[str], None]) -> None:
+        self._config, self._log = config, log
+        self._models, self._admission, self._relay = Models(home), Admission(home, config), Relay(bool(config.api_key))
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        """The log gets no body, no query and no error text, any of which can hold a prompt."""
+        began, outcome = time.monotonic(), None
+        try:
+            response = await self._route(request)
+            outcome = _summary(response)
+        except Refusal as refusal:
+            outcome = f"{refusal.status} {refusal.code}"
+            response = web.json_response(refusal.body, status=refusal.status, headers=refusal.headers)
+        except Exception as bug:  # noqa: BLE001 - one request must not print a traceback with its prompt in it
+            outcome = f"500 internal_error ({type(bug).__name__})"
+            response = web.json_response(
+                Refusal(500, "internal_error", f"club itself failed: {bug!r}").body, status=500
+            )
+        finally:
+            outcome = outcome or request.get(_BEGUN, "hung up")  # clients close a stream as soon as it says [DONE]
+            line = f"{request.method} {request.rel_url.raw_path[:80]} {outcome} {time.monotonic() - began:.2f} s"
+            asyncio.get_running_loop().call_later(_LOG_DELAY_S, self._log, line)
+        return response
+
+    async def on_prepare(self, request: web.Request, response: web.StreamResponse) -> None:
+        request[_BEGUN] = _summary(response)
+        if request.headers.get("Origin", "").lower() in self._config.origins:
+            response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
+            response.headers["Access-Control-Allow-Headers"] = request.headers.get("Access-Control-Request-Headers", "")
+            response.headers["Access-Control-Expose-Headers"] = f"{THINKING_HEADER}, Retry-After"
+
+    async def _route(self, request: web.Request) -> web.StreamResponse:
+        guard.check_origin(self._config, request.headers)
+        if request.method == "OPTIONS" and request.headers.get("Origin", "").lower() in self._config.origins:
+            return web.Response(status=204)  # a browser asks this before it will send a key
+        guard.check_key(self._config, request.headers)
+        path = request.path.rstrip("/")
+        if request.method == "GET" and (path in _MODELS or path.startswith("/v1/models/")):
+            return await self._list(path.partition("/v1/models/")[2])
+        raw = await self._read(request)
+        is_chat = request.method == "POST" and path in _CHAT
+        body = _chat_body(raw) if is_chat else _json_object(raw) or {}
+        return await self._forward(request, raw, body, is_chat)
+
+    async def _read(self, request: web.Request) -> bytes:
+        try:
+            if (request.content_length or 0) <= self._config.max_body_mib << 20:
+                return await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            pass
+        except web.RequestPayloadError:
+            raise Refusal(400, "bad_request", "The body does not match its Content-Encoding.") from None
+        raise Refusal(413, "body_too_large", f"The body is over the limit of {self._config.max_body_mib} MiB.")
+
+    async def _forward(self, request: web.Request, raw: bytes, body: Json, is_chat: bool) -> web.StreamResponse:
+        stacks, passage = self._admission.stacks, self._admission.passage
+        served = [name for upstream in await self._admission.serving() for name in upstream.names]
+        may_switch = is_chat or (request.method == "POST" and request.path in _GENERATING)
+        wanted = self._models.read(body.get("model"), served, may_switch)
+        if wanted.preset and not is_chat:
+            raise Refusal(400, "unsupported", "Presets work on /v1/chat/completions only.", "model")
+        asked, was_tried = read_asked(body) if is_chat else None, False
+        while True:
+            async with self._admission.admitted(wanted) as upstream:
+                era, thinking = passage.era, None
+                if asked:
+                    is_shaped = bool(
+                        asked.grammar or asked.schema is not None or (wanted.control and wanted.control.grammar)
+                    )
+                    await stacks.await_probe(upstream, is_needed=is_shaped or asked.forces_tool or bool(asked.other))
+                    raw, thinking = await _translated(asked, wanted, upstream)
+                else:
+                    other_routes.check_schemas(body, upstream)
+                    other_routes.check_length(body, upstream)
+                    if other_routes.may_hold_grammar(body):
+                        await stacks.await_probe(upstream, is_needed=True)
+                        await in_background(partial(other_routes.check_grammar, request.path, body, upstream))
+                with suppress(Lost):
+                    return await self._relay.carry(request, upstream, raw, thinking, is_chat and not body.get("stream"))
+            # Cut off by a switch, it can always go again. Otherwise only once: it may be what crashed the engine.
+            if era == passage.era and was_tried:
+                raise Refusal(502, "engine_lost", "The engine went away before it answered. See `club status`.")
+            was_tried |= era == passage.era
+            stacks.forget()
+
+    async def _list(self, only: str) -> web.Response:
+        """It never waits for a switch, since clients give up on this route quickly."""
+        self._admission.stacks.doubt()
+        upstreams = await self._admission.serving()
+        contexts = {upstream.names[0]: upstream.context for upstream in upstreams}
+        contexts |= {upstream.expected.variant: upstream.context for upstream in upstreams if upstreams[1:]}
+        ids = {
+            base + preset: context
+            for base, context in contexts.items()
+            for preset in ("", *(f":{name}" for name in self._models.presets))
+        }
+        ids |= {name: None for name in self._models.variants if self._config.on_demand and name not in ids}
+        entries = [
+            {"id": name, "object": "model", "created": 0, "owned_by": "club", "max_model_len": context}
+            for name, context in ids.items()
+        ]
+        if not only:
+            return web.json_response({"object": "list", "data": entries})
+        for entry in (entry for entry in entries if entry["id"] == only):
+            return web.json_response(entry)
+        raise Refusal(404, "model_not_found", "There is no such model. /v1/models lists them.", "model")
+
+
+def _summary(response: web.StreamResponse) -> str:
+    return f"{response.status} {response.headers.get(THINKING_HEADER, '')}".strip()
+
+
+async def _translated(asked: Asked, wanted: Wanted, upstream: Upstream) -> tuple[bytes, str]:
+    """Converting a grammar takes long enough to stall other streams, but a thread takes longer than all the rest."""
+    file = wanted.control and wanted.control.grammar
+    is_slow = asked.grammar or (file and (asked.schema is not None or file not in upstream.ready))
+    work = partial(translate, asked, wanted, upstream)
+    body, thinking = await in_background(work) if is_slow else work()
+    return msgspec.json.encode(body), thinking
+
+
+def _json_object(raw: bytes) -> Json | None:
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        body = msgspec.json.decode(raw.removeprefix(codecs.BOM_UTF8))
+        return body if isinstance(body, dict) else None
+    return None
+
+
+def _chat_body(raw: bytes) -> Json:
+    body = _json_object(raw)
+    if body is None:
+        raise Refusal(400, "bad_request", "The body is not a JSON object.")
+    messages = body.get("messages")
+    if not (isinstance(messages, list) and messages and all(isinstance(message, dict) for message in messages)):
+        raise Refusal(400, "bad_request", "`messages` must be a list of one or more objects.", "messages")
+    return body

@@ -1,0 +1,1 @@
+"""The demo's engine image and models, which are built on this machine."""

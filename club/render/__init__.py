@@ -1,1 +1,0 @@
-"""Compose files from Jinja templates."""

@@ -1,0 +1,1 @@
+"""What runs: containers, their stored state, their logs, and the locks around them."""

@@ -1,0 +1,112 @@
+"""Keeps the log of a failed stack, and finds the cause in it."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from club.engines.failures import HOST_FAILURES, Signature, recognise
+from club.errors import ClubError, Problem
+from club.stacks.logs import log_lines
+from club.stacks.session import Rig
+from club.stacks.stack import Stack
+from club.weights.defects import part_problem
+from club.weights.files import weight_files
+
+KEPT_LOGS = 10
+_SHOWN_LINES = 8
+_SHOWN_CHARS = 240
+_ERROR_LINE = re.compile(r"^\S+ E |error|failed|Error|ERROR|fatal")
+_TRACEBACK = re.compile(r'Traceback \(most recent|File ".*", line \d|\]\s{3,}|^(\(.*?\))?\s{3,}')
+# Python's, behind vLLM's process name and ERROR prefix; or llama.cpp's first line at level E.
+_EXCEPTION = re.compile(
+    r"(?:(?:\([^)]*\) )?(?:ERROR [^\]]*\] )?(?=[\w.]*(?:Error|Exception): )|[\d.]+ E )(?P<exception>.+)"
+)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    problem: Problem | None
+    lines: list[str]
+    path: Path | None
+    first_exception: str | None  # later ones only say that a worker or the engine has died
+
+
+def signatures_for(stack: Stack) -> list[Signature]:
+    """A stack that is meant for the CPU logs that it found no GPU too."""
+    return [*stack.engine.failures, *(s for s in HOST_FAILURES if stack.container.has_gpu or s.code != "no_cuda")]
+
+
+def diagnose(rig: Rig, stack: Stack, assignments: Sequence[str] = ()) -> Diagnosis:
+    """`stack` is as it was before its start. All the log since is read: vLLM's real error comes long before the end."""
+    signatures = signatures_for(stack)
+    any_signature = re.compile("|".join(f"(?:{signature.pattern})" for signature in signatures))
+    known: deque[str] = deque(maxlen=50)
+    errors: list[str] = []
+    last: deque[str] = deque(maxlen=_SHOWN_LINES)
+    exception = None
+    with suppress(ClubError), _KeptLog(rig.home.state / "logs", stack.key) as kept:
+        for line in log_lines(rig.daemon.log(stack.container, since=stack.container.finished_at), stack.api_key):
+            kept.add(line)
+            exception = exception or _EXCEPTION.match(line)
+            if line.strip():
+                last.append(line)
+            if any_signature.search(line):
+                known.append(line)
+            elif len(errors) < _SHOWN_LINES and _ERROR_LINE.search(line) and not _TRACEBACK.search(line):
+                errors.append(line)
+    problem = weights_problem(stack) or recognise("\n".join(known), signatures, stack.variant, assignments)
+    first = [exception.string] if exception else []
+    shown = [*dict.fromkeys([*first, *known, *errors])][:_SHOWN_LINES] or list(last)
+    first_exception = exception["exception"][:_SHOWN_CHARS] if exception else None
+    return Diagnosis(problem, [line[:_SHOWN_CHARS] for line in shown], kept.path, first_exception)
+
+
+def weights_problem(stack: Stack) -> Problem | None:
+    """From the files, not the log: llama-server can exit sooner than its logging thread says why."""
+    is_gguf = not stack.engine.weights_are_folder
+    with suppress(OSError):
+        for part in weight_files(Path(stack.expected.weights)) if stack.expected.weights else ():
+            if problem := part_problem(part, "weights", is_gguf, "Put the file back, or fetch it again."):
+                return problem
+    return None
+
+
+class _KeptLog:
+    """A full disk costs the copy, not the diagnosis."""
+
+    def __init__(self, folder: Path, key: str) -> None:
+        self.path: Path | None = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{key}.log"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for old in sorted(folder.glob("*.log"), reverse=True)[KEPT_LOGS - 1 :]:
+                old.unlink()
+            self._file = self.path.open("w", encoding="utf-8")
+        except OSError:
+            self.path = None
+
+    def add(self, line: str) -> None:
+        if self.path:
+            try:
+                self._file.write(line + "\n")
+            except OSError:
+                self._give_up(self.path)
+
+    def _give_up(self, path: Path) -> None:
+        self.path = None
+        with suppress(OSError):
+            self._file.close()
+        path.unlink(missing_ok=True)
+
+    def __enter__(self) -> "_KeptLog":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.path:
+            try:
+                self._file.close()
+            except OSError:
+                self._give_up(self.path)

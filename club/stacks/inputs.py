@@ -1,0 +1,97 @@
+"""The host files that a stack was started from: its own copies of the small ones, and a record of them all."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from club.base import stored
+from club.base.files import write_text
+from club.base.paths import OVERRIDE_FILE
+from club.variants.render import quoted
+from club.variants.resolved import Blueprint
+from club.weights.files import weight_files
+
+SMALL_BYTES = 1 << 20
+_RECORD = "inputs.json"
+
+
+class Inputs(msgspec.Struct):
+    format: int = stored.FORMAT
+    models: dict[str, str] = {}  # by path: size and time. The container reads these in place.
+    copied: dict[str, str] = {}  # by path: checksum
+
+    @classmethod
+    def of(cls, blueprint: Blueprint, compose_text: str) -> "Inputs":
+        copied = {str(source): hashlib.sha256(source.read_bytes()).hexdigest() for _, source, _ in _small(compose_text)}
+        models = {}
+        for file in (file for file in blueprint.files.values() if str(file.path) not in copied):
+            with suppress(OSError):  # the engine runs as root, and may read what this user cannot
+                for part in _parts(file.path):
+                    models[str(part)] = f"{part.stat().st_size} {part.stat().st_mtime_ns}"
+        return cls(models=models, copied=copied)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Inputs | None":
+        """None for a stack that was started without a record."""
+        return stored.load_if_possible(folder / _RECORD, cls)
+
+    def save(self, folder: Path) -> None:
+        stored.save(folder / _RECORD, self)
+
+    def newer_than(self, seconds: float) -> bool:
+        return any(Path(path).stat().st_mtime > seconds for path in (*self.models, *self.copied))
+
+
+def copy_small_files(folder: Path, compose_text: str) -> None:
+    """An edit to the original must not break the container that a rollback starts. Compose merges mounts by target."""
+    mounts: dict[str, list[str]] = {}
+    for number, (service, source, target) in enumerate(_small(compose_text)):
+        copy = folder / "files" / f"{number}-{source.name}"
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, copy)
+        mount = f"{{type: bind, source: {quoted(copy)}, target: {quoted(target)}, read_only: true}}"
+        mounts.setdefault(service, []).append(mount)
+    if mounts:
+        lines = ["# This stack's own copies of small files.", "services:"]
+        for service, volumes in mounts.items():
+            lines += [f"  {quoted(service)}:", "    volumes:", *(f"      - {volume}" for volume in volumes)]
+        write_text(folder / OVERRIDE_FILE, "\n".join(lines) + "\n")
+
+
+def _parts(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return weight_files(path)
+    read_by_engines = (".json", ".jinja", ".model")
+    return [*weight_files(path), *sorted(part for part in path.iterdir() if part.suffix in read_by_engines)]
+
+
+def _small(compose_text: str) -> Iterator[tuple[str, Path, str]]:
+    """The service, source and target of each small file that is mounted read-only."""
+    for service, volume in _volumes(compose_text):
+        if isinstance(volume, str):
+            source, _, rest = volume.partition(":")
+            target, _, mode = rest.partition(":")
+            is_read_only = "ro" in mode.split(",")
+        else:
+            source, target = str(volume.get("source")), str(volume.get("target"))
+            is_read_only = str(volume.get("read_only")).lower() == "true"
+        path = Path(source.replace("$$", "$"))
+        with suppress(OSError):
+            if is_read_only and path.is_absolute() and path.is_file() and path.stat().st_size <= SMALL_BYTES:
+                path.open("rb").close()  # one that only root may read stays where it is
+                yield service, path, target.replace("$$", "$")
+
+
+def _volumes(compose_text: str) -> list[tuple[str, str | dict[str, Any]]]:
+    """Empty for a file that is not what Compose expects: Compose will say why."""
+    with suppress(yaml.YAMLError, LookupError, TypeError, AttributeError):
+        services = yaml.load(compose_text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["services"]
+        found = [(name, volume) for name, service in services.items() for volume in service.get("volumes") or ()]
+        return [(name, volume) for name, volume in found if isinstance(volume, str | dict)]
+    return []

@@ -1,0 +1,52 @@
+"""What a stack is meant to be. It travels in the container's labels, so it holds however the catalog changes."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+LABEL_FORMAT = 1
+LABEL_PREFIX = "club."
+HOME_LABEL = LABEL_PREFIX + "home"
+CARDS_LABEL = LABEL_PREFIX + "cards"  # only where Docker's own record says "all"
+
+
+class Expectation(msgspec.Struct, frozen=True, omit_defaults=True):
+    """None means unknown, as on a server that club did not start."""
+
+    variant: str = ""
+    engine: str = ""
+    gates: str = "serves parse fire mtp"
+    model: str | None = None
+    weights: str | None = None  # on the host
+    context: int | None = None
+    reasoning: bool | None = None
+    draft: int | None = None
+    drafter: str | None = None
+    budget: int | None = None
+    budget_message: str | None = None
+    batch: int | None = None
+    vision: bool | None = None
+    skip_gates: str = ""
+    vram_mib: int = 0  # the least that must be free on each card
+    restart: str = "unless-stopped"
+    boot_timeout: int = 600
+    gate_timeout: int = 180
+    drain_timeout: int = 60
+    release_timeout: int = 30
+
+    @classmethod
+    def from_labels(cls, labels: Mapping[str, str]) -> "Expectation":
+        """A label that was edited into nonsense counts as absent: the stack must stay manageable."""
+        values = {}
+        for field in msgspec.structs.fields(cls):
+            try:
+                values[field.name] = msgspec.convert(labels[LABEL_PREFIX + field.name], field.type, strict=False)
+            except (KeyError, msgspec.ValidationError):
+                continue
+        return cls(**values)
+
+    def labels(self) -> dict[str, str]:
+        return {
+            LABEL_PREFIX + key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in msgspec.to_builtins(self).items()
+        }

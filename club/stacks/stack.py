@@ -1,0 +1,69 @@
+"""A container of this home, read through its labels."""
+
+from dataclasses import dataclass, replace
+
+from club.base.paths import Home
+from club.engines import ENGINES, Engine
+from club.engines.client import Client
+from club.rig.compose import PROJECT_LABEL
+from club.rig.containers import Container
+from club.rig.docker import Daemon
+from club.stacks.spec import CARDS_LABEL, HOME_LABEL, Expectation
+
+ORIGINAL_PREFIX = "original-"
+
+
+@dataclass(frozen=True)
+class Stack:
+    key: str  # its Compose project, which is also its folder's name
+    container: Container
+    expected: Expectation
+    engine: Engine
+
+    @classmethod
+    def of(cls, container: Container) -> "Stack | None":
+        expected = Expectation.from_labels(container.labels)
+        if expected.engine not in ENGINES or PROJECT_LABEL not in container.labels or not container.ports:
+            return None
+        if CARDS_LABEL in container.labels:
+            container = replace(container, cards=tuple(container.labels[CARDS_LABEL].split()))
+        return cls(container.labels[PROJECT_LABEL], container, expected, ENGINES[expected.engine])
+
+    @property
+    def variant(self) -> str:
+        return self.expected.variant
+
+    @property
+    def is_ours(self) -> bool:
+        """If not, club-3090 started it."""
+        return not self.key.startswith(ORIGINAL_PREFIX)
+
+    @property
+    def url(self) -> str:
+        return self.container.ports[0].url
+
+    @property
+    def api_key(self) -> str | None:
+        return self.container.variables.get(self.engine.key_variable)
+
+    def shares_with(self, other: "Stack") -> bool:
+        """A card or a port."""
+        mine, theirs = self.container, other.container
+        return bool(set(mine.cards) & set(theirs.cards)) or any(a.collides(b) for a in mine.ports for b in theirs.ports)
+
+    def client(self) -> Client:
+        return Client(self.url, self.api_key, self.engine)
+
+
+def home_containers(daemon: Daemon, home: Home) -> list[Container]:
+    return daemon.containers(f"{HOME_LABEL}={home.label}")
+
+
+def find_stacks(daemon: Daemon, home: Home) -> dict[str, Stack]:
+    """By key, stopped ones too, in the order that they last started."""
+    containers = sorted(home_containers(daemon, home), key=lambda container: container.started_at)
+    return {stack.key: stack for stack in map(Stack.of, containers) if stack}
+
+
+def names(stacks: "list[Stack]") -> str:
+    return " and ".join(stack.variant for stack in stacks)

@@ -1,0 +1,110 @@
+"""How a switch and the gateway keep out of each other's way: file locks, which the kernel frees if either dies.
+
+A switch takes `barrier`, then waits until its stacks' bytes of `passing` are free. A request takes its stack's byte,
+then looks at `barrier`. Each announces itself before it looks, so no request slips in unseen, and steady traffic cannot
+starve a switch. The barrier's file names the stacks that the switch leaves alone, whose requests need not wait.
+"""
+
+import fcntl
+import os
+import time
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+
+from club.base.files import take
+from club.base.paths import Home
+from club.base.waiting import wait_until
+
+_GLANCE_S = 2
+_MAX_NOTE_BYTES = 64 * 1024
+
+
+class Spared(msgspec.Struct, frozen=True):
+    keys: tuple[str, ...] = ()
+    is_all: bool = False  # the switch stops nothing
+    coming: tuple[str, ...] = ()  # the served names of what it starts
+
+
+def _opened(home: Home, name: str) -> int:
+    home.state.mkdir(parents=True, exist_ok=True)
+    return os.open(home.state / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+
+
+@contextmanager
+def held_back(home: Home, spared: Spared | None = None) -> Iterator[None]:
+    """While this lasts, the gateway makes new requests wait. On a full disk, the switch goes on without it."""
+    barrier = None
+    with suppress(OSError):
+        barrier = _opened(home, "barrier")
+        os.ftruncate(barrier, 0)  # before the lock is taken, so that an earlier switch's note is never read
+        os.write(barrier, msgspec.json.encode(spared) if spared and spared.keys else b"")
+    try:
+        if barrier is not None:
+            wait_until(lambda: take(barrier, fcntl.LOCK_EX), _GLANCE_S)
+            with suppress(OSError):
+                os.utime(barrier, ns=(time.time_ns(),) * 2)  # tells the gateway to look at the stacks again
+        yield
+    finally:
+        if barrier is not None:
+            os.close(barrier)
+
+
+def _take_byte(file: int, key: str, how: int) -> bool:
+    try:
+        fcntl.lockf(file, how, 1, zlib.crc32(key.encode()))
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+def is_passing(home: Home, keys: Iterable[str]) -> bool:
+    """Whether a gateway has a request in flight for one of these stacks, which its engine may not have seen yet."""
+    with suppress(OSError), (home.state / "passing.lock").open("r+b") as file:
+        return not all(_take_byte(file.fileno(), key, fcntl.LOCK_EX | fcntl.LOCK_NB) for key in keys)
+    return False
+
+
+class Passage:
+    """The gateway's side."""
+
+    def __init__(self, home: Home) -> None:
+        self._barrier, self._passing = _opened(home, "barrier"), _opened(home, "passing")
+        self._inside: Counter[str] = Counter()
+
+    @property
+    def era(self) -> int:
+        """Changes as each switch begins."""
+        return os.fstat(self._barrier).st_mtime_ns
+
+    @property
+    def spared(self) -> Spared | None:
+        """None unless a switch is under way."""
+        if take(self._barrier, fcntl.LOCK_SH):
+            fcntl.flock(self._barrier, fcntl.LOCK_UN)
+            return None
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(os.pread(self._barrier, _MAX_NOTE_BYTES, 0), type=Spared)
+        return Spared()
+
+    def enter(self, key: str, era: int, spared: Spared | None) -> bool:
+        """False if a switch has begun or ended since those two were read. After True, call `leave`."""
+        if not self._inside[key] and not _take_byte(self._passing, key, fcntl.LOCK_SH | fcntl.LOCK_NB):
+            return False
+        self._inside[key] += 1
+        if self.is_still(era, spared):
+            return True
+        self.leave(key)
+        return False
+
+    def is_still(self, era: int, spared: Spared | None) -> bool:
+        return self.spared == spared and self.era == era
+
+    def leave(self, key: str) -> None:
+        self._inside[key] -= 1
+        if not self._inside[key]:
+            del self._inside[key]
+            _take_byte(self._passing, key, fcntl.LOCK_UN)

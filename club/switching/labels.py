@@ -1,0 +1,43 @@
+"""The labels of a new container: which home it belongs to, and what its gates expect."""
+
+from collections.abc import Sequence
+
+from club.base.paths import Home
+from club.fit.facts import forecast_of
+from club.rig.containers import ALL_CARDS, CDI_PREFIX
+from club.stacks.spec import CARDS_LABEL, HOME_LABEL, LABEL_FORMAT, LABEL_PREFIX, Expectation
+from club.variants.card_variables import device_ids
+from club.variants.resolved import Blueprint
+
+
+def labels_for(blueprint: Blueprint, home: Home, cards: Sequence[str]) -> dict[str, str]:
+    labels = {LABEL_PREFIX + "format": str(LABEL_FORMAT), HOME_LABEL: home.label, **spec_of(blueprint).labels()}
+    if device_ids(blueprint, cards) == [CDI_PREFIX + ALL_CARDS]:
+        labels[CARDS_LABEL] = " ".join(cards)
+    return labels
+
+
+def spec_of(blueprint: Blueprint) -> Expectation:
+    settings = blueprint.settings
+    return Expectation(
+        variant=blueprint.variant.name,
+        engine=blueprint.engine.name,
+        gates=" ".join(blueprint.variant.gates),
+        model=settings.served_names[0],
+        weights=str(blueprint.files["weights"].path),
+        context=settings.context,
+        reasoning=settings.reasoning,
+        draft=settings.draft,
+        drafter=settings.drafter if settings.draft else None,
+        budget=settings.reasoning_budget,
+        budget_message=settings.reasoning_budget_message,
+        batch=settings.batch,
+        vision=settings.vision,
+        skip_gates=" ".join(settings.skip_gates or ()),
+        vram_mib=0 if settings.on_cpu else forecast_of(blueprint).least_free_mib,
+        restart=settings.restart,
+        boot_timeout=settings.boot_timeout,
+        gate_timeout=settings.gate_timeout,
+        drain_timeout=settings.drain_timeout,
+        release_timeout=settings.release_timeout,
+    )

@@ -1,0 +1,32 @@
+"""Reads the new weights into the page cache while the old stack still serves."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from club.base.progress import Progress, amount
+from club.rig.host import host_memory
+from club.weights.files import size_on_disk, weight_files
+
+_PIECE = 1 << 20
+_WORTH_IT_BYTES = 200 * 10**6
+_SPARE_BYTES = 2 * 10**9
+
+
+def warm(weights: Path, progress: Progress) -> None:
+    """It takes a real read: the kernel cuts a mere hint short at a few MB."""
+    total = size_on_disk(weights)
+    if total < _WORTH_IT_BYTES:
+        return
+    if total + _SPARE_BYTES > (available := host_memory()[1]):  # the end would only push the start out again
+        progress.note(
+            f"The weights ({amount(total)}) are not read ahead, as only {amount(available)} of RAM are available."
+        )
+        return
+    piece, done = bytearray(_PIECE), 0
+    with suppress(OSError):  # the engine runs as root, and may read what this user cannot
+        for path in weight_files(weights):
+            with path.open("rb", buffering=0) as file:
+                while size := file.readinto(piece):
+                    done += size
+                    progress.working("Reading the weights ahead", f"{amount(done)} of {amount(total)}")
+        progress.done(f"Read {amount(total)} of weights ahead")

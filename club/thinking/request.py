@@ -1,0 +1,159 @@
+"""One way of thinking, checked and turned into the request fields of the engine at hand."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+from club.engines.base import Json, thinking_fields
+from club.engines.client import Client
+from club.engines.replies import Reply
+from club.errors import BadInput, Problem
+from club.gbnf.dialect import GrammarError, Quirk
+from club.gbnf.emit import emit
+from club.gbnf.fast import fast_form, has_token_limits, without_token_limits
+from club.gbnf.graph import combine
+from club.gbnf.lint import objections
+from club.gbnf.match import matches, starts
+from club.gbnf.nodes import ANY, CLOSE_TAG, OPEN_TAG, ROOT, Grammar, Text, repeat, seq
+from club.gbnf.parse import parse
+from club.gbnf.think import Halves, closing_with_token, join, naming_close_token, split
+from club.gbnf.tighten import ignoring_spaces
+from club.gbnf.weaknesses import QWEN_CLOSE_TOKEN
+from club.settings.values import BUDGET_MESSAGE
+from club.thinking.grammars import GrammarFile
+from club.thinking.schema import AnswerSchema
+
+NO_TOKEN_LIMITS = Problem(
+    "no_token_limits",
+    "This vLLM cannot limit a line in tokens, so each line of thinking is bounded only by max_tokens.",
+    "Use vLLM 0.32 or later.",
+)
+_ANY_TEXT = Grammar({ROOT: repeat(ANY, 0, None)})
+_BLANK_LINE = Grammar({ROOT: Text("\n\n")})
+
+
+def prefixed(grammar: Grammar, words: str) -> Grammar:
+    return combine(lambda root: seq(Text(words), root), grammar)
+
+
+def as_run_by(grammar: Grammar, client: Client) -> Grammar:
+    """In the form that is fast on this server. Its replies must be matched against this one."""
+    fast = fast_form(grammar, client.engine.dialect)
+    return without_token_limits(fast) if loses_limits(fast, client) else fast
+
+
+def loses_limits(grammar: Grammar, client: Client) -> bool:
+    dialect = client.engine.dialect
+    wants_limits = not dialect.refuses(Quirk.TOKEN_LIMIT) and has_token_limits(fast_form(grammar, dialect))
+    return wants_limits and not client.takes_token_limits
+
+
+def for_server(grammar: Grammar, client: Client) -> str:
+    """In the server's dialect, closing the think block with the real token where the engine needs that."""
+    grammar = as_run_by(grammar, client)
+    if client.engine.splits_by_token and client.close_token is not None:
+        grammar = closing_with_token(grammar, client.close_token)
+    text = emit(grammar, client.engine.dialect)
+    if hazards := objections(parse(text), client.engine.dialect, only_hazards=True):
+        raise GrammarError(*hazards)
+    return text
+
+
+def halves_of(grammar: Grammar, client: Client) -> Halves | None:
+    return split(naming_close_token(grammar, client.close_token or QWEN_CLOSE_TOKEN))
+
+
+def fits(grammar: Grammar, text: str, cut_off: bool = False) -> bool:
+    """White space aside, and with or without the opening tag, which an engine may have taken off."""
+    loose, squeezed = ignoring_spaces(grammar), "".join(text.split())
+    return any((starts if cut_off else matches)(loose, lead + squeezed) for lead in ("", OPEN_TAG))
+
+
+@dataclass(frozen=True)
+class Control:
+    """With nothing set, thinking is as the server has it."""
+
+    think: bool | None = None
+    grammar: GrammarFile | None = None
+    budget: int | None = None
+    schema: AnswerSchema | None = None
+
+    def __post_init__(self) -> None:
+        if self.budget and self.has_grammar:
+            message = "A budget beside a grammar or a schema crashes llama-server, and is a 500 on vLLM."
+            raise BadInput("budget_with_grammar", message, "Use one of them: a grammar bounds thinking by itself.")
+        if self.budget and self.think is False:
+            raise BadInput("usage", "A budget needs thinking to be on.", "Use one of them.")
+
+    @property
+    def has_grammar(self) -> bool:
+        return self.grammar is not None or self.schema is not None
+
+    @property
+    def system(self) -> str | None:
+        """Tells the model the format that it will be held to."""
+        parts = [self.grammar.about.system if self.grammar else None]
+        if self.schema:
+            parts.append(f"Your answer is one JSON value that meets this schema: {json.dumps(self.schema.schema)}")
+        return " ".join(part for part in parts if part) or None
+
+
+class Applied:
+    """A control, for one server. Raises GrammarError where its grammar has no form there."""
+
+    def __init__(self, control: Control, client: Client, budget_message: str | None = None) -> None:
+        self.control, self._client = control, client
+        self._budget_message = budget_message or BUDGET_MESSAGE
+        file = control.grammar
+        self._halves = halves_of(file.source.grammar, client) if file else None
+        if self._halves and (control.think is False or control.budget == 0):
+            raise BadInput(
+                "usage", "With thinking off, the grammar's plan would land in the answer.", "Use one of them."
+            )
+        if file and control.schema and not self._halves:
+            message = f"{file.name} has no think block to put in front of the schema's answer."
+            raise BadInput("usage", message, "Use a grammar that writes </think>.")
+
+    @property
+    def thinks_first(self) -> bool:
+        return self._halves is not None
+
+    @cached_property
+    def caveat(self) -> Problem | None:
+        """What is given up on this server."""
+        file = self.control.grammar
+        return NO_TOKEN_LIMITS if file and loses_limits(file.source.grammar, self._client) else None
+
+    @cached_property
+    def _whole(self) -> Grammar | None:
+        file, schema = self.control.grammar, self.control.schema
+        if schema is None:
+            return file.source.grammar if file else None
+        answer = _ANY_TEXT if self._client.engine.joins_schemas else schema.grammar  # the answer is validated anyway
+        return join(self._halves.think, prefixed(answer, "\n\n")) if self._halves else answer
+
+    @cached_property
+    def fields(self) -> Json:
+        engine, control = self._client.engine, self.control
+        if control.schema and engine.joins_schemas:
+            plan = for_server(join(self._halves.think, _BLANK_LINE), self._client) if self._halves else None
+            return engine.schema_fields(control.schema.schema, plan) | thinking_fields(self.thinks_first)
+        if self._whole:
+            return engine.grammar_fields(for_server(self._whole, self._client)) | thinking_fields(self.thinks_first)
+        if control.budget:
+            message = engine.message_fields(self._budget_message)
+            return engine.budget_fields(control.budget) | message | thinking_fields(True)
+        think = False if control.budget == 0 else control.think
+        return {} if think is None else thinking_fields(think)
+
+    def was_obeyed(self, reply: Reply) -> bool:
+        """Whether the grammar held, as far as the reply got."""
+        cut_off = reply.finish_reason == "length"
+        if self._whole is None:
+            return True
+        whole = as_run_by(self._whole, self._client)
+        if not self.thinks_first:
+            return fits(whole, reply.content, cut_off)
+        whole = naming_close_token(whole, self._client.close_token or QWEN_CLOSE_TOKEN)
+        closed = fits(whole, reply.reasoning + CLOSE_TAG + reply.content, cut_off)
+        return closed or (not reply.content and fits(whole, reply.reasoning, cut_off))

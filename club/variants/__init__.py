@@ -1,0 +1,1 @@
+"""Variants: finding them, resolving their settings, and rendering their compose files."""

@@ -1,0 +1,52 @@
+"""What to mount so that the engine finds its files. A container cannot follow a link out of a mounted folder."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from club.variants.resolved import Blueprint, ModelFile
+from club.weights.files import weight_files
+
+_MAX_LINKS = 40
+
+
+def mounted_files(blueprint: Blueprint) -> tuple[dict[str, ModelFile], dict[PurePosixPath, Path]]:
+    """The files by setting, and the host path for each path in the container."""
+    files: dict[str, ModelFile] = {}
+    mounts: dict[PurePosixPath, Path] = {}
+    for key, file in blueprint.files.items():
+        parts = _linked_away(file)
+        if not parts:
+            files[key] = file
+            mounts[file.target] = file.mount
+            continue
+        # In Hugging Face's cache every file is a link to a nameless blob, so each is mounted under its own name.
+        files[key] = file = replace(file, mount=file.path.parent, target=PurePosixPath(f"/linked-{key}"))
+        mounts |= {file.target / part.relative_to(file.mount): part.resolve() for part in parts}
+    return files, mounts
+
+
+def _linked_away(file: ModelFile) -> list[Path]:
+    """All its parts, if any of them is out of the container's reach; else none."""
+    with suppress(OSError):  # the engine runs as root, and may read what this user cannot
+        found = sorted(file.path.iterdir()) if file.path.is_dir() else weight_files(file.path)
+        parts = [part for part in found if part.exists() and (part == file.path or not part.name.startswith("."))]
+        if any(_leaves(part, file.mount) for part in parts):
+            return parts
+    return []
+
+
+def _leaves(path: Path, mount: Path) -> bool:
+    """Follows links as the container will, where only `mount` exists, and under another name."""
+    for _ in range(_MAX_LINKS):
+        if not path.is_relative_to(mount):
+            return True
+        inner = [step for step in (*reversed(path.parents), path) if step != mount and step.is_relative_to(mount)]
+        link = next((step for step in inner if step.is_symlink()), None)
+        if link is None:
+            return False
+        if link.readlink().is_absolute():
+            return True
+        path = Path(os.path.normpath(link.parent / link.readlink() / path.relative_to(link)))
+    return True

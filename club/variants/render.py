@@ -1,0 +1,134 @@
+"""Renders a blueprint. Whatever a template prints comes out as one quoted YAML string."""
+
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+from jinja2.bccache import Bucket
+
+from club import __version__
+from club.base.files import read_text
+from club.base.paths import Home, built_in
+from club.errors import BadInput
+from club.variants.card_variables import device_ids
+from club.variants.mounts import mounted_files
+from club.variants.resolved import Blueprint
+
+
+class _Verbatim(str):
+    """Text that is YAML already."""
+
+
+class _Compiled(jinja2.FileSystemBytecodeCache):
+    """Compiling takes longer than all the rest of a render. A cache that fails is only a cache that is empty."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(str(folder))
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(Exception):  # a damaged pickle can raise anything
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        folder = Path(self.directory)
+        with suppress(OSError):
+            if folder.parent.parent.is_dir():
+                folder.mkdir(parents=True, exist_ok=True)
+                super().dump_bytecode(bucket)
+
+
+def render(
+    blueprint: Blueprint,
+    home: Home,
+    cards: Sequence[str],
+    labels: Mapping[str, str] | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> str:
+    """club manages only containers with its `labels`. A file without them belongs to the user.
+
+    The setting `env` outranks `variables`.
+    """
+    settings = replace(blueprint.settings, env=tuple({**(variables or {}), **dict(blueprint.settings.env)}.items()))
+    files, mounts = mounted_files(blueprint)
+    name = blueprint.variant.template or f"{blueprint.engine.name}.yaml.j2"
+    try:
+        return (
+            _environment(home)
+            .get_template(name)
+            .render(
+                variant=blueprint.variant,
+                engine=blueprint.engine,
+                s=settings,
+                files=files,
+                mounts=mounts,
+                devices=device_ids(blueprint, cards),
+                cards=cards,
+                labels=labels or {},
+                home=home.label if labels else None,
+                version=__version__,
+            )
+        )
+    except jinja2.TemplateNotFound as error:
+        hint = f"Put it in {home.config / 'templates'}, or correct `template` in {blueprint.variant.path}."
+        raise BadInput("bad_template", f"There is no template {error.name}.", hint) from None
+    except (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.endswith(".py")]
+        where = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else name
+        raise BadInput("bad_template", f"{where}: {error}", "Correct the template.") from None
+
+
+def is_rendered(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"\n# Rendered by club " in file.read(4096)
+
+
+def quoted(value: Any) -> str:
+    """Double quotes keep `on` and `010` text for every YAML reader; `$$` keeps Compose from expanding `$`."""
+    if isinstance(value, _Verbatim):
+        return value
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    dumped: str = yaml.safe_dump(text.replace("$", "$$"), default_style='"', allow_unicode=True, width=float("inf"))
+    return dumped.rstrip("\n")
+
+
+def _json(value: Any) -> _Verbatim:
+    import json
+
+    text = json.dumps(value, separators=(",", ":"))
+    return _Verbatim(quoted(text) if "'" in text or "$" in text else f"'{text}'")
+
+
+def _comment(value: Any) -> _Verbatim:
+    return _Verbatim("".join(char if char.isprintable() else " " for char in str(value)))
+
+
+def _from_environment(name: str) -> _Verbatim:
+    """For secrets. Compose stops if the variable is unset, where a bare name would start the server open."""
+    return _Verbatim(f'"${{{name}:?set {name} to the API key}}"')
+
+
+def _environment(home: Home) -> jinja2.Environment:
+    def load(name: str) -> tuple[str, str, None] | None:
+        folders = [built_in("templates")] if name.startswith("built-in/") else [home.config / "templates"]
+        for folder in (*folders, built_in("templates")):
+            path = folder / name.removeprefix("built-in/")
+            if path.is_file():
+                return read_text(path), str(path), None
+        return None
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(load),
+        bytecode_cache=_Compiled(home.cache / f"templates-{__version__}"),
+        undefined=jinja2.StrictUndefined,
+        finalize=quoted,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(json=_json, comment=_comment, verbatim=_Verbatim, from_environment=_from_environment)
+    return environment

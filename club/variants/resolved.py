@@ -1,0 +1,68 @@
+"""A variant with every setting resolved. Checks and rendering both work from it, so they cannot disagree."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from club.base.paths import absolute
+from club.engines import Engine
+from club.engines.settings import Settings
+from club.settings.schema import spelled
+from club.variants.catalog import Variant
+from club.variants.schema import Weights
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """Something that the engine reads from the host."""
+
+    key: str  # the setting that names it
+    path: Path
+    mount: Path  # the host folder that is mounted for it
+    target: PurePosixPath  # where that folder appears in the container
+    known: Weights | None
+
+    @property
+    def in_container(self) -> str:
+        return str(self.target / self.path.relative_to(self.mount))
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    variant: Variant
+    engine: Engine
+    settings: Settings
+    sources: Mapping[str, str]  # for each setting that applies to the engine
+    overridden: tuple[str, ...]  # the settings that the user changed
+    warnings: tuple[str, ...]
+    on_wsl: bool = False
+
+    @cached_property
+    def files(self) -> dict[str, ModelFile]:
+        wanted = {"weights": self.settings.weights, "projector": self.settings.vision and self.settings.projector}
+        files = {key: self._file(key, name) for key, name in wanted.items() if name}
+        if template := self.settings.chat_template:
+            files["chat_template"] = ModelFile("chat_template", template, template, PurePosixPath("/chat.jinja"), None)
+        return files
+
+    def command(self, verb: str) -> str:
+        """A command about the same image and files, for a hint."""
+        import shlex
+
+        typed = [
+            key for key in ("model_dir", "image", "weights", "vision", "projector") if self.sources.get(key) == "--set"
+        ]
+        flags = [word for key in typed for word in ("--set", f"{key}={spelled(getattr(self.settings, key))}")]
+        return shlex.join(["club", verb, self.variant.name, *flags])
+
+    def with_context(self, context: int) -> "Blueprint":
+        return replace(self, settings=replace(self.settings, context=context))
+
+    def _file(self, key: str, name: str) -> ModelFile:
+        folder = self.settings.model_dir
+        path = absolute(name, folder)
+        known = next((weights for weights in self.variant.model.weights if folder / weights.path == path), None)
+        if path.is_relative_to(folder):
+            return ModelFile(key, path, folder, PurePosixPath("/models"), known)
+        return ModelFile(key, path, path.parent, PurePosixPath(f"/{key}"), known)
