@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from club.base.paths import Home
-from club.engines.memory import MIB, Space
+from club.engines.memory import MIB, GpuMemory
 from club.fit.facts import forecast_of
 from club.fit.forecast import Forecast
 from club.fit.named_cards import named_cards
@@ -32,7 +32,7 @@ _OTHER_WEIGHTS_BYTES = {"official-fp8": 29e9}  # the sources give no size for th
 class Point:
     row: dict[str, str]
     forecast: Forecast
-    space: Space
+    space: GpuMemory
 
     @property
     def booted(self) -> bool:

@@ -18,7 +18,7 @@ import psutil
 
 from club.base.paths import Home
 from club.base.waiting import wait_until
-from club.rig.docker import Daemon
+from club.rig.docker import DockerRuntime
 from club.rig.host import free_port
 from club.stacks.spec import HOME_LABEL
 
@@ -28,7 +28,7 @@ CLUB = str(Path(sys.executable).with_name("club"))
 
 class Bench:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.port, self.daemon = folder, free_port(), Daemon()
+        self.folder, self.port, self.daemon = folder, free_port(), DockerRuntime()
         self.env = {**os.environ, "CLUB_HOME": str(folder), "CLUB_PORT": str(self.port)}
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         self.home = Home.locate(self.env)

@@ -17,7 +17,7 @@ def _padded(rig: Bench) -> Path:
     [stack] = find_stacks(rig.daemon, rig.home).values()
     path, padding = rig.folder / "padded.gguf", os.urandom(10**7)
     with path.open("wb") as file:
-        file.write(Path(str(stack.expected.weights)).read_bytes())
+        file.write(Path(str(stack.spec.weights)).read_bytes())
         for _ in range(GB * 100):
             file.write(padding)
         file.flush()

@@ -8,12 +8,12 @@ from club.base.progress import Progress
 from club.errors import ClubError
 from club.pull.local import build, images
 from club.pull.local.tiny_mtp import write_tiny_model
-from club.rig.docker import Daemon
+from club.rig.docker import DockerRuntime
 from club.stacks.stack import home_containers
 
 from support import faults, qwen
 from support import nvml as fake_cards
-from support.cli import Club
+from support.cli import Cli
 from support.docker_proxy import DockerProxy
 from support.rendering import EMPTY_HOME, resolver
 from support.servers import serving
@@ -35,7 +35,7 @@ def _demo_blueprint(variant):
 @pytest.fixture
 def club(tmp_path):
     """The command line, with no Docker engine in reach."""
-    club = Club(tmp_path)
+    club = Cli(tmp_path)
     club.env["DOCKER_HOST"] = f"unix://{tmp_path}/none"
     yield club
     club.end_processes()
@@ -87,7 +87,7 @@ def llama(engine_program, tiny_model):
 @pytest.fixture(scope="session")
 def daemon(engine_program):
     try:
-        daemon = Daemon()
+        daemon = DockerRuntime()
     except ClubError as error:
         unavailable(str(error))
     build.make(_demo_blueprint("demo/mtp"), daemon, CACHE, Progress())
@@ -109,7 +109,7 @@ def _rigs(daemon, current_compose):
     made = []
 
     def make(folder):
-        club = Club(folder)
+        club = Cli(folder)
         club.env["COMPOSE_BIN"] = current_compose
         club.containers = lambda: home_containers(daemon, club.home)
         club.running = lambda: [container for container in club.containers() if container.is_up]

@@ -88,7 +88,7 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def take(descriptor: int, mode: int) -> bool:
+def try_lock(descriptor: int, mode: int) -> bool:
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:

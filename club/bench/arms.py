@@ -8,7 +8,7 @@ from club.base.paths import Home, built_in
 from club.errors import BadInput, suggest
 from club.thinking import presets
 from club.thinking.grammars import load_grammar
-from club.thinking.request import Control
+from club.thinking.request import ThinkingMode
 
 FREE, TERSE = "free", "prompt-terse"
 _PUBLISHED = ":published"
@@ -20,11 +20,11 @@ _BE_TERSE = "Think in three short lines and no more: what is wanted, how you wil
 @dataclass(frozen=True)
 class Arm:
     name: str
-    control: Control
+    mode: ThinkingMode
 
     @property
     def system(self) -> str:
-        return " ".join(filter(None, (_TASK, _BE_TERSE if self.name == TERSE else self.control.system)))
+        return " ".join(filter(None, (_TASK, _BE_TERSE if self.name == TERSE else self.mode.system)))
 
 
 def read_arms(typed: Sequence[str], home: Home, as_published: bool) -> list[Arm]:
@@ -55,13 +55,13 @@ def plain_name(typed: str) -> str:
 
 def _arm(word: str, home: Home, as_published: bool) -> Arm:
     name = plain_name(word)
-    if control := Control(think=True) if name in (FREE, TERSE) else presets.without_grammar(name):
-        return Arm(name, control)
+    if mode := ThinkingMode(think=True) if name in (FREE, TERSE) else presets.without_grammar(name):
+        return Arm(name, mode)
     is_asked = name.endswith(_PUBLISHED)
     file = load_grammar(home, word[: -len(_PUBLISHED)] if is_asked else word)
     name = PurePath(file.name).stem if file.name.lower().endswith(".gbnf") else PurePath(file.name).name
     if plain_name(name) in (FREE, TERSE) or presets.without_grammar(plain_name(name)):
         raise BadInput("usage", f"{word} would be reported as the built-in arm {name}.", "Rename the file.")
     if is_asked or (as_published and file.is_built_in):
-        return Arm(name + _PUBLISHED, Control(grammar=file.as_published()))
-    return Arm(name, Control(grammar=file))
+        return Arm(name + _PUBLISHED, ThinkingMode(grammar=file.as_published()))
+    return Arm(name, ThinkingMode(grammar=file))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from club.bench.report import Report
+from club.bench.report import BenchReport
 from club.bench.results import Result
 from club.bench.summary import ArmSummary, passes
 
@@ -36,7 +36,7 @@ class _Point:
     label_x: float  # moved aside where it would hide another arm's
 
 
-def page(report: Report) -> str:
+def page(report: BenchReport) -> str:
     problems: dict[tuple[str, str], list[Result]] = {}
     for row in report.results.rows:
         problems.setdefault((row.set, row.problem), []).append(row)

@@ -13,7 +13,7 @@ import msgspec
 _LIVECODEBENCH_SINCE = "2025-01-01"
 
 
-class Problem(msgspec.Struct, frozen=True):
+class CodingProblem(msgspec.Struct, frozen=True):
     set: str
     id: str
     question: str  # the user message
@@ -32,7 +32,7 @@ class Problem(msgspec.Struct, frozen=True):
         return sha256(msgspec.json.encode(msgspec.structs.replace(self, solution=None))).hexdigest()[:16]
 
 
-def from_row(set_name: str, number: int, row: Mapping[str, Any]) -> Problem | None:
+def from_row(set_name: str, number: int, row: Mapping[str, Any]) -> CodingProblem | None:
     """None for a row outside the LiveCodeBench slice. Raises ValueError with what is wrong."""
     row = {key.strip().lower(): value for key, value in row.items()}
     return _livecodebench(set_name, row) if "question_content" in row else _humaneval(set_name, number, row)
@@ -44,7 +44,7 @@ def _text(row: Mapping[str, Any], key: str) -> str:
     return str(row[key]).encode(errors="replace").decode()
 
 
-def _humaneval(set_name: str, number: int, row: Mapping[str, Any]) -> Problem:
+def _humaneval(set_name: str, number: int, row: Mapping[str, Any]) -> CodingProblem:
     if "plus_input" in row:
         raise ValueError("this is EvalPlus's own format, whose `test` lacks the Plus tests; take the hub's file")
     prompt, entry_point, test = _text(row, "prompt"), _text(row, "entry_point").strip(), dedent(_text(row, "test"))
@@ -60,7 +60,7 @@ def _humaneval(set_name: str, number: int, row: Mapping[str, Any]) -> Problem:
     else:
         question = f"{prompt.strip()}\n\nName the Python function `{entry_point}`, and reply with it in one code block."
         preamble, solution = "", solution if isinstance(solution, str) else None
-    return Problem(
+    return CodingProblem(
         set_name, str(row.get("task_id", row.get("id", number))), question, entry_point, preamble, test, (), solution
     )
 
@@ -83,7 +83,7 @@ def _is_stub(prompt: str, entry_point: str) -> bool:
         return False
 
 
-def _livecodebench(set_name: str, row: Mapping[str, Any]) -> Problem | None:
+def _livecodebench(set_name: str, row: Mapping[str, Any]) -> CodingProblem | None:
     """The published slice: LeetCode problems from 2025 on, judged by their public examples."""
     if row.get("platform") != "leetcode" or str(row.get("contest_date")) < _LIVECODEBENCH_SINCE:
         return None
@@ -103,4 +103,4 @@ def _livecodebench(set_name: str, row: Mapping[str, Any]) -> Problem | None:
         f"{_text(row, 'question_content').strip()}\n\nFill in this class, and reply with all of it in one code block."
     )
     question += f"\n\n```python\n{starter.rstrip()}\n```"
-    return Problem(set_name, str(row.get("question_id")), question, str(name), "from typing import *", "", cases)
+    return CodingProblem(set_name, str(row.get("question_id")), question, str(name), "from typing import *", "", cases)

@@ -24,7 +24,7 @@ class Section:
     sentences: list[str]
 
 
-class Report:
+class BenchReport:
     def __init__(self, results: Results, baseline: str | None = None, lenient: bool = False) -> None:
         self.results, self.lenient = results, lenient
         self.baseline = choose_baseline(results.rows, baseline)

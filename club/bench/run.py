@@ -10,21 +10,21 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_expo
 from club.base.progress import Progress, duration
 from club.bench import extract
 from club.bench.arms import Arm
-from club.bench.problems import Problem
+from club.bench.problems import CodingProblem
 from club.bench.sandbox import PASS, Sandbox
 from club.bench.setup import Setup
-from club.bench.store import Reply, Score, Store, differences
+from club.bench.store import Score, Store, StoredReply, differences
 from club.engines.client import ServerError
 from club.errors import ClubError
 from club.gbnf.dialect import GrammarError
 from club.thinking import ask
-from club.thinking.request import Applied
+from club.thinking.request import ThinkingRequest
 
 _TRIES = 4
 _FAILURES_IN_A_ROW = 3  # then it is the server, not the question
 
 
-def score(sandbox: Sandbox, problem: Problem, reply: Reply) -> Score:
+def score(sandbox: Sandbox, problem: CodingProblem, reply: StoredReply) -> Score:
     code = extract.received(reply.content, problem.entry_point)
     verdict, detail = sandbox.run(problem, code) if code.strip() else ("no_code", "the answer holds no code")
     if verdict != PASS and reply.finish_reason == "length" and not extract.is_whole(reply.content, problem.entry_point):
@@ -51,9 +51,9 @@ class Runner:
         # Problem by problem, so that a run that is cut short is still a paired one.
         todo = []
         for problem in self.setup.problems:
-            for arm, applied in self.setup.arms:
+            for arm, thinking in self.setup.arms:
                 if (reply := replies.get((problem.key, arm.name))) is None:
-                    todo.append((problem, arm, applied))
+                    todo.append((problem, arm, thinking))
                     continue
                 self._seconds.setdefault(arm.name, []).append(reply.seconds)
                 if reply.id not in scores:
@@ -71,16 +71,16 @@ class Runner:
             self.sandbox.stopping.set()
             self._scorer.shutdown(cancel_futures=True)
 
-    def _ask_all(self, todo: list[tuple[Problem, Arm, Applied]]) -> list[ClubError]:
+    def _ask_all(self, todo: list[tuple[CodingProblem, Arm, ThinkingRequest]]) -> list[ClubError]:
         failures: list[ClubError] = []
         in_a_row, total = 0, len(self.setup.problems) * len(self.setup.arms)
-        for number, (problem, arm, applied) in enumerate(todo):
+        for number, (problem, arm, thinking) in enumerate(todo):
             self._raise_what_failed()
             self.progress.working(
                 "Asking", f"{total - len(todo) + number + 1} of {total}{self._estimate(todo[number:])}"
             )
             try:
-                answer = self._ask(problem, arm, applied)
+                answer = self._ask(problem, arm, thinking)
             except ServerError as error:
                 self.progress.warn(f"{problem.key}, {arm.name}: left unanswered, and not scored. {error}")
                 failures.append(error)
@@ -90,7 +90,7 @@ class Runner:
                 continue
             in_a_row = 0
             self._seconds.setdefault(arm.name, []).append(answer.seconds)
-            self._pending.append(self._recorder.submit(self._record, problem, arm, applied, answer))
+            self._pending.append(self._recorder.submit(self._record, problem, arm, thinking, answer))
         return failures
 
     def _raise_what_failed(self) -> None:
@@ -98,24 +98,24 @@ class Runner:
             job = self._pending.popleft()
             job.result() if job.done() else self._pending.append(job)
 
-    def _estimate(self, left: list[tuple[Problem, Arm, Applied]]) -> str:
+    def _estimate(self, left: list[tuple[CodingProblem, Arm, ThinkingRequest]]) -> str:
         usual = {name: sum(times) / len(times) for name, times in self._seconds.items()}
         if any(arm.name not in usual for _, arm, _ in left):
             return ""
         return f", about {duration(sum(usual[arm.name] for _, arm, _ in left))} left"
 
-    def _ask(self, problem: Problem, arm: Arm, applied: Applied) -> ask.Answer:
+    def _ask(self, problem: CodingProblem, arm: Arm, thinking: ThinkingRequest) -> ask.Answer:
         may_pass = retry_if_exception(
             lambda error: isinstance(error, ServerError) and error.status not in (400, 401, 403)
         )
         retrying = Retrying(retry=may_pass, stop=stop_after_attempt(_TRIES), wait=wait_exponential(0.5), reraise=True)
-        return retrying(ask.streamed, self.setup.client, applied, self.setup.body(problem, arm))
+        return retrying(ask.streamed, self.setup.client, thinking, self.setup.body(problem, arm))
 
-    def _record(self, problem: Problem, arm: Arm, applied: Applied, answer: ask.Answer) -> None:
+    def _record(self, problem: CodingProblem, arm: Arm, thinking: ThinkingRequest, answer: ask.Answer) -> None:
         self._ensure_same_server()
         answer = ask.counted(self.setup.client, answer)
         given, drafts = answer.reply, answer.reply.drafts
-        reply = Reply(
+        reply = StoredReply(
             id=secrets.token_hex(8),
             problem=problem.key,
             arm=arm.name,
@@ -127,7 +127,7 @@ class Runner:
             seconds=round(answer.seconds, 3),
             drafted=drafts.drafted if drafts else 0,
             accepted=drafts.accepted if drafts else 0,
-            obeyed=self._was_obeyed(applied, answer),
+            obeyed=self._was_obeyed(thinking, answer),
         )
         self.store.add(reply)
         if reply.obeyed is False:
@@ -143,18 +143,16 @@ class Runner:
             message = f"The server changed during the run: {'; '.join(changes[:5])}. No reply of the new one was kept."
             raise ClubError("run_differs", message, "Switch back, and run this again to resume.")
 
-    def _was_obeyed(self, applied: Applied, answer: ask.Answer) -> bool | None:
-        control = applied.control
-        if control.think is False:
+    def _was_obeyed(self, thinking: ThinkingRequest, answer: ask.Answer) -> bool | None:
+        mode = thinking.mode
+        if mode.think is False:
             return not answer.reply.reasoning
         try:
-            return (
-                ask.shortfall(self.setup.client, applied, answer) is None if control.grammar or control.budget else None
-            )
+            return ask.shortfall(self.setup.client, thinking, answer) is None if mode.grammar or mode.budget else None
         except GrammarError:  # past the matcher's limit
             return None
 
-    def _score(self, problem: Problem, reply: Reply) -> None:
+    def _score(self, problem: CodingProblem, reply: StoredReply) -> None:
         scored = score(self.sandbox, problem, reply)
         if not self.sandbox.stopping.is_set():
             self.store.add(scored)

@@ -12,12 +12,12 @@ from hashlib import sha256
 from pathlib import Path
 
 from club.base.progress import Progress
-from club.bench.problems import Problem
+from club.bench.problems import CodingProblem
 from club.errors import ClubError, shorten
 from club.pull.local.build import make_image
 from club.pull.local.images import Recipe
-from club.rig.confined import FOLDER, Confinement, Ended, run_confined
-from club.rig.docker import Daemon
+from club.rig.confined import FOLDER, ConfinedResult, Confinement, run_confined
+from club.rig.docker import DockerRuntime
 
 PASS = "pass"
 IMAGE = Recipe(
@@ -39,7 +39,7 @@ def owner_of(run: Path) -> str:
 
 @dataclass(frozen=True)
 class Sandbox:
-    daemon: Daemon | None  # None: on the host
+    runtime: DockerRuntime | None  # None: on the host
     cache: Path
     owner: str  # marks its containers, so that the next run finds what a killed one left
     seconds: int
@@ -49,18 +49,18 @@ class Sandbox:
     def prepare(self, progress: Progress) -> None:
         """Also tries it, since a sandbox that cannot run would score every answer as wrong."""
         shutil.rmtree(self._jobs, ignore_errors=True)
-        if self.daemon:
-            for left in self.daemon.containers(f"{LABEL}={self.owner}"):
-                self.daemon.remove(left.id)
+        if self.runtime:
+            for left in self.runtime.containers(f"{LABEL}={self.owner}"):
+                self.runtime.remove(left.id)
             if self.image == IMAGE.image:
-                make_image(IMAGE, self.daemon, self.cache, progress)
-        trial = Problem("", "", "", "one", test="assert one() == 1")
+                make_image(IMAGE, self.runtime, self.cache, progress)
+        trial = CodingProblem("", "", "", "one", test="assert one() == 1")
         verdict, detail = self.run(trial, "def one(): return 1")
         if verdict != PASS:
             raise ClubError("sandbox_failed", f"The sandbox cannot run Python: {detail}", "Check --sandbox-image.")
 
     def ensure_it_imports(self, module: str) -> None:
-        if self.run(Problem("", "", "", "one", test="one()"), f"def one(): import {module}")[0] != PASS:
+        if self.run(CodingProblem("", "", "", "one", test="one()"), f"def one(): import {module}")[0] != PASS:
             raise ClubError(
                 "sandbox_failed",
                 f"The tests import {module}, which the sandbox lacks.",
@@ -71,7 +71,7 @@ class Sandbox:
     def _jobs(self) -> Path:
         return self.cache / "sandbox" / self.owner  # not /tmp, which Docker from a snap cannot see
 
-    def run(self, problem: Problem, code: str) -> tuple[str, str]:
+    def run(self, problem: CodingProblem, code: str) -> tuple[str, str]:
         """PASS or a class of failure, and a detail. Raises ClubError if the sandbox itself fails."""
         job = {key: getattr(problem, key) for key in ("entry_point", "preamble", "test", "cases")}
         job |= {"code": code, "seconds": self.seconds, "memory_mib": MEMORY_MIB, "output_bytes": OUTPUT_BYTES}
@@ -82,7 +82,7 @@ class Sandbox:
             (folder / "job.json").write_text(json.dumps(job))
             for path in (folder, *folder.iterdir()):
                 path.chmod(0o755)
-            ended = self._in_container(self.daemon, folder) if self.daemon else self._on_host(folder)
+            ended = self._in_container(self.runtime, folder) if self.runtime else self._on_host(folder)
         with suppress(OSError):
             self._jobs.rmdir()
         with suppress(ValueError, TypeError):
@@ -94,19 +94,19 @@ class Sandbox:
             "sandbox_failed", f"The sandbox gave no verdict: {shorten(ended.output, 300)}.", "Run it again: it resumes."
         )
 
-    def _in_container(self, daemon: Daemon, folder: Path) -> Ended:
+    def _in_container(self, runtime: DockerRuntime, folder: Path) -> ConfinedResult:
         limits = Confinement(
             self.image, MEMORY_MIB, PROCESSES, self.seconds + _GRACE_S, _VARIABLES, {LABEL: self.owner}
         )
         command = ["python3", f"{FOLDER}/runner.py", f"{FOLDER}/job.json"]
-        return run_confined(daemon, limits, folder, command, self.stopping.is_set)
+        return run_confined(runtime, limits, folder, command, self.stopping.is_set)
 
-    def _on_host(self, folder: Path) -> Ended:
+    def _on_host(self, folder: Path) -> ConfinedResult:
         command = [sys.executable, "runner.py", "job.json"]
         try:
             ran = subprocess.run(
                 command, cwd=folder, env=_VARIABLES, capture_output=True, timeout=self.seconds + _GRACE_S
             )
         except subprocess.TimeoutExpired:
-            return Ended("", True, False)
-        return Ended((ran.stdout or ran.stderr).decode(errors="replace"), False, False)
+            return ConfinedResult("", True, False)
+        return ConfinedResult((ran.stdout or ran.stderr).decode(errors="replace"), False, False)

@@ -8,18 +8,18 @@ from typing import Any
 
 from club.base.progress import Progress
 from club.bench.arms import FREE, Arm
-from club.bench.problems import Problem
+from club.bench.problems import CodingProblem
 from club.bench.sandbox import PASS, Sandbox
 from club.bench.sources import NAMES
-from club.bench.store import Asked, Run
+from club.bench.store import Run, StoredProblem
 from club.engines.base import Json
 from club.engines.client import Client
 from club.errors import BadInput, ClubError
-from club.gates.on_request import subject_for
+from club.gates.on_request import gate_context_for
 from club.gates.run import run_gates
-from club.stacks.spec import Expectation
+from club.stacks.spec import StackSpec
 from club.stacks.stack import Stack
-from club.thinking.request import Applied
+from club.thinking.request import ThinkingRequest
 
 USUAL_MAX_TOKENS = 4096  # as in the published run
 _KEPT_MODEL_FACTS = ("root", "meta")
@@ -31,7 +31,7 @@ def identity(client: Client, stack: Stack | None) -> dict[str, Any]:
     found = {"engine": client.engine.name, "model": model.get("id"), "context": client.context}
     found["model_facts"] = {key: model[key] for key in _KEPT_MODEL_FACTS if key in model}
     if stack:
-        found |= {"variant": stack.variant, "weights": stack.expected.weights, "image": stack.container.image_id}
+        found |= {"variant": stack.variant, "weights": stack.spec.weights, "image": stack.container.image_id}
         found["engine_arguments"] = list(stack.container.command)
     return found
 
@@ -39,24 +39,24 @@ def identity(client: Client, stack: Stack | None) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Setup:
     client: Client
-    expected: Expectation
+    spec: StackSpec
     server: dict[str, Any]
     server_now: Callable[[], dict[str, Any]]
-    problems: Sequence[Problem]
-    arms: Sequence[tuple[Arm, Applied]]
+    problems: Sequence[CodingProblem]
+    arms: Sequence[tuple[Arm, ThinkingRequest]]
     max_tokens: int
     temperature: float
 
-    def body(self, problem: Problem, arm: Arm) -> Json:
+    def body(self, problem: CodingProblem, arm: Arm) -> Json:
         messages = [{"role": "system", "content": arm.system}, {"role": "user", "content": problem.question}]
         return {"messages": messages, "max_tokens": self.max_tokens, "temperature": self.temperature}
 
     def described(self, sandbox: Sandbox) -> Run:
-        scoring = {"time_limit": sandbox.seconds, "sandbox": sandbox.image if sandbox.daemon else "none"}
+        scoring = {"time_limit": sandbox.seconds, "sandbox": sandbox.image if sandbox.runtime else "none"}
         return Run(
             settings={**self.server, "max_tokens": self.max_tokens, "temperature": self.temperature, **scoring},
-            arms={arm.name: {"system": arm.system, "fields": applied.fields} for arm, applied in self.arms},
-            problems={p.key: Asked(p.set, p.id, p.question, p.digest) for p in self.problems},
+            arms={arm.name: {"system": arm.system, "fields": thinking.fields} for arm, thinking in self.arms},
+            problems={p.key: StoredProblem(p.set, p.id, p.question, p.digest) for p in self.problems},
         )
 
     def prove(self, sandbox: Sandbox, proved: Collection[str], progress: Progress) -> None:
@@ -66,7 +66,7 @@ class Setup:
             raise BadInput("usage", message, "Lower it.")
         self._check_budgets(progress)
         for arm, _ in self.arms:
-            if arm.control.grammar:
+            if arm.mode.grammar:
                 self._gate(arm, ("parse", "fire"), progress)
         sandbox.prepare(progress)
         imported = {
@@ -82,16 +82,16 @@ class Setup:
             _try_test(problem, sandbox)
 
     def _check_budgets(self, progress: Progress) -> None:
-        for arm, _ in self.arms if self.expected.budget else ():
-            if arm.control.budget not in (None, self.expected.budget):
-                message = f"The server's own budget of {self.expected.budget} may outrank the arm {arm.name}."
+        for arm, _ in self.arms if self.spec.budget else ():
+            if arm.mode.budget not in (None, self.spec.budget):
+                message = f"The server's own budget of {self.spec.budget} may outrank the arm {arm.name}."
                 raise BadInput("usage", message, "Switch to a variant without reasoning_budget.")
             if arm.name == FREE:
-                progress.warn(f"The arm {FREE} is cut at the server's own budget of {self.expected.budget} tokens.")
+                progress.warn(f"The arm {FREE} is cut at the server's own budget of {self.spec.budget} tokens.")
 
     def _gate(self, arm: Arm, gates: Sequence[str], progress: Progress) -> None:
-        assert arm.control.grammar is not None
-        for result in run_gates(subject_for(self.client, self.expected, arm.control.grammar), gates, progress):
+        assert arm.mode.grammar is not None
+        for result in run_gates(gate_context_for(self.client, self.spec, arm.mode.grammar), gates, progress):
             if result.status != "pass":
                 message = (
                     f"The arm {arm.name} would measure nothing: the gate {result.name} did not pass. {result.detail}"
@@ -99,7 +99,7 @@ class Setup:
                 raise ClubError("gate_failed", message, result.hint)
 
 
-def _try_test(problem: Problem, sandbox: Sandbox) -> None:
+def _try_test(problem: CodingProblem, sandbox: Sandbox) -> None:
     """A test that cannot fail, or cannot pass, would give every arm the same score."""
     if problem.test and sandbox.run(problem, f"def {problem.entry_point}(*_, **__): return object()")[0] == PASS:
         message = f"{problem.key}: `test` passes a function that does nothing."

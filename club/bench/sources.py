@@ -14,7 +14,7 @@ import yaml
 from club.base.files import encoding_of
 from club.base.paths import absolute
 from club.base.progress import Progress
-from club.bench.problems import Problem, from_row
+from club.bench.problems import CodingProblem, from_row
 from club.errors import BadInput, ClubError, missing_extra, shorten, suggest
 from club.pull.download import download
 from club.pull.hub import Hub
@@ -28,7 +28,7 @@ _SLICE = 50
 Row = tuple[str, Any]  # where it is, and what it holds
 
 
-def load(wanted: str, cache: Path, hub: Hub, progress: Progress) -> list[Problem]:
+def load(wanted: str, cache: Path, hub: Hub, progress: Progress) -> list[CodingProblem]:
     """`wanted` is a set's name, a file, or NAME=FILE for a local copy of a set."""
     name, _, file = wanted.partition("=")
     name = _ALIASES.get(name.strip().lower(), name.strip().lower())
@@ -45,7 +45,7 @@ def load(wanted: str, cache: Path, hub: Hub, progress: Progress) -> list[Problem
     return _read(name if name in NAMES else path.name.partition(".")[0], path)
 
 
-def _from_hub(name: str, folder: Path, hub: Hub, progress: Progress) -> list[Problem]:
+def _from_hub(name: str, folder: Path, hub: Hub, progress: Progress) -> list[CodingProblem]:
     def fetched(repo: str, place: str, suffix: str) -> Path:
         if not (folder / suffix).exists():
             progress.working(f"Asking for {repo}")
@@ -73,13 +73,13 @@ def _from_hub(name: str, folder: Path, hub: Hub, progress: Progress) -> list[Pro
         raise ClubError(error.problem.code, f"Could not get {name}. {error}", hint) from None
 
 
-def _read(name: str, path: Path) -> list[Problem]:
+def _read(name: str, path: Path) -> list[CodingProblem]:
     return _problems(name, _rows(path), str(path))
 
 
-def _problems(name: str, rows: Iterator[Row], source: str) -> list[Problem]:
+def _problems(name: str, rows: Iterator[Row], source: str) -> list[CodingProblem]:
     hint = "Each line is one JSON object with task_id, prompt, entry_point and test."
-    found: dict[str, Problem] = {}
+    found: dict[str, CodingProblem] = {}
     for number, (where, row) in enumerate(rows, 1):
         try:
             if not isinstance(row, dict):

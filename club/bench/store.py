@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from club.base import stored
-from club.base.files import take
+from club.base.files import try_lock
 from club.errors import BadInput, Refused, shorten
 
 T = TypeVar("T")
 
 
-class Asked(msgspec.Struct, frozen=True):
+class StoredProblem(msgspec.Struct, frozen=True):
     set: str
     id: str
     question: str
@@ -27,10 +27,10 @@ class Run(msgspec.Struct, kw_only=True):
     format: int = stored.FORMAT
     settings: dict[str, Any]  # of the server, the requests and the scoring
     arms: dict[str, dict[str, Any]]  # each one's system message and request fields
-    problems: dict[str, Asked]
+    problems: dict[str, StoredProblem]
 
 
-class Reply(msgspec.Struct, frozen=True, kw_only=True):
+class StoredReply(msgspec.Struct, frozen=True, kw_only=True):
     format: int = stored.FORMAT
     id: str
     problem: str
@@ -68,8 +68,8 @@ class Store:
             )
         return found
 
-    def replies(self) -> dict[tuple[str, str], Reply]:
-        return {(reply.problem, reply.arm): reply for reply in self._lines("replies.jsonl", Reply)}
+    def replies(self) -> dict[tuple[str, str], StoredReply]:
+        return {(reply.problem, reply.arm): reply for reply in self._lines("replies.jsonl", StoredReply)}
 
     def scores(self) -> dict[str, Score]:
         return {score.reply: score for score in self._lines("scores.jsonl", Score)}
@@ -83,8 +83,10 @@ class Store:
             else:
                 self.unreadable_lines += 1
 
-    def add(self, record: Reply | Score) -> None:
-        with (self.folder / ("replies.jsonl" if isinstance(record, Reply) else "scores.jsonl")).open("a+b") as file:
+    def add(self, record: StoredReply | Score) -> None:
+        with (self.folder / ("replies.jsonl" if isinstance(record, StoredReply) else "scores.jsonl")).open(
+            "a+b"
+        ) as file:
             is_torn = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
             file.write(b"\n" * bool(is_torn) + msgspec.json.encode(record) + b"\n")
             file.flush()
@@ -95,7 +97,7 @@ class Store:
         self.folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self.folder, os.O_RDONLY)
         try:
-            if not take(descriptor, fcntl.LOCK_EX):
+            if not try_lock(descriptor, fcntl.LOCK_EX):
                 raise Refused("locked", f"Another run is writing to {self.folder}.", "Let it finish.")
             yield
         finally:

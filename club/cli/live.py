@@ -70,7 +70,7 @@ class Live(Progress):
     def _line(self, text: str, label: str, **style: object) -> None:
         with self._drawing:
             self._clear()
-            output.tell(text, label, **style)
+            output.stderr(text, label, **style)
 
     def _clear(self) -> None:
         if self._on_terminal and self._text:

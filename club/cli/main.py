@@ -61,7 +61,7 @@ class _Commands(click.Group):
 def _club(ctx: click.Context) -> None:
     """Switch a GPU rig between vLLM and llama.cpp stacks without leaving it dark."""
     if ctx.invoked_subcommand is None:
-        output.say(ctx.get_help())
+        output.stdout(ctx.get_help())
 
 
 def club() -> NoReturn:

@@ -11,7 +11,7 @@ from club.cli import completing, output
 
 if TYPE_CHECKING:
     from club.variants.resolve import Resolver
-    from club.variants.resolved import Blueprint
+    from club.variants.resolved import ResolvedVariant
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -58,11 +58,11 @@ def resolver(assignments: tuple[str, ...], env_file: Path | None, cards: int | N
     return found
 
 
-def resolved(among: "Resolver", variant: str) -> "Blueprint":
+def resolve(among: "Resolver", variant: str) -> "ResolvedVariant":
     meaning = among.names.meaning(variant)
-    blueprint = among.resolve(variant)
+    resolved = among.resolve(variant)
     if meaning.why:
-        output.tell(f"{variant} is {blueprint.variant.name} ({meaning.why}).")
-    for warning in blueprint.warnings:
+        output.stderr(f"{variant} is {resolved.variant.name} ({meaning.why}).")
+    for warning in resolved.warnings:
         output.warn(warning)
-    return blueprint
+    return resolved

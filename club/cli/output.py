@@ -68,23 +68,23 @@ def styled(stream: TextIO | None, text: str, **style: Any) -> str:
     return click.style(text, **style) if style and is_terminal(stream) and not os.environ.get("NO_COLOR") else text
 
 
-def say(text: str = "", end: str = "\n", **style: Any) -> None:
+def stdout(text: str = "", end: str = "\n", **style: Any) -> None:
     write(sys.stdout, styled(sys.stdout, text, **style) + end)
 
 
-def tell(text: str, label: str = "", **style: Any) -> None:
+def stderr(text: str, label: str = "", **style: Any) -> None:
     """On stderr, with only the label in colour."""
     write(sys.stderr, styled(sys.stderr, label, **style) + printable(text) + "\n")
 
 
 def warn(text: str) -> None:
-    tell(text, "warning: ", fg="yellow")
+    stderr(text, "warning: ", fg="yellow")
 
 
 def gate_warnings(results: Iterable["GateResult"]) -> None:
     for gate in results:
         if gate.status == "pass" and gate.hint:
-            tell(gate.hint, "\nWARNING: ", fg="yellow", bold=True)
+            stderr(gate.hint, "\nWARNING: ", fg="yellow", bold=True)
 
 
 def columns(rows: Sequence[Sequence[str]]) -> None:
@@ -92,8 +92,8 @@ def columns(rows: Sequence[Sequence[str]]) -> None:
     cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max((len(cell) for cell in column if len(cell) <= 44), default=0) for column in zip(*cells, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
-    say(lines[0], bold=True)
-    say("\n".join(lines[1:]))
+    stdout(lines[0], bold=True)
+    stdout("\n".join(lines[1:]))
 
 
 def result(as_json: bool, data: Mapping[str, Any], for_people: Callable[[], None]) -> None:
@@ -111,15 +111,15 @@ def failure(error: ClubError, as_json: bool) -> None:
     details = error.details
     listed = details.get("problems") if isinstance(error, Refused) else None
     for problem in listed or [asdict(error.problem)]:
-        tell(problem["message"], "error: ", fg="red", bold=True)
+        stderr(problem["message"], "error: ", fg="red", bold=True)
         if problem["hint"]:
-            tell(problem["hint"], "  fix: ", bold=True)
+            stderr(problem["hint"], "  fix: ", bold=True)
     for line in details.get("log_lines", ()):
-        tell(line, "  | ", dim=True)
+        stderr(line, "  | ", dim=True)
     if details.get("log"):
-        tell(details["log"], "  full log: ", dim=True)
+        stderr(details["log"], "  full log: ", dim=True)
     if "outcome" in details or isinstance(error, Refused):
-        tell(details.get("outcome", "Nothing was stopped."))
+        stderr(details.get("outcome", "Nothing was stopped."))
 
 
 def _json(data: Mapping[str, Any]) -> None:

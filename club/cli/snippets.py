@@ -16,7 +16,7 @@ from club.gbnf.think import split
 from club.stacks.stack import Stack
 from club.thinking.budget import SERVER_BUDGET
 from club.thinking.grammars import GrammarFile
-from club.thinking.request import Applied, Control
+from club.thinking.request import ThinkingMode, ThinkingRequest
 
 _QUESTION = "Write a Python function that merges two sorted lists."
 _USUAL_URL, _USUAL_MODEL = "http://127.0.0.1:8020", "qwen3.6-27b"
@@ -33,7 +33,7 @@ class Snippets:
 def snippets(file: GrammarFile, engine_name: str | None) -> Snippets:
     stack = _running(engine_name)
     engine = stack.engine if stack else ENGINES[engine_name or next(iter(ENGINES))]
-    if stack and stack.expected.budget:
+    if stack and stack.spec.budget:
         if engine_name is None:
             raise BadInput(SERVER_BUDGET.code, SERVER_BUDGET.message, f"{SERVER_BUDGET.hint} Or add --engine.")
         return _written(
@@ -53,14 +53,14 @@ def _running(engine_name: str | None) -> Stack | None:
 def _written(file: GrammarFile, engine_name: str, where: str, stack: Stack | None) -> Snippets:
     engine, grammar = ENGINES[engine_name], file.source.grammar
     if stack:
-        applied = Applied(Control(grammar=file), stack.client())
-        fields = applied.fields
-        where += f". {applied.caveat.message}" if applied.caveat else ""
+        thinking = ThinkingRequest(ThinkingMode(grammar=file), stack.client())
+        fields = thinking.fields
+        where += f". {thinking.caveat.message}" if thinking.caveat else ""
     else:
         fields = engine.grammar_fields(emit(fast_form(grammar, engine.dialect), engine.dialect)) | thinking_fields(
             split(grammar) is not None
         )
-    url, model = (stack.url, stack.expected.model) if stack else (_USUAL_URL, _USUAL_MODEL)
+    url, model = (stack.url, stack.spec.model) if stack else (_USUAL_URL, _USUAL_MODEL)
     system = [{"role": "system", "content": file.about.system}] if file.about.system else []
     common: Json = {"model": model, "messages": [*system, {"role": "user", "content": _QUESTION}], "max_tokens": 2048}
     has_key = bool(stack and stack.api_key)

@@ -8,11 +8,11 @@ from club.cli import output
 from club.cli.live import Live
 from club.errors import ClubError, Problem, Refused
 from club.switching.switch import Request, switch
-from club.switching.transaction import Outcome
+from club.switching.transaction import SwitchResult
 from club.variants.resolve import Resolver
 
 
-def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool) -> Outcome:
+def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool) -> SwitchResult:
     try:
         return switch(among.home, request, live)
     except Refused as refusal:
@@ -20,10 +20,10 @@ def switch_with_supply(among: Resolver, request: Request, live: Live, pull: bool
         if not problems:
             raise
     from club.pull.local.build import makeable
-    from club.pull.variant import Supply
+    from club.pull.variant import Puller
 
-    supply = Supply(request.blueprint, among.home, among.environment, live)
-    solved = supply.solves() if pull else makeable(request.blueprint)
+    supply = Puller(request.resolved, among.home, among.environment, live)
+    solved = supply.solves() if pull else makeable(request.resolved)
     left = [problem for problem in problems if problem.code not in solved]
     if left and {problem.code for problem in left} <= supply.solves() and _agrees(among, left, live):
         left = []
@@ -43,5 +43,5 @@ def _agrees(among: Resolver, problems: list[Problem], live: Live) -> bool:
         return False
     live.pause()
     for problem in problems:
-        output.tell(problem.message)
+        output.stderr(problem.message)
     return click.confirm("Download now? What is running keeps serving meanwhile.", default=True, err=True)

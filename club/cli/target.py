@@ -11,10 +11,10 @@ from club.base.paths import Home
 from club.base.progress import Progress
 from club.engines.client import Client, base_url
 from club.errors import BadInput, ClubError
-from club.rig.docker import Daemon
+from club.rig.docker import DockerRuntime
 from club.settings.environment import Environment
-from club.stacks.session import Rig
-from club.stacks.spec import Expectation
+from club.stacks.session import Session
+from club.stacks.spec import StackSpec
 from club.stacks.stack import Stack, find_stacks
 from club.stacks.status import one_stack
 from club.variants.overrides import Override
@@ -34,8 +34,8 @@ class Target:
     stack: Stack | None
 
     @property
-    def expected(self) -> Expectation:
-        return self.stack.expected if self.stack else Expectation()
+    def spec(self) -> StackSpec:
+        return self.stack.spec if self.stack else StackSpec()
 
 
 def find_target(name: str | None, url: str | None, api_key: str | None) -> Target:
@@ -44,7 +44,7 @@ def find_target(name: str | None, url: str | None, api_key: str | None) -> Targe
     if api_key:
         api_key = _checked_key(api_key, "--api-key")
     if url is None:
-        stack: Stack | None = one_stack(Rig(Home.locate(), Daemon(), Progress()), name)
+        stack: Stack | None = one_stack(Session(Home.locate(), DockerRuntime(), Progress()), name)
     else:
         url = base_url(url)
         stack = _ours_at(url)
@@ -64,7 +64,7 @@ def _checked_key(given: str, source: str) -> str | None:
 def _ours_at(url: str) -> Stack | None:
     """What club knows about its own stack, such as a budget that a grammar would crash, holds under --url too."""
     with suppress(ClubError):
-        for stack in find_stacks(Daemon(), Home.locate()).values():
+        for stack in find_stacks(DockerRuntime(), Home.locate()).values():
             if stack.container.is_up and stack.url == url.replace("//localhost:", "//127.0.0.1:"):
                 return stack
     return None

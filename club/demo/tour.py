@@ -14,28 +14,28 @@ from club.base.progress import Progress
 from club.base.waiting import wait_until
 from club.engines.client import Client
 from club.errors import ClubError, RolledBack
-from club.gates.context import Subject
+from club.gates.context import GateContext
 from club.gates.grammar import obeyed, tightened
-from club.gates.of_stack import subject_of
+from club.gates.of_stack import gate_context
 from club.gates.run import run_gates
 from club.gates.verdicts import GateResult
 from club.pull.local import build, images
 from club.rig.compose import Compose
 from club.rig.containers import Port
-from club.rig.docker import Daemon
+from club.rig.docker import DockerRuntime
 from club.rig.host import free_port
 from club.settings.environment import Environment
-from club.stacks.session import Rig
+from club.stacks.session import Session
 from club.stacks.status import one_stack
 from club.switching.down import down
 from club.switching.labels import spec_of
 from club.switching.switch import Request, switch
-from club.switching.transaction import Options
+from club.switching.transaction import SwitchOptions
 from club.thinking.grammars import DEFAULT_GRAMMAR, load_built_in
 from club.variants.overrides import Override
 from club.variants.render import render
 from club.variants.resolve import Resolver
-from club.variants.resolved import Blueprint
+from club.variants.resolved import ResolvedVariant
 
 _GOOD, _BROKEN = "demo/mtp", "demo/broken"
 _BROKEN_FILE = """\
@@ -47,7 +47,7 @@ settings:
 
 
 @dataclass(frozen=True)
-class Toured:
+class DemoResult:
     docker: bool
     gates: list[GateResult]
     broken_gates: list[GateResult]
@@ -58,72 +58,74 @@ class Tour:
         self._users_home, self._compose_bin = home, compose_bin
         self._progress, self._heading = progress, heading
 
-    def run(self) -> Toured:
+    def run(self) -> DemoResult:
         with tempfile.TemporaryDirectory(prefix="club-demo-") as folder:
             home = replace(self._users_home, config=Path(folder, "config"), state=Path(folder, "state"))
             write_text(home.config / "variants" / f"{_BROKEN}.yaml", _BROKEN_FILE)
             resolver = Resolver(home, Environment({}), [Override("port", str(free_port()), "the demo")])
             good, broken = resolver.resolve(_GOOD), resolver.resolve(_BROKEN)
             try:
-                rig = Rig(home, Daemon(), self._progress)
+                session = Session(home, DockerRuntime(), self._progress)
                 Compose.find(self._compose_bin)
             except ClubError as error:
                 self._progress.warn(f"{error} The tour runs the same engine as a plain process, without the switch.")
                 return self._as_process(home, good, broken)
             try:
-                return self._on_docker(rig, good, broken)
+                return self._on_docker(session, good, broken)
             finally:
-                down(rig, None, Options(now=True))
+                down(session, None, SwitchOptions(now=True))
                 self._progress.done("Removed the tour's containers and files")
 
-    def _on_docker(self, rig: Rig, good: Blueprint, broken: Blueprint) -> Toured:
+    def _on_docker(self, session: Session, good: ResolvedVariant, broken: ResolvedVariant) -> DemoResult:
         self._heading(f"1. Switch to {_GOOD}: real llama.cpp, in Docker, on the CPU")
-        build.make(good, rig.daemon, rig.home.cache, self._progress)
-        gates = switch(rig.home, Request(good, Options(), self._compose_bin), self._progress).gates
-        self._show_thinking(subject_of(rig, one_stack(rig, None)), good)
+        build.make(good, session.runtime, session.home.cache, self._progress)
+        gates = switch(session.home, Request(good, SwitchOptions(), self._compose_bin), self._progress).gates
+        self._show_thinking(gate_context(session, one_stack(session, None)), good)
         self._heading(f"3. Switch to {_BROKEN}, which looks healthy but has thinking turned off")
         try:
-            switch(rig.home, Request(broken, Options(), self._compose_bin), self._progress)
+            switch(session.home, Request(broken, SwitchOptions(), self._compose_bin), self._progress)
         except RolledBack as rolled_back:
             self._progress.note(f"Fix: {rolled_back.problem.hint}")
             self._progress.done(f"Rolled back: {rolled_back.details['outcome']}")
             self._heading("4. Clean up")
-            return _judged(Toured(True, gates, [GateResult(**gate) for gate in rolled_back.details["gates"]]))
-        return _judged(Toured(True, gates, []))
+            return _judged(DemoResult(True, gates, [GateResult(**gate) for gate in rolled_back.details["gates"]]))
+        return _judged(DemoResult(True, gates, []))
 
-    def _as_process(self, home: Home, good: Blueprint, broken: Blueprint) -> Toured:
+    def _as_process(self, home: Home, good: ResolvedVariant, broken: ResolvedVariant) -> DemoResult:
         self._heading(f"1. Run the gates on {_GOOD}: real llama.cpp, on the CPU")
         build.make(good, None, home.cache, self._progress)
         gates = self._gates_on_process(home, good, then=lambda subject: self._show_thinking(subject, good))
         self._heading(f"3. Run them on {_BROKEN}, which looks healthy but has thinking turned off")
-        return _judged(Toured(False, gates, self._gates_on_process(home, broken, then=lambda subject: None)))
+        return _judged(DemoResult(False, gates, self._gates_on_process(home, broken, then=lambda subject: None)))
 
-    def _gates_on_process(self, home: Home, blueprint: Blueprint, then: Callable[[Subject], None]) -> list[GateResult]:
-        port, weights = Port("127.0.0.1", free_port()), blueprint.files["weights"]
-        arguments = yaml.safe_load(render(blueprint, home, ()))["services"]["engine"]["command"]
+    def _gates_on_process(
+        self, home: Home, resolved: ResolvedVariant, then: Callable[[GateContext], None]
+    ) -> list[GateResult]:
+        port, weights = Port("127.0.0.1", free_port()), resolved.files["weights"]
+        arguments = yaml.safe_load(render(resolved, home, ()))["services"]["engine"]["command"]
         on_host = {weights.in_container: str(weights.path), "0.0.0.0": port.address, "8080": str(port.number)}
         program = images.install(images.ENGINE, home.cache, self._progress) / "bin" / "llama-server"
         command = [str(program), *(on_host.get(argument, argument) for argument in arguments)]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as engine:
             try:
                 client = Client(port.url)
-                wait_until(lambda: engine.poll() is not None or client.is_healthy(), blueprint.settings.boot_timeout)
-                subject = Subject(client, spec_of(blueprint), load_built_in(DEFAULT_GRAMMAR))
-                results = run_gates(subject, blueprint.variant.gates, self._progress)
+                wait_until(lambda: engine.poll() is not None or client.is_healthy(), resolved.settings.boot_timeout)
+                subject = GateContext(client, spec_of(resolved), load_built_in(DEFAULT_GRAMMAR))
+                results = run_gates(subject, resolved.variant.gates, self._progress)
                 if all(result.status == "pass" for result in results):
                     then(subject)
                 return results
             finally:
                 engine.kill()
 
-    def _show_thinking(self, subject: Subject, blueprint: Blueprint) -> None:
+    def _show_thinking(self, subject: GateContext, resolved: ResolvedVariant) -> None:
         self._heading("2. See its thinking held to the scratchpad grammar")
-        self._progress.note(blueprint.variant.notice or "")
+        self._progress.note(resolved.variant.notice or "")
         for line in obeyed(subject, tightened(subject)).reasoning.splitlines():
             self._progress.note(f"| {line}")
 
 
-def _judged(toured: Toured) -> Toured:
+def _judged(toured: DemoResult) -> DemoResult:
     passed = all(gate.status == "pass" for gate in toured.gates)
     if not (passed and any(gate.name == "fire" and gate.status == "fail" for gate in toured.broken_gates)):
         raise ClubError("demo_failed", "The gates did not judge as they should have.", "Please report the lines above.")

@@ -10,8 +10,8 @@ from pathlib import Path
 from club import __version__
 from club.base.paths import Home
 from club.doctor.checks import Check
-from club.settings.schema import spelled
-from club.variants.resolved import Blueprint
+from club.settings.schema import format_value
+from club.variants.resolved import ResolvedVariant
 
 _LOG_LINES = 40
 _SHORTEST_SECRET = 4  # hiding every "1" would hide nothing and ruin the report
@@ -23,23 +23,23 @@ _SECRET_SHAPES = (
 )
 
 
-def report(home: Home, blueprint: Blueprint, checks: Sequence[Check], secrets: Iterable[str]) -> str:
+def report(home: Home, resolved: ResolvedVariant, checks: Sequence[Check], secrets: Iterable[str]) -> str:
     changed = [
-        f"{key} = {spelled(getattr(blueprint.settings, key), key)}  (from {blueprint.sources[key]})"
-        for key in blueprint.overridden
+        f"{key} = {format_value(getattr(resolved.settings, key), key)}  (from {resolved.sources[key]})"
+        for key in resolved.overridden
     ]
     sections = {
         "Checks": [f"{c.status:<5}{c.name:<9}{c.detail}" + (f"\n{'':14}fix: {c.fix}" if c.fix else "") for c in checks],
         "Changed settings": changed or ["none"],
         **_last_failure(home),
     }
-    text = f"# club doctor: {blueprint.variant.name}\n\n"
+    text = f"# club doctor: {resolved.variant.name}\n\n"
     text += f"club {__version__}, Python {platform.python_version()}, {platform.platform()}\n"
     for title, lines in sections.items():
         body = "\n".join(lines)
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", body)), default=0))
         text += f"\n## {title}\n\n{fence}text\n{body}\n{fence}\n"
-    api_key = blueprint.settings.api_key
+    api_key = resolved.settings.api_key
     return redacted(text, [*secrets, *([api_key.value] if api_key else [])])
 
 

@@ -10,9 +10,9 @@ from club.settings.club3090 import SHARED
 ENGINES = MappingProxyType({engine.name: engine for engine in (Vllm(), LlamaCpp())})
 
 
-def original_variables() -> set[str]:
+def club3090_variables() -> set[str]:
     """All of club-3090's names for settings."""
-    return set(SHARED).union(*(engine.original_variables for engine in ENGINES.values()))
+    return set(SHARED).union(*(engine.club3090_variables for engine in ENGINES.values()))
 
 
 __all__ = ["ENGINES", "Engine", "original_variables"]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from club.engines.failures import Signature
+from club.engines.failures import LogPattern
 from club.engines.memory import MemoryRule
 from club.engines.settings import Settings
 from club.gbnf.dialect import Dialect
@@ -27,7 +27,7 @@ class Drafts:
 
 
 @dataclass(frozen=True)
-class Status:
+class EngineStatus:
     """One reading of the engine's status page."""
 
     in_flight: int
@@ -59,12 +59,12 @@ class Engine(ABC):
     hub_token_arguments: ClassVar[frozenset[str]]
     grammar_arguments: ClassVar[frozenset[str]] = frozenset()  # those that put a grammar on every request
     inline_thinking_fields: ClassVar[Json] = {}
-    original_variables: ClassVar[Variables]  # club-3090's names for this engine's settings
-    original_prefixes: ClassVar[tuple[str, ...]]  # of club-3090's containers that speak like this engine
+    club3090_variables: ClassVar[Variables]  # club-3090's names for this engine's settings
+    club3090_prefixes: ClassVar[tuple[str, ...]]  # of club-3090's containers that speak like this engine
     harmful_on_wsl: ClassVar[Mapping[str, str]] = {}  # container variables, and the part of a value that does the harm
     image_cuda: ClassVar[Mapping[str, tuple[int, int]]]  # of tested images, the newest first; known before a pull
     memory: ClassVar[MemoryRule]
-    failures: ClassVar[Sequence[Signature]]
+    failures: ClassVar[Sequence[LogPattern]]
     phases: ClassVar[Sequence[tuple[str, str]]]  # a log fragment, and what the engine is doing from there on
     status_path: ClassVar[str]
     prompt_path: ClassVar[str]
@@ -97,7 +97,7 @@ class Engine(ABC):
     def conflicts(self, settings: Settings) -> list[Conflict]:
         return []
 
-    def cautions(self, settings: Settings) -> list[str]:
+    def warnings(self, settings: Settings) -> list[str]:
         return []
 
     @abstractmethod
@@ -139,7 +139,7 @@ class Engine(ABC):
     def read_prompt(self, body: Json) -> str: ...
 
     @abstractmethod
-    def read_status(self, page: str) -> Status: ...
+    def read_status(self, page: str) -> EngineStatus: ...
 
     @abstractmethod
     def read_drafts(self, reply: Json) -> Drafts | None:

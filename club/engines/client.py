@@ -11,7 +11,7 @@ import requests
 import urllib3
 
 from club.engines import ENGINES, Engine
-from club.engines.base import Json, Status
+from club.engines.base import EngineStatus, Json
 from club.engines.replies import Reply, read_reply
 from club.engines.streams import Piece, StreamReader
 from club.errors import BadInput, ClubError, shorten
@@ -173,7 +173,7 @@ class Client:
             raise ServerError("unreachable", f"{self.url} ended the reply halfway.", "See the server's log.")
         return reader.reply()
 
-    def status(self, limit_s: float = 2) -> Status | None:
+    def status(self, limit_s: float = 2) -> EngineStatus | None:
         """None if the page is switched off or slow."""
         try:
             return self._status(limit_s)
@@ -187,7 +187,7 @@ class Client:
         except ServerError as error:
             return int(isinstance(error, TooSlow))
 
-    def _status(self, limit_s: float) -> Status:
+    def _status(self, limit_s: float) -> EngineStatus:
         with self._open(self.engine.status_path, None, (limit_s, limit_s)) as response:
             page = response.text
         with self._reading(self.engine.status_path):

@@ -9,7 +9,7 @@ from club.base.yamlfile import plain_key
 from club.errors import Problem
 
 
-class Signature(NamedTuple):
+class LogPattern(NamedTuple):
     """`cause` and `fix` may use the pattern's groups as {0}, {1}, {variant}, and the failed command as {switch}."""
 
     code: str
@@ -20,31 +20,31 @@ class Signature(NamedTuple):
 
 # In each list the first match wins, so a cause comes before what follows from it.
 HOST_FAILURES = (
-    Signature(
+    LogPattern(
         "no_gpu_runtime",
         "could not select device driver|unknown (?:or invalid )?runtime",
         "Docker cannot hand a GPU to a container.",
         "Install the NVIDIA Container Toolkit, run `sudo nvidia-ctk runtime configure`, and restart Docker.",
     ),
-    Signature(
+    LogPattern(
         "no_cdi_spec",
         "unresolvable CDI devices",
         "Docker has no CDI description of the card.",
         "Run `sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`.",
     ),
-    Signature(
+    LogPattern(
         "unknown_card",
         "nvidia-container-cli: device error",
         "The NVIDIA runtime does not know the chosen card.",
         "Pick one from `nvidia-smi -L`, or run `{switch} --set gpu=auto`.",
     ),
-    Signature(
+    LogPattern(
         "driver_mismatch",
         "(?i:Driver/library version mismatch)|unsupported display driver / cuda driver combination",
         "The NVIDIA library and the loaded driver differ in version, as after an upgrade without a reboot.",
         "Reboot. If that does not help, remove VLLM_ENABLE_CUDA_COMPATIBILITY and LD_LIBRARY_PATH from env.",
     ),
-    Signature(
+    LogPattern(
         "driver_too_old",
         "forward compatibility was attempted on non supported HW|unsatisfied condition: cuda>="
         "|driver version is insufficient|PTX was compiled with an unsupported toolchain"
@@ -52,49 +52,49 @@ HOST_FAILURES = (
         "The image's CUDA is newer than the driver.",
         "Update the NVIDIA driver, or set image to an older build; `club doctor {variant}` names one.",
     ),
-    Signature(
+    LogPattern(
         "card_not_supported",
         "no kernel image is available for execution",
         "The image has no kernels for this model of card.",
         "Set image to a build that supports it.",
     ),
-    Signature(
+    LogPattern(
         "card_busy",
         "busy or unavailable",
         "The card takes no further process: it is in exclusive mode, or it has hung.",
         "See `nvidia-smi`. `sudo nvidia-smi -c DEFAULT` ends exclusive mode.",
     ),
-    Signature(
+    LogPattern(
         "gpu_access_lost",
         "Failed to initialize NVML: Unknown Error",
         "The container lost its GPU, as happens after `systemctl daemon-reload`.",
         "Run `{switch} --force` for a new container.",
     ),
-    Signature(
+    LogPattern(
         "image_gone",
         "failed to resolve reference|manifest unknown|manifest for .{1,200} not found",
         "The registry does not have that image: nightly tags get purged.",
         "Set image to a release tag.",
     ),
-    Signature(
+    LogPattern(
         "port_taken",
         "port is already allocated|address already in use",
         "Another program took the port.",
         "Stop it, or run `{switch} --set port=8021`.",
     ),
-    Signature(
+    LogPattern(
         "name_taken",
         r'container name "?/?([\w.-]+)"? is already in use',
         "A container named {0} is left over.",
         "Take container_name out of your template, or run `docker rm {0}`.",
     ),
-    Signature(
+    LogPattern(
         "disk_full",
         "(?i:no space left on device)",
         "The disk is full.",
         "Free some space; `docker system df` shows what Docker holds.",
     ),
-    Signature(
+    LogPattern(
         "no_cuda",
         "failed to initialize CUDA|no usable GPU found|using device CPU|No CUDA GPUs are available"
         "|Failed to infer device type|Found no NVIDIA driver|no CUDA-capable device is detected",
@@ -105,7 +105,7 @@ HOST_FAILURES = (
 
 
 def recognise(
-    text: str, signatures: Sequence[Signature], variant: str, assignments: Sequence[str] = ()
+    text: str, signatures: Sequence[LogPattern], variant: str, assignments: Sequence[str] = ()
 ) -> Problem | None:
     for signature in signatures:
         if found := re.search(signature.pattern, text):

@@ -29,7 +29,7 @@ class Architecture(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Load:
+class ModelLoad:
     """What is put on the cards, all together."""
 
     weights_mib: float
@@ -38,7 +38,7 @@ class Load:
 
 
 @dataclass(frozen=True)
-class Use:
+class MemoryUse:
     weights: float
     kv: float = 0
     recurrent: float = 0
@@ -53,7 +53,7 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Space:
+class GpuMemory:
     """A card as NVML gives it, before the engine starts."""
 
     total_mib: int
@@ -61,31 +61,31 @@ class Space:
 
 
 class MemoryRule(ABC):
-    doubt_mib: ClassVar[int]  # an estimate may be this far off, so only a larger shortfall is certain
+    error_margin_mib: ClassVar[int]  # an estimate may be this far off, so only a larger shortfall is certain
     reserve_mib: ClassVar[int]  # of the free memory, what a boot cannot use
     offload_arguments: ClassVar[frozenset[str]]  # they move memory in ways that this rule does not know
     log_marks: ClassVar[Sequence[str]] = ()  # of the lines that `needed` reads
 
-    def doubt_for(self, settings: Settings) -> int:
-        return self.doubt_mib
+    def error_margin_for(self, settings: Settings) -> int:
+        return self.error_margin_mib
 
     @abstractmethod
-    def use(self, load: Load, settings: Settings) -> Use: ...
+    def use(self, load: ModelLoad, settings: Settings) -> MemoryUse: ...
 
     @abstractmethod
-    def room(self, settings: Settings, space: Space) -> float:
+    def room(self, settings: Settings, memory: GpuMemory) -> float:
         """The most that a boot may use."""
 
     @abstractmethod
-    def room_to_fill(self, settings: Settings, space: Space, use: Use) -> float:
+    def room_to_fill(self, settings: Settings, memory: GpuMemory, use: MemoryUse) -> float:
         """What is still free after a boot."""
 
     @abstractmethod
-    def savings(self, settings: Settings, space: Space) -> list[Mapping[str, Any]]:
+    def savings(self, settings: Settings, memory: GpuMemory) -> list[Mapping[str, Any]]:
         """Changes of setting that need less or allow more, the mildest first."""
 
     @abstractmethod
-    def needed(self, use: Use, room: float, log: str, held_mib: int | None) -> float | None:
+    def needed(self, use: MemoryUse, room: float, log: str, held_mib: int | None) -> float | None:
         """What a real boot needed, to compare with `use.boot`."""
 
 

@@ -1,26 +1,26 @@
 """A forecast in words."""
 
-from club.engines.memory import Space
+from club.engines.memory import GpuMemory
 from club.fit.forecast import Forecast
 
 
-def reason(forecast: Forecast, space: Space) -> str:
+def reason(forecast: Forecast, memory: GpuMemory) -> str:
     """Why the verdict is what it is."""
-    headroom, when_full = forecast.headroom(space), forecast.headroom_when_full(space)
+    headroom, when_full = forecast.headroom(memory), forecast.headroom_when_full(memory)
     if headroom < 0:
-        outlook = "It will not boot" if forecast.verdict(space) == "no" else "It may not boot"
-        return f"{outlook}: it is about {-headroom:,.0f} MiB short.{ceiling(forecast, space)}"
+        outlook = "It will not boot" if forecast.verdict(memory) == "no" else "It may not boot"
+        return f"{outlook}: it is about {-headroom:,.0f} MiB short.{ceiling(forecast, memory)}"
     if when_full < 0:
-        return f"It should boot, but may run out of memory past {forecast.largest_filled(space):,} tokens."
-    if forecast.verdict(space) == "tight":
+        return f"It should boot, but may run out of memory past {forecast.largest_filled(memory):,} tokens."
+    if forecast.verdict(memory) == "tight":
         return f"It should boot and fill its context, but with only about {when_full:,.0f} MiB to spare."
     return "It has room to boot, and to fill its context."
 
 
-def ceiling(forecast: Forecast, space: Space) -> str:
+def ceiling(forecast: Forecast, memory: GpuMemory) -> str:
     """Empty unless the setting, and not the free memory, is the limit."""
-    share, room = forecast.settings.gpu_memory_utilization, forecast.rule.room(forecast.settings, space)
-    if not share or room == max(0, space.free_mib - forecast.rule.reserve_mib):
+    share, room = forecast.settings.gpu_memory_utilization, forecast.rule.room(forecast.settings, memory)
+    if not share or room == max(0, memory.free_mib - forecast.rule.reserve_mib):
         return ""
     return f" gpu_memory_utilization={share:g} " + (
         f"allows {room:,.0f} MiB." if room else "asks for more than is free."

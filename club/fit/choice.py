@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from club.engines.memory import Space
+from club.engines.memory import GpuMemory
 from club.errors import ClubError, Problem
 from club.rig.cards import Card, Cards
 
 
 @dataclass(frozen=True)
-class Room:
+class GpuAfterStop:
     """A card as it will be once the outgoing stacks have stopped."""
 
     card: Card
@@ -27,23 +27,23 @@ class Room:
         return self.card.total_mib
 
     @property
-    def likely(self) -> Space:
+    def likely(self) -> GpuMemory:
         guess = self.guessed_mib if self.released_mib is None else 0
-        return Space(self.card.total_mib, min(self.card.total_mib, self.certain_mib + guess))
+        return GpuMemory(self.card.total_mib, min(self.card.total_mib, self.certain_mib + guess))
 
     @property
-    def at_best(self) -> Space:
-        return Space(self.card.total_mib, self.possible_mib)
+    def at_best(self) -> GpuMemory:
+        return GpuMemory(self.card.total_mib, self.possible_mib)
 
 
-def rooms(
+def after_stop(
     cards: Sequence[Card], outgoing: Mapping[str, Collection[int]], needs: Mapping[str, int] | None = None
-) -> list[Room]:
+) -> list[GpuAfterStop]:
     """`outgoing` gives, by card UUID, the processes of the outgoing stacks that were handed that card."""
     found = []
     for card in cards:
         released = card.held_by(outgoing[card.uuid]) if card.uuid in outgoing else 0
-        found.append(Room(card, released, (needs or {}).get(card.uuid, 0)))
+        found.append(GpuAfterStop(card, released, (needs or {}).get(card.uuid, 0)))
     return found
 
 
@@ -68,25 +68,25 @@ def allowed(cards: Cards, wanted: Sequence[str]) -> list[Card]:
 
 
 def choose(
-    candidates: Sequence[Room],
+    candidates: Sequence[GpuAfterStop],
     count: int,
     need_mib: int,
     preferred: Collection[str] = (),
     avoided: Collection[str] = (),
-) -> list[Room]:
+) -> list[GpuAfterStop]:
     """The roomiest cards, all of one model if that can be. Among those that are enough, wishes come first."""
 
-    def rank(room: Room) -> tuple[bool | int, ...]:
-        uuid, may_do = room.card.uuid, room.possible_mib >= need_mib
+    def rank(gpu: GpuAfterStop) -> tuple[bool | int, ...]:
+        uuid, may_do = gpu.card.uuid, gpu.possible_mib >= need_mib
         wishes = (uuid in preferred, uuid not in avoided) if may_do else (False, False)
-        return may_do, *wishes, room.certain_mib >= need_mib, room.possible_mib
+        return may_do, *wishes, gpu.certain_mib >= need_mib, gpu.possible_mib
 
     ranked = sorted(candidates, key=rank, reverse=True)  # stable, so a tie goes to the lower index
-    for model in dict.fromkeys(room.card.name for room in ranked):
-        alike = [room for room in ranked if room.card.name == model][:count]
-        if len(alike) == count and all(room.possible_mib >= need_mib for room in alike):
-            return sorted(alike, key=lambda room: room.card.index)
-    return sorted(ranked[:count], key=lambda room: room.card.index)
+    for model in dict.fromkeys(gpu.card.name for gpu in ranked):
+        alike = [gpu for gpu in ranked if gpu.card.name == model][:count]
+        if len(alike) == count and all(gpu.possible_mib >= need_mib for gpu in alike):
+            return sorted(alike, key=lambda gpu: gpu.card.index)
+    return sorted(ranked[:count], key=lambda gpu: gpu.card.index)
 
 
 def holders(card: Card, ours: Collection[int], name: Callable[[int], str]) -> str:
@@ -94,15 +94,17 @@ def holders(card: Card, ours: Collection[int], name: Callable[[int], str]) -> st
     return ", ".join(name(h.pid) + (f" {h.mib:,} MiB" if h.mib is not None else "") for h in others[:5])
 
 
-def shortage(room: Room, need_mib: int, variant: str, held: str, remedy: str | None = None, limit: str = "") -> Problem:
-    figures = f"{room.certain_mib:,} MiB free of {room.card.total_mib:,}"
-    if room.released_mib:
-        figures += f", counting {room.released_mib:,} that the running stack gives back"
+def shortage(
+    gpu: GpuAfterStop, need_mib: int, variant: str, held: str, remedy: str | None = None, limit: str = ""
+) -> Problem:
+    figures = f"{gpu.certain_mib:,} MiB free of {gpu.card.total_mib:,}"
+    if gpu.released_mib:
+        figures += f", counting {gpu.released_mib:,} that the running stack gives back"
     ways = [remedy and f"add {remedy}", held and "stop what holds it", "choose another card with --set gpu=N"]
     fixes = ", ".join(way for way in ways if way)
     return Problem(
         "not_enough_vram",
-        f"{variant} needs about {need_mib:,} MiB, and {room.card} has {figures}.{limit}"
+        f"{variant} needs about {need_mib:,} MiB, and {gpu.card} has {figures}.{limit}"
         + (f" Held by: {held}." if held else ""),
         f"{fixes[0].upper()}{fixes[1:]}, or try anyway with --force.",
     )

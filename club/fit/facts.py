@@ -1,18 +1,18 @@
 """Gathers what a forecast is computed from."""
 
-from club.engines.memory import MIB, Architecture, Load
+from club.engines.memory import MIB, Architecture, ModelLoad
 from club.fit.forecast import Forecast
 from club.settings.values import MAX_CONTEXT
-from club.variants.resolved import Blueprint, ModelFile
+from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights.files import size_on_disk
 
 
-def forecast_of(blueprint: Blueprint, correction_mib: float | None = None) -> Forecast:
-    model, files = blueprint.variant.model, blueprint.files
+def forecast_of(resolved: ResolvedVariant, correction_mib: float | None = None) -> Forecast:
+    model, files = resolved.variant.model, resolved.files
     architecture = model.architecture or Architecture(1, 1, 1, 1)
-    load = Load(_mib(files["weights"]), _mib(files["projector"]) if "projector" in files else 0, architecture)
+    load = ModelLoad(_mib(files["weights"]), _mib(files["projector"]) if "projector" in files else 0, architecture)
     limit = model.max_context or MAX_CONTEXT
-    return Forecast(blueprint.engine.memory, load, blueprint.settings, limit, bool(model.architecture), correction_mib)
+    return Forecast(resolved.engine.memory, load, resolved.settings, limit, bool(model.architecture), correction_mib)
 
 
 def weights_bytes(file: ModelFile) -> int:

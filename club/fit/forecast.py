@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from club.engines.memory import Load, MemoryRule, Space, Use
+from club.engines.memory import GpuMemory, MemoryRule, MemoryUse, ModelLoad
 from club.engines.settings import Settings
-from club.settings.schema import spelled
+from club.settings.schema import format_value
 from club.settings.values import AUTO_CONTEXT
 
 Verdict = Literal["fits", "tight", "no"]
@@ -20,7 +20,7 @@ _SAFE_STEP = 4096  # coarse, so that a desktop's few MiB do not change it from o
 @dataclass(frozen=True)
 class Forecast:
     rule: MemoryRule
-    load: Load
+    load: ModelLoad
     settings: Settings
     max_context: int  # the model's
     knows_cache: bool = True  # False: only the weights are counted
@@ -30,9 +30,9 @@ class Forecast:
         return replace(self, settings=replace(self.settings, **changes))
 
     @cached_property
-    def use(self) -> Use:
+    def use(self) -> MemoryUse:
         if not self.knows_cache:
-            return Use((self.load.weights_mib + self.load.projector_mib) / self.settings.cards)
+            return MemoryUse((self.load.weights_mib + self.load.projector_mib) / self.settings.cards)
         use = self.rule.use(self.load, self.settings)
         return replace(use, workspace=use.workspace + (self.correction_mib or 0))
 
@@ -41,8 +41,8 @@ class Forecast:
         return [name for name in self.settings.extra_flags if name in self.rule.offload_arguments]
 
     @property
-    def _doubt_mib(self) -> int:
-        return self.rule.doubt_for(self.settings) if self.correction_mib is None else SAFE_HEADROOM_MIB
+    def _error_margin_mib(self) -> int:
+        return self.rule.error_margin_for(self.settings) if self.correction_mib is None else SAFE_HEADROOM_MIB
 
     @property
     def wanted_free_mib(self) -> int:
@@ -51,33 +51,33 @@ class Forecast:
     @property
     def least_free_mib(self) -> int:
         """With less than this free, a boot is certain to fail."""
-        return 0 if self.unknown_arguments else max(0, self.wanted_free_mib - self._doubt_mib)
+        return 0 if self.unknown_arguments else max(0, self.wanted_free_mib - self._error_margin_mib)
 
-    def headroom(self, space: Space) -> float:
-        return self.rule.room(self.settings, space) - self.use.boot
+    def headroom(self, memory: GpuMemory) -> float:
+        return self.rule.room(self.settings, memory) - self.use.boot
 
-    def headroom_when_full(self, space: Space) -> float:
-        return min(self.headroom(space), self.rule.room_to_fill(self.settings, space, self.use) - self.use.fill)
+    def headroom_when_full(self, memory: GpuMemory) -> float:
+        return min(self.headroom(memory), self.rule.room_to_fill(self.settings, memory, self.use) - self.use.fill)
 
-    def verdict(self, space: Space) -> Verdict:
-        if self.headroom(space) < -self._doubt_mib and not self.unknown_arguments:
+    def verdict(self, memory: GpuMemory) -> Verdict:
+        if self.headroom(memory) < -self._error_margin_mib and not self.unknown_arguments:
             return "no"
-        return "fits" if self.headroom_when_full(space) >= SAFE_HEADROOM_MIB else "tight"
+        return "fits" if self.headroom_when_full(memory) >= SAFE_HEADROOM_MIB else "tight"
 
-    def largest_booting(self, space: Space) -> int:
-        return self._largest(lambda other: other.headroom(space) >= 0, _STEP)
+    def largest_booting(self, memory: GpuMemory) -> int:
+        return self._largest(lambda other: other.headroom(memory) >= 0, _STEP)
 
-    def largest_filled(self, space: Space) -> int:
-        return self._largest(lambda other: other.headroom_when_full(space) >= 0, _STEP)
+    def largest_filled(self, memory: GpuMemory) -> int:
+        return self._largest(lambda other: other.headroom_when_full(memory) >= 0, _STEP)
 
-    def largest_safe(self, space: Space) -> int:
-        return self._largest(lambda other: other.headroom_when_full(space) >= SAFE_HEADROOM_MIB, _SAFE_STEP)
+    def largest_safe(self, memory: GpuMemory) -> int:
+        return self._largest(lambda other: other.headroom_when_full(memory) >= SAFE_HEADROOM_MIB, _SAFE_STEP)
 
-    def sized_for(self, spaces: Sequence[Space]) -> "Forecast":
+    def sized_for(self, memories: Sequence[GpuMemory]) -> "Forecast":
         """Settles context=auto. Without cards, only the model limits it."""
         if self.settings.context != AUTO_CONTEXT:
             return self
-        largest = [self.largest_safe(space) or self.largest_booting(space) or _STEP for space in spaces]
+        largest = [self.largest_safe(memory) or self.largest_booting(memory) or _STEP for memory in memories]
         return self.but(context=min(largest, default=self.max_context))
 
     def _largest(self, works: Callable[["Forecast"], bool], step: int) -> int:
@@ -87,16 +87,16 @@ class Forecast:
         contexts = range(step, self.max_context, step)
         return step * bisect_left(contexts, True, key=lambda context: not works(self.but(context=context)))
 
-    def remedy(self, space: Space) -> str | None:
+    def remedy(self, memory: GpuMemory) -> str | None:
         """The flags that would make it fit: a shorter context, or if that leaves too little, other savings with it."""
         if not self.knows_cache:
             return None
         changes: dict[str, Any] = {}
         options = []
-        for saving in ({}, *self.rule.savings(self.settings, space)):
+        for saving in ({}, *self.rule.savings(self.settings, memory)):
             changes = changes | {key: value for key, value in saving.items() if getattr(self.settings, key) != value}
-            context = min(self.settings.context, self.but(**changes).largest_safe(space))
+            context = min(self.settings.context, self.but(**changes).largest_safe(memory))
             options.append((context, changes | ({"context": context} if context < self.settings.context else {})))
         useful = min(max(context for context, _ in options), self.settings.context // 4) or 1
         chosen = next((found for context, found in options if context >= useful), None)
-        return " ".join(f"--set {key}={spelled(value)}" for key, value in chosen.items()) if chosen else None
+        return " ".join(f"--set {key}={format_value(value)}" for key, value in chosen.items()) if chosen else None

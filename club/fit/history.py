@@ -7,7 +7,7 @@ import msgspec
 
 from club.base import stored
 from club.base.paths import Home
-from club.variants.resolved import Blueprint
+from club.variants.resolved import ResolvedVariant
 
 T = TypeVar("T")
 KEPT_ENTRIES = 100
@@ -34,25 +34,25 @@ class History(msgspec.Struct):
         stored.decode(stored.read(path), History, path)
         stored.save(path, self)
 
-    def correction_mib(self, blueprint: Blueprint) -> int | None:
-        return self.extra_mib.get(_shape(blueprint)) if self.extra_mib else None
+    def correction_mib(self, resolved: ResolvedVariant) -> int | None:
+        return self.extra_mib.get(_shape(resolved)) if self.extra_mib else None
 
     def usual_boot_s(self, variant: str) -> float | None:
         """The median. Of two, the shorter: a first boot compiles kernels, and later ones do not."""
         boots = sorted(self.boot_s.get(variant, ()))
         return boots[(len(boots) - 1) // 2] if boots else None
 
-    def add_need(self, blueprint: Blueprint, extra_mib: float) -> None:
-        self.extra_mib = _with_latest(self.extra_mib, _shape(blueprint), round(extra_mib))
+    def add_need(self, resolved: ResolvedVariant, extra_mib: float) -> None:
+        self.extra_mib = _with_latest(self.extra_mib, _shape(resolved), round(extra_mib))
 
     def add_boot(self, variant: str, seconds: float) -> None:
         boots = [*self.boot_s.get(variant, ()), round(seconds, 1)][-_KEPT_BOOTS:]
         self.boot_s = _with_latest(self.boot_s, variant, boots)
 
 
-def _shape(blueprint: Blueprint) -> str:
-    values = [getattr(blueprint.settings, key) for key in _SHAPE]
-    return f"{blueprint.engine.name}-{sha256(repr(values).encode()).hexdigest()[:16]}"
+def _shape(resolved: ResolvedVariant) -> str:
+    values = [getattr(resolved.settings, key) for key in _SHAPE]
+    return f"{resolved.engine.name}-{sha256(repr(values).encode()).hexdigest()[:16]}"
 
 
 def _with_latest(entries: dict[str, T], key: str, value: T) -> dict[str, T]:

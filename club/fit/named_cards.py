@@ -2,7 +2,7 @@
 
 import re
 
-from club.engines.memory import Space
+from club.engines.memory import GpuMemory
 from club.errors import BadInput, shorten
 
 _GIB = {
@@ -27,7 +27,7 @@ _DRIVERS_SHARE = 317 / 24576  # what an idle, headless RTX 3090 lacks of its tot
 _MAX_CARDS = 16
 
 
-def named_cards(typed: str) -> list[Space]:
+def named_cards(typed: str) -> list[GpuMemory]:
     """Reads "2x RTX 3090", "rtx-4090" or "24GB", as idle cards that drive no screen."""
     counted = re.fullmatch(r"\s*(?:([0-9]{1,2})\s*[x\u00d7*])?(.*)", typed.lower()[:200], re.DOTALL)
     assert counted
@@ -37,4 +37,4 @@ def named_cards(typed: str) -> list[Space]:
     if not gib or not 1 <= count <= _MAX_CARDS:
         hint = f'Write it as "RTX 3090", "2x RTX 4090", or by size, as "24GB"; up to {_MAX_CARDS} cards.'
         raise BadInput("unknown_card", f"club does not know the card {shorten(typed)}.", hint)
-    return [Space(gib * 1024, round(gib * 1024 * (1 - _DRIVERS_SHARE)))] * count
+    return [GpuMemory(gib * 1024, round(gib * 1024 * (1 - _DRIVERS_SHARE)))] * count

@@ -9,14 +9,14 @@ from club.fit.facts import forecast_of
 from club.fit.forecast import Forecast
 from club.fit.history import History
 from club.rig.cards import Card, Cards, read_cards
-from club.rig.docker import Daemon
+from club.rig.docker import DockerRuntime
 from club.rig.host import process_name
 from club.stacks.stack import Stack
-from club.variants.resolved import Blueprint
+from club.variants.resolved import ResolvedVariant
 
 
 @dataclass(frozen=True)
-class Demand:
+class VramRequest:
     variant: str
     wanted: Sequence[str]  # the setting `gpu`
     count: int
@@ -24,34 +24,34 @@ class Demand:
     forecast: Forecast | None = None  # None for a container that exists already
 
     @classmethod
-    def of(cls, blueprint: Blueprint, history: History) -> "Demand":
-        forecast, settings = forecast_of(blueprint, history.correction_mib(blueprint)), blueprint.settings
-        return cls(blueprint.variant.name, settings.gpu, settings.cards, forecast.least_free_mib, forecast)
+    def of(cls, resolved: ResolvedVariant, history: History) -> "VramRequest":
+        forecast, settings = forecast_of(resolved, history.correction_mib(resolved)), resolved.settings
+        return cls(resolved.variant.name, settings.gpu, settings.cards, forecast.least_free_mib, forecast)
 
-    def sized_for(self, rooms: Sequence[choice.Room]) -> "Demand":
-        forecast = self.forecast and self.forecast.sized_for([room.likely for room in rooms])
+    def sized_for(self, gpus: Sequence[choice.GpuAfterStop]) -> "VramRequest":
+        forecast = self.forecast and self.forecast.sized_for([gpu.likely for gpu in gpus])
         return replace(self, forecast=forecast, need_mib=forecast.least_free_mib) if forecast else self
 
 
 @dataclass(frozen=True)
 class Placement:
-    demand: Demand
-    rooms: list[choice.Room] = field(default_factory=list)
+    request: VramRequest
+    gpus: list[choice.GpuAfterStop] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     shortages: list[Problem] = field(default_factory=list)  # problems that --force overrides
     warnings: list[str] = field(default_factory=list)
 
     @property
     def uuids(self) -> list[str]:
-        return [room.card.uuid for room in self.rooms]
+        return [gpu.card.uuid for gpu in self.gpus]
 
-    def settled(self, blueprint: Blueprint) -> Blueprint:
+    def settled(self, resolved: ResolvedVariant) -> ResolvedVariant:
         """With a number in place of context=auto."""
-        forecast = self.demand.sized_for(self.rooms).forecast
-        return blueprint.with_context(forecast.settings.context) if forecast else blueprint
+        forecast = self.request.sized_for(self.gpus).forecast
+        return resolved.with_context(forecast.settings.context) if forecast else resolved
 
 
-class Survey:
+class GpuSnapshot:
     """One reading of the cards, and of what the outgoing stacks hold on them."""
 
     def __init__(self) -> None:
@@ -68,52 +68,52 @@ class Survey:
     def working(self) -> Sequence[Card]:
         return self.cards.working if self.cards else ()
 
-    def count_as_leaving(self, daemon: Daemon, outgoing: Sequence[Stack]) -> None:
+    def count_as_leaving(self, runtime: DockerRuntime, outgoing: Sequence[Stack]) -> None:
         for stack in outgoing if self.cards else ():
-            pids = daemon.pids(stack.container) if stack.container.cards else set()
+            pids = runtime.pids(stack.container) if stack.container.cards else set()
             for uuid in stack.container.cards:
                 self._pids.setdefault(uuid, set()).update(pids)
-                self._needs[uuid] = stack.expected.vram_mib
+                self._needs[uuid] = stack.spec.vram_mib
 
-    def choose(self, demand: Demand, preferred: Collection[str] = (), avoided: Collection[str] = ()) -> Placement:
+    def choose(self, request: VramRequest, preferred: Collection[str] = (), avoided: Collection[str] = ()) -> Placement:
         if self.cards is None:
-            return Placement(demand, problems=[self.problem] if self.problem else [])
+            return Placement(request, problems=[self.problem] if self.problem else [])
         try:
-            candidates = choice.rooms(choice.allowed(self.cards, demand.wanted), self._pids, self._needs)
+            candidates = choice.after_stop(choice.allowed(self.cards, request.wanted), self._pids, self._needs)
         except ClubError as error:
-            return Placement(demand, problems=[error.problem])
-        if len(candidates) < demand.count:
-            message = f"{demand.variant} needs {demand.count} card(s), and {len(candidates)} can be used."
+            return Placement(request, problems=[error.problem])
+        if len(candidates) < request.count:
+            message = f"{request.variant} needs {request.count} card(s), and {len(candidates)} can be used."
             too_few = Problem("too_few_cards", message, "`club list` shows what else there is.")
-            return Placement(demand, problems=[broken.error.problem for broken in self.cards.broken] or [too_few])
-        rooms = choice.choose(candidates, demand.count, demand.need_mib, preferred, avoided)
+            return Placement(request, problems=[broken.error.problem for broken in self.cards.broken] or [too_few])
+        gpus = choice.choose(candidates, request.count, request.need_mib, preferred, avoided)
         warnings = [f"{broken.error} It is left out. {broken.error.problem.hint}" for broken in self.cards.broken]
-        if len({room.card.name for room in rooms}) > 1:
+        if len({gpu.card.name for gpu in gpus}) > 1:
             warnings.append("These cards are of different models: one worker may die and hang the others.")
-        return Placement(demand.sized_for(rooms), rooms, warnings=warnings)
+        return Placement(request.sized_for(gpus), gpus, warnings=warnings)
 
-    def place(self, demand: Demand, preferred: Collection[str] = (), avoided: Collection[str] = ()) -> Placement:
+    def place(self, request: VramRequest, preferred: Collection[str] = (), avoided: Collection[str] = ()) -> Placement:
         """Chooses, and judges the choice."""
-        placement = self.choose(demand, preferred, avoided)
-        for room in placement.rooms:
-            self._judge(room, placement)
+        placement = self.choose(request, preferred, avoided)
+        for gpu in placement.gpus:
+            self._judge(gpu, placement)
         return placement
 
-    def _judge(self, room: choice.Room, placement: Placement) -> None:
-        demand, forecast = placement.demand, placement.demand.forecast
-        if room.possible_mib < demand.need_mib or (forecast and forecast.verdict(room.at_best) == "no"):
-            held = choice.holders(room.card, set().union(*self._pids.values()), process_name)
-            need_mib = forecast.wanted_free_mib if forecast else demand.need_mib
+    def _judge(self, gpu: choice.GpuAfterStop, placement: Placement) -> None:
+        request, forecast = placement.request, placement.request.forecast
+        if gpu.possible_mib < request.need_mib or (forecast and forecast.verdict(gpu.at_best) == "no"):
+            held = choice.holders(gpu.card, set().union(*self._pids.values()), process_name)
+            need_mib = forecast.wanted_free_mib if forecast else request.need_mib
             remedy, limit = (
-                (forecast.remedy(room.likely), advice.ceiling(forecast, room.likely)) if forecast else (None, "")
+                (forecast.remedy(gpu.likely), advice.ceiling(forecast, gpu.likely)) if forecast else (None, "")
             )
-            placement.shortages.append(choice.shortage(room, need_mib, demand.variant, held, remedy, limit))
-        elif room.released_mib is None:
+            placement.shortages.append(choice.shortage(gpu, need_mib, request.variant, held, remedy, limit))
+        elif gpu.released_mib is None:
             placement.warnings.append(
-                f"The driver does not say how much of {room.card} the running stack holds, as under WSL2."
+                f"The driver does not say how much of {gpu.card} the running stack holds, as under WSL2."
                 " Free memory will be measured again after the stop."
             )
-        elif forecast and forecast.verdict(room.likely) == "tight":
-            remedy = forecast.remedy(room.likely)
-            said = [advice.reason(forecast, room.likely), *advice.caveats(forecast), remedy and f"Safer: {remedy}"]
-            placement.warnings.append(f"{demand.variant} is a tight fit on {room.card}. {' '.join(filter(None, said))}")
+        elif forecast and forecast.verdict(gpu.likely) == "tight":
+            remedy = forecast.remedy(gpu.likely)
+            said = [advice.reason(forecast, gpu.likely), *advice.caveats(forecast), remedy and f"Safer: {remedy}"]
+            placement.warnings.append(f"{request.variant} is a tight fit on {gpu.card}. {' '.join(filter(None, said))}")

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 
-from club.engines.memory import Space
+from club.engines.memory import GpuMemory
 from club.errors import BadInput, ClubError
 from club.fit import advice
 from club.fit.forecast import Forecast, Verdict
 from club.fit.named_cards import named_cards
 from club.fit.outlook import Outlook
-from club.fit.placement import Demand
-from club.variants.resolved import Blueprint
+from club.fit.placement import VramRequest
+from club.variants.resolved import ResolvedVariant
 
 
 @dataclass(frozen=True)
-class Fitting:
+class FitReport:
     variant: str
     card: str
     verdict: Verdict
@@ -29,54 +29,54 @@ class Fitting:
     notes: tuple[str, ...] = ()
 
 
-def verdict(blueprint: Blueprint, outlook: Outlook, named: str | None) -> Verdict | None:
+def verdict(resolved: ResolvedVariant, outlook: Outlook, named: str | None) -> Verdict | None:
     """None where there is nothing to judge by."""
-    if blueprint.settings.on_cpu or not (named or outlook.survey.cards):
+    if resolved.settings.on_cpu or not (named or outlook.survey.cards):
         return None
     if named:
-        spaces = named_cards(named)
-        forecast = _forecast(blueprint, outlook).sized_for(spaces)
-        return forecast.verdict(spaces[0]) if len(spaces) >= blueprint.settings.cards else "no"
-    placement = outlook.placement(blueprint)
-    if placement.problems or placement.demand.forecast is None:
+        memories = named_cards(named)
+        forecast = _forecast(resolved, outlook).sized_for(memories)
+        return forecast.verdict(memories[0]) if len(memories) >= resolved.settings.cards else "no"
+    placement = outlook.placement(resolved)
+    if placement.problems or placement.request.forecast is None:
         return "no"
-    return placement.demand.forecast.verdict(min((room.likely for room in placement.rooms), key=_free))
+    return placement.request.forecast.verdict(min((gpu.likely for gpu in placement.gpus), key=_free))
 
 
-def fitting(blueprint: Blueprint, outlook: Outlook, named: str | None) -> Fitting:
-    name, wanted = blueprint.variant.name, blueprint.settings.cards
-    if blueprint.settings.on_cpu:
+def fit_report(resolved: ResolvedVariant, outlook: Outlook, named: str | None) -> FitReport:
+    name, wanted = resolved.variant.name, resolved.settings.cards
+    if resolved.settings.on_cpu:
         raise BadInput(
             "usage", f"{name} runs on the CPU, so it needs no VRAM.", "Add --set gpu=auto to try it on a card."
         )
     if named:
-        spaces, card, notes = named_cards(named), named.strip(), ["The cards are taken as idle, driving no screen."]
-        if len(spaces) < wanted:
-            return Fitting(name, card, "no", f"It needs {wanted} cards.")
+        memories, card, notes = named_cards(named), named.strip(), ["The cards are taken as idle, driving no screen."]
+        if len(memories) < wanted:
+            return FitReport(name, card, "no", f"It needs {wanted} cards.")
     else:
-        placement = outlook.placement(blueprint)
+        placement = outlook.placement(resolved)
         for problem in placement.problems:
             if problem.code == "too_few_cards":
-                return Fitting(name, "this rig", "no", problem.message)
+                return FitReport(name, "this rig", "no", problem.message)
             raise ClubError(
                 problem.code, problem.message, f'To ask about another rig, add --card "RTX 3090". {problem.hint}'
             )
-        spaces, card = [room.likely for room in placement.rooms], ", ".join(str(room.card) for room in placement.rooms)
+        memories, card = [gpu.likely for gpu in placement.gpus], ", ".join(str(gpu.card) for gpu in placement.gpus)
         notes = [
             *placement.warnings,
-            *(_about_release(room.released_mib) for room in placement.rooms[:1] if room.released_mib != 0),
+            *(_about_release(gpu.released_mib) for gpu in placement.gpus[:1] if gpu.released_mib != 0),
         ]
-    return _judged(name, card, _forecast(blueprint, outlook).sized_for(spaces), min(spaces, key=_free), notes)
+    return _judged(name, card, _forecast(resolved, outlook).sized_for(memories), min(memories, key=_free), notes)
 
 
-def _forecast(blueprint: Blueprint, outlook: Outlook) -> Forecast:
-    forecast = Demand.of(blueprint, outlook.history).forecast
+def _forecast(resolved: ResolvedVariant, outlook: Outlook) -> Forecast:
+    forecast = VramRequest.of(resolved, outlook.history).forecast
     assert forecast is not None
     return forecast
 
 
-def _free(space: Space) -> int:
-    return space.free_mib
+def _free(memory: GpuMemory) -> int:
+    return memory.free_mib
 
 
 def _about_release(released_mib: int | None) -> str:
@@ -85,21 +85,21 @@ def _about_release(released_mib: int | None) -> str:
     return f"That counts {released_mib:,} MiB which the running stack would give back."
 
 
-def _judged(name: str, card: str, forecast: Forecast, space: Space, notes: list[str]) -> Fitting:
-    use, found = forecast.use, forecast.verdict(space)
+def _judged(name: str, card: str, forecast: Forecast, memory: GpuMemory, notes: list[str]) -> FitReport:
+    use, found = forecast.use, forecast.verdict(memory)
     parts = {part: getattr(use, part) for part in ("weights", "kv", "recurrent", "drafter", "workspace")}
-    return Fitting(
+    return FitReport(
         variant=name,
         card=card,
         verdict=found,
-        reason=advice.reason(forecast, space),
-        remedy=None if found == "fits" else forecast.remedy(space),
+        reason=advice.reason(forecast, memory),
+        remedy=None if found == "fits" else forecast.remedy(memory),
         context=forecast.settings.context,
-        max_context=forecast.largest_booting(space),
-        max_filled_context=forecast.largest_filled(space),
-        safe_context=forecast.largest_safe(space),
-        free_mib=space.free_mib,
-        mib={part: round(mib) for part, mib in (parts | {"headroom": forecast.headroom(space)}).items()},
+        max_context=forecast.largest_booting(memory),
+        max_filled_context=forecast.largest_filled(memory),
+        safe_context=forecast.largest_safe(memory),
+        free_mib=memory.free_mib,
+        mib={part: round(mib) for part, mib in (parts | {"headroom": forecast.headroom(memory)}).items()},
         measured=forecast.correction_mib is not None,
         notes=(*notes, *advice.caveats(forecast)),
     )

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from club.base.waiting import wait_until
-from club.engines.base import Json, Status, thinking_fields
+from club.engines.base import EngineStatus, Json, thinking_fields
 from club.engines.client import Client, TooSlow
 from club.engines.replies import Reply
-from club.gates.verdicts import Fail, Unsure
-from club.stacks.spec import Expectation
+from club.gates.verdicts import Fail, Inconclusive
+from club.stacks.spec import StackSpec
 from club.thinking.budget import QUICK_REACH, has_server_budget
 from club.thinking.grammars import GrammarFile
 
@@ -32,7 +32,7 @@ def question(text: str = QUESTION) -> list[Json]:
 
 
 @dataclass(frozen=True)
-class Seat:
+class ContainerFacts:
     """What is known about a stack of ours from outside its HTTP."""
 
     command: Sequence[str]
@@ -43,12 +43,12 @@ class Seat:
 
 
 @dataclass
-class Subject:
+class GateContext:
     client: Client
-    expected: Expectation
+    spec: StackSpec
     grammar: GrammarFile
     grammar_chosen: bool = False  # by the user, who then wants an answer about it rather than a skip
-    seat: Seat | None = None
+    container: ContainerFacts | None = None
     asks_to_think: bool = False  # for a caller that turns thinking on with each request
     times_grammar: bool = True  # whether `fire` also measures the grammar's speed
     bound_reply: Reply | None = None  # one that obeyed the grammar
@@ -74,17 +74,17 @@ class Subject:
                 return replace(reply, drafts=after.drafts.since(before.drafts))
         return reply
 
-    def limit_s(self, status: Status | None) -> float:
-        limit = self.expected.gate_timeout
+    def limit_s(self, status: EngineStatus | None) -> float:
+        limit = self.spec.gate_timeout
         return min(limit, BUSY_LIMIT_S) if status and status.in_flight else limit
 
-    def why_slow(self, before: Status | None) -> Fail | Unsure:
+    def why_slow(self, before: EngineStatus | None) -> Fail | Inconclusive:
         """Tells a busy server from a dead one."""
         wait_until(lambda: not ((status := self.client.status()) and status.in_flight), _HANG_UP_S)
-        after = self.client.status(limit_s=min(10, self.expected.gate_timeout))
+        after = self.client.status(limit_s=min(10, self.spec.gate_timeout))
         is_working = after and (after.progress is None or before is None or after.progress != before.progress)
         if after and is_working and (after.in_flight or (before and before.in_flight)):
-            return Unsure("The server is busy with other clients.", "Run `club verify` when it is idle.")
+            return Inconclusive("The server is busy with other clients.", "Run `club verify` when it is idle.")
         return Fail(
             f"The server took a request but finished no reply in {self.limit_s(before):g} s.",
             "Read its log. If it is only slow, raise the setting gate_timeout.",
@@ -93,5 +93,5 @@ class Subject:
     @cached_property
     def has_budget(self) -> bool:
         """Probed on a stack of ours too, since an image or a template can set one behind club's back."""
-        reach = QUICK_REACH if self.seat else _FOREIGN_REACH
-        return bool(self.expected.budget) or has_server_budget(self.client, self.generate, reach)
+        reach = QUICK_REACH if self.container else _FOREIGN_REACH
+        return bool(self.spec.budget) or has_server_budget(self.client, self.generate, reach)

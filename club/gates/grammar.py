@@ -7,86 +7,88 @@ from club.engines.client import ServerError
 from club.engines.replies import Reply
 from club.errors import shorten
 from club.gates import grammar_speed
-from club.gates.context import Subject, nonce
+from club.gates.context import GateContext, nonce
 from club.gates.probe_grammar import Probe
-from club.gates.verdicts import Fail, PassWithWarning, Skip, Unsure
+from club.gates.verdicts import Fail, Inconclusive, PassWithWarning, Skip
 from club.gbnf.lint import objections
 from club.gbnf.nodes import CLOSE_TAG
 from club.thinking.budget import SERVER_BUDGET
-from club.thinking.request import NO_TOKEN_LIMITS, fits, for_server, loses_limits, prefixed
+from club.thinking.request import NO_TOKEN_LIMITS, fits, grammar_text_for, loses_limits, prefixed
 
 _PARSE_TOKENS = 12
 _CONTROL_TOKENS = 32
 MAX_PROBE_TOKENS = 3000
 
 
-def parse(subject: Subject) -> str:
+def parse(context: GateContext) -> str:
     """Thinking is off for this request, so a grammar that only fails to fire is not blamed here."""
-    client, file, word = subject.client, subject.grammar, nonce()
-    _ensure_no_budget(subject)
+    client, file, word = context.client, context.grammar, nonce()
+    _ensure_no_budget(context)
     dialect = client.engine.dialect
     if hazards := objections(file.source, dialect, only_hazards=True):
         raise Fail(f"{file.name} was not sent: {hazards[0]}", hazards[0].fix)
     # A user's file goes as written, since that is what their clients send.
     sent = (
-        for_server(prefixed(file.source.grammar, word), client) if file.is_built_in else file.source.with_prefix(word)
+        grammar_text_for(prefixed(file.source.grammar, word), client)
+        if file.is_built_in
+        else file.source.with_prefix(word)
     )
     try:
-        reply = subject.chat(_PARSE_TOKENS, **client.engine.grammar_fields(sent), **thinking_fields(False))
+        reply = context.chat(_PARSE_TOKENS, **client.engine.grammar_fields(sent), **thinking_fields(False))
     except ServerError as error:
         if error.status != 400:
             raise
-        raise _unparsed(subject, f"{client.engine.title} refused {file.name}. {error}") from None
+        raise _unparsed(context, f"{client.engine.title} refused {file.name}. {error}") from None
     if word not in reply.reasoning + reply.content:
-        raise _unparsed(subject, f"{client.engine.title} answered 200 but ignored {file.name}.")
+        raise _unparsed(context, f"{client.engine.title} answered 200 but ignored {file.name}.")
     return f"a nonce in front of {file.name} came back ({word})"
 
 
-def _ensure_no_budget(subject: Subject) -> None:
-    if not subject.has_budget:
+def _ensure_no_budget(context: GateContext) -> None:
+    if not context.has_budget:
         return
-    is_surprise = subject.seat is not None and not subject.expected.budget
-    if subject.grammar_chosen or is_surprise:
+    is_surprise = context.container is not None and not context.spec.budget
+    if context.grammar_chosen or is_surprise:
         raise Fail(SERVER_BUDGET.message, SERVER_BUDGET.hint)
     raise Skip("the server has a thinking budget, so no grammar was sent: one would crash it")
 
 
-def _unparsed(subject: Subject, what_happened: str) -> Fail:
-    engine = subject.client.engine
-    errors = [found for found in objections(subject.grammar.source, engine.dialect) if found.severity == "error"]
+def _unparsed(context: GateContext, what_happened: str) -> Fail:
+    engine = context.client.engine
+    errors = [found for found in objections(context.grammar.source, engine.dialect) if found.severity == "error"]
     if not errors:
         return Fail(what_happened, "club finds no fault in the grammar: look for the engine's complaint in its log.")
     return Fail(f"{what_happened} At {errors[0]}", errors[0].fix)
 
 
-def fire(subject: Subject) -> str | PassWithWarning:
-    _ensure_no_budget(subject)
-    probe = tightened(subject)
-    if probe.think and subject.expected.reasoning is False and not subject.grammar_chosen:
+def fire(context: GateContext) -> str | PassWithWarning:
+    _ensure_no_budget(context)
+    probe = tightened(context)
+    if probe.think and context.spec.reasoning is False and not context.grammar_chosen:
         raise Skip("thinking is off (reasoning=off)")
-    reply = obeyed(subject, probe)
-    control = subject.chat(_CONTROL_TOKENS, **subject.thinking(probe.think is not None))
+    reply = obeyed(context, probe)
+    control = context.chat(_CONTROL_TOKENS, **context.thinking(probe.think is not None))
     free_text = control.reasoning if probe.think else control.content
     proof = "a control without it did not"
     if free_text.strip() and fits(probe.think or probe.answer, free_text, cut_off=True):
         # The model might have written that shape anyway. It cannot have guessed a nonce.
-        reply = obeyed(subject, probe.starting_with(nonce()))
+        reply = obeyed(context, probe.starting_with(nonce()))
         proof = "so did a control, but a nonce in the grammar came back too"
-    subject.bound_reply = reply
+    context.bound_reply = reply
     if probe.think is None:
-        detail = f"{subject.grammar.name} has no think block; with thinking off the answer matched it; {proof}"
+        detail = f"{context.grammar.name} has no think block; with thinking off the answer matched it; {proof}"
     else:
         detail = (
-            f"{len(reply.reasoning)} characters of thinking matched {subject.grammar.name}, then an answer; {proof}"
+            f"{len(reply.reasoning)} characters of thinking matched {context.grammar.name}, then an answer; {proof}"
         )
-    return _with_speed(subject, detail, thinks=probe.think is not None) if subject.times_grammar else detail
+    return _with_speed(context, detail, thinks=probe.think is not None) if context.times_grammar else detail
 
 
-def _with_speed(subject: Subject, detail: str, thinks: bool) -> str | PassWithWarning:
-    client, file = subject.client, subject.grammar
-    sent = for_server(file.source.grammar, client) if file.is_built_in else file.text
+def _with_speed(context: GateContext, detail: str, thinks: bool) -> str | PassWithWarning:
+    client, file = context.client, context.grammar
+    sent = grammar_text_for(file.source.grammar, client) if file.is_built_in else file.text
     is_safe_to_send = not objections(file.source, client.engine.dialect, only_hazards=True)
-    speeds = grammar_speed.measure(subject, sent, thinks) if is_safe_to_send else None
+    speeds = grammar_speed.measure(context, sent, thinks) if is_safe_to_send else None
     detail += f"; at full size it ran at {speeds}" if speeds else "; its speed could not be measured"
     warnings = []
     if speeds and speeds.is_slow:
@@ -101,31 +103,31 @@ def _with_speed(subject: Subject, detail: str, thinks: bool) -> str | PassWithWa
     return PassWithWarning(detail, " ".join(warnings)) if warnings else detail
 
 
-def tightened(subject: Subject) -> Probe:
-    return Probe.tightening(subject.grammar.source.grammar, subject.client)
+def tightened(context: GateContext) -> Probe:
+    return Probe.tightening(context.grammar.source.grammar, context.client)
 
 
-def obeyed(subject: Subject, probe: Probe) -> Reply:
-    sent = for_server(probe.whole, subject.client)
+def obeyed(context: GateContext, probe: Probe) -> Reply:
+    sent = grammar_text_for(probe.whole, context.client)
     max_tokens = probe.max_tokens
     if max_tokens > MAX_PROBE_TOKENS:
-        message = f"Even the shortest form of {subject.grammar.name} may take {max_tokens:,} tokens."
-        raise Unsure(message, f"The gate sends {MAX_PROBE_TOKENS:,} at most: lower the grammar's minimum counts.")
-    fields = subject.client.engine.grammar_fields(sent)
-    reply = subject.chat(max_tokens, **fields, **subject.thinking(probe.think is not None))
+        message = f"Even the shortest form of {context.grammar.name} may take {max_tokens:,} tokens."
+        raise Inconclusive(message, f"The gate sends {MAX_PROBE_TOKENS:,} at most: lower the grammar's minimum counts.")
+    fields = context.client.engine.grammar_fields(sent)
+    reply = context.chat(max_tokens, **fields, **context.thinking(probe.think is not None))
     is_split = bool(reply.reasoning) or CLOSE_TAG not in reply.content
     if probe.think and not (is_split and fits(probe.think, reply.reasoning)):
-        raise _did_not_fire(subject, reply)
+        raise _did_not_fire(context, reply)
     if reply.finish_reason == "length" or not fits(probe.answer, reply.content):
         raise Fail(f"No answer in the grammar's shape followed: {shorten(reply.content)}.", "Read the server's log.")
     return reply
 
 
-def _did_not_fire(subject: Subject, reply: Reply) -> Fail:
-    engine = subject.client.engine
-    if subject.client.prompt_end == CLOSE_TAG and not subject.asks_to_think:
+def _did_not_fire(context: GateContext, reply: Reply) -> Fail:
+    engine = context.client.engine
+    if context.client.prompt_end == CLOSE_TAG and not context.asks_to_think:
         return Fail("Thinking is off on the server, so the plan lands in the answer.", engine.thinking_off_fix)
-    if subject.client.prompt_end == "":
+    if context.client.prompt_end == "":
         return Fail("The prompt opens no think block, so the plan lands in the answer.", engine.no_think_block_fix)
     if not reply.reasoning and reply.content:
         return Fail("The server does not split the thinking from the answer.", engine.not_split_fix)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from club.engines.base import Json
 from club.engines.client import ServerError, TooSlow
 from club.engines.streams import Piece
-from club.gates.context import Subject, question
+from club.gates.context import GateContext, question
 
 _TOKENS = 48
 _FEWEST_TOKENS = 8
@@ -32,16 +32,16 @@ class Speeds:
         return f"{self.bounded:.1f} tokens/s, {self.bounded / self.free:.0%} of the speed without it"
 
 
-def measure(subject: Subject, grammar: str, thinks: bool) -> Speeds | None:
+def measure(context: GateContext, grammar: str, thinks: bool) -> Speeds | None:
     """None if the server is busy or fails, or a reply is too short to time. None of that counts against it."""
-    status = subject.client.status()
+    status = context.client.status()
     if status and status.in_flight:
         return None
-    thinking = subject.thinking(thinks)
+    thinking = context.thinking(thinks)
     with suppress(ServerError):
-        free = _tokens_per_second(subject, thinking | {"ignore_eos": True})
+        free = _tokens_per_second(context, thinking | {"ignore_eos": True})
         if free:
-            bounded = _tokens_per_second(subject, thinking | subject.client.engine.grammar_fields(grammar))
+            bounded = _tokens_per_second(context, thinking | context.client.engine.grammar_fields(grammar))
             return None if bounded is None else Speeds(bounded, free)
     return None
 
@@ -50,7 +50,7 @@ class _TimeIsUp(Exception):
     pass
 
 
-def _tokens_per_second(subject: Subject, fields: Json) -> float | None:
+def _tokens_per_second(context: GateContext, fields: Json) -> float | None:
     times: list[float] = []
     texts: list[str] = []
 
@@ -62,9 +62,9 @@ def _tokens_per_second(subject: Subject, fields: Json) -> float | None:
 
     body = {"messages": question(), "temperature": 0, "max_tokens": _TOKENS, **fields}
     try:
-        tokens = subject.client.stream(body, subject.expected.gate_timeout, note).completion_tokens - 1
+        tokens = context.client.stream(body, context.spec.gate_timeout, note).completion_tokens - 1
     except TooSlow:
         return 0
     except _TimeIsUp:
-        return len(subject.client.tokens("".join(texts[1:])) or texts[1:]) / (times[-1] - times[0])
+        return len(context.client.tokens("".join(texts[1:])) or texts[1:]) / (times[-1] - times[0])
     return tokens / (time.monotonic() - times[0]) if times and tokens >= _FEWEST_TOKENS else None

@@ -2,7 +2,7 @@
 
 from club.engines.base import Drafts
 from club.engines.replies import Reply
-from club.gates.context import Subject
+from club.gates.context import GateContext
 from club.gates.grammar import obeyed, tightened
 from club.gates.verdicts import Fail, Skip
 
@@ -11,30 +11,28 @@ _REFRAIN = "one two three four five, " * 3
 _NAMES = {"mtp": "MTP", "ngram": "the n-gram drafter"}
 
 
-def mtp(subject: Subject) -> str:
-    expected, engine = subject.expected, subject.client.engine
-    if expected.draft == 0:
+def mtp(context: GateContext) -> str:
+    spec, engine = context.spec, context.client.engine
+    if spec.draft == 0:
         raise Skip("drafting is off (draft=0)")
-    reply = subject.bound_reply
+    reply = context.bound_reply
     if reply is None or not _drafted(reply):
-        reply = _repetitive_reply(subject)
+        reply = _repetitive_reply(context)
     drafts = _drafted(reply)
     if drafts is None:
-        known = expected.draft is not None
+        known = spec.draft is not None
         hint = "Look for the drafter in the boot log, or use --set draft=0." if known else engine.no_drafter_fix
         raise Fail(f"No token was drafted in a reply of {reply.completion_tokens} tokens.", hint)
-    status = subject.client.status()
-    drafter = (status and status.drafter) or (subject.seat and engine.drafter_in(subject.seat.command))
-    if expected.drafter and drafter and drafter != expected.drafter:
-        raise Fail(
-            f"The server drafts by {drafter}, not {expected.drafter}.", "Use the setting drafter, not extra_args."
-        )
-    check_depth(expected.draft, drafts, reply)
+    status = context.client.status()
+    drafter = (status and status.drafter) or (context.container and engine.drafter_in(context.container.command))
+    if spec.drafter and drafter and drafter != spec.drafter:
+        raise Fail(f"The server drafts by {drafter}, not {spec.drafter}.", "Use the setting drafter, not extra_args.")
+    check_depth(spec.draft, drafts, reply)
     rate = drafts.accepted / drafts.drafted
     return (
         f"{_NAMES.get(drafter, drafter) if drafter else 'a drafter (the server does not name it)'}"
         f" proposed {drafts.drafted} tokens{f' at depth {drafts.depth}' if drafts.depth else ''}"
-        f"{' under the grammar' if subject.bound_reply else ''}, {drafts.accepted} accepted ({rate:.0%})"
+        f"{' under the grammar' if context.bound_reply else ''}, {drafts.accepted} accepted ({rate:.0%})"
         f"{'; warning: that is low, and drafting may cost more than it saves' if rate < _LOW_ACCEPTANCE else ''}"
     )
 
@@ -43,12 +41,12 @@ def _drafted(reply: Reply) -> Drafts | None:
     return reply.drafts if reply.drafts and reply.drafts.drafted > 0 else None
 
 
-def _repetitive_reply(subject: Subject) -> Reply:
+def _repetitive_reply(context: GateContext) -> Reply:
     """An n-gram drafter proposes nothing until the text repeats itself."""
-    if subject.bound_reply:
-        return obeyed(subject, tightened(subject).starting_with(_REFRAIN))
+    if context.bound_reply:
+        return obeyed(context, tightened(context).starting_with(_REFRAIN))
     # Any model continues a pattern, where a chat template may send it off to write something new.
-    return subject.generate(24, {"prompt": _REFRAIN + "one", "ignore_eos": True})
+    return context.generate(24, {"prompt": _REFRAIN + "one", "ignore_eos": True})
 
 
 def check_depth(depth: int | None, drafts: Drafts, reply: Reply) -> None:

@@ -5,22 +5,22 @@ from dataclasses import replace
 import msgspec
 
 from club.engines.client import Client
-from club.gates.context import Subject
+from club.gates.context import GateContext
 from club.gbnf.emit import emit
 from club.gbnf.nodes import CLOSE_TAG
-from club.stacks.spec import Expectation
+from club.stacks.spec import StackSpec
 from club.thinking.grammars import GrammarFile
-from club.thinking.request import as_run_by
+from club.thinking.request import engine_form
 
 
-def subject_for(client: Client, expected: Expectation, file: GrammarFile) -> Subject:
+def gate_context_for(client: Client, spec: StackSpec, file: GrammarFile) -> GateContext:
     """Raises GrammarError."""
     sent = (
         file
         if file.is_built_in
-        else replace(file, text=emit(as_run_by(file.source.grammar, client), client.engine.dialect))
+        else replace(file, text=emit(engine_form(file.source.grammar, client), client.engine.dialect))
     )
-    unskipped = msgspec.structs.replace(expected, skip_gates="")
-    return Subject(
+    unskipped = msgspec.structs.replace(spec, skip_gates="")
+    return GateContext(
         client, unskipped, sent, grammar_chosen=True, asks_to_think=client.prompt_end == CLOSE_TAG, times_grammar=False
     )

@@ -10,7 +10,7 @@ from club.gbnf.graph import trimmed
 from club.gbnf.nodes import Chars, Grammar, Names, Node, Ref, Repeat, chars, complement, repeat, token_limit
 from club.gbnf.think import join
 from club.gbnf.tighten import PLAIN, tighten
-from club.thinking.request import halves_of, prefixed
+from club.thinking.request import prefixed, split_think_block
 
 _LINE_CHARS, _THINK_CHARS = 60, 320
 _ANSWER_RUN_CHARS, _ANSWER_CHARS = 40, 120
@@ -32,7 +32,7 @@ class Probe:
             limited = _counted_in_tokens(tight)
             return limited if limited != tight and client.takes_token_limits else tight
 
-        halves = halves_of(grammar, client)
+        halves = split_think_block(grammar, client)
         if halves is None:
             return cls(None, shortened(Grammar(grammar.rules), _ANSWER_RUN_CHARS, _THINK_CHARS))
         think = shortened(halves.think, _LINE_CHARS, _THINK_CHARS)

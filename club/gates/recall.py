@@ -6,7 +6,7 @@ import secrets
 
 from club.engines.base import thinking_fields
 from club.errors import shorten
-from club.gates.context import Subject
+from club.gates.context import GateContext
 from club.gates.verdicts import Fail
 
 WORDS = (
@@ -23,17 +23,17 @@ _LOOP = re.compile(r"(\S.{0,11}?)\1{6,}", re.DOTALL)
 _FIX = "The engine's state is corrupt. Try --set draft=0, or another kv_cache."
 
 
-def recall(subject: Subject) -> str:
-    client, chunk = subject.client, subject.expected.batch or _USUAL_CHUNK
+def recall(context: GateContext) -> str:
+    client, chunk = context.client, context.spec.batch or _USUAL_CHUNK
     length = min(chunk + chunk // 8, (client.context or 2 * chunk) * 9 // 10 - _SPARE_TOKENS)
     sample = client.tokens(_filler(_SAMPLE))
     sentences = length * _SAMPLE // len(sample) if sample else length // 8
     password = " ".join(secrets.SystemRandom().sample(WORDS, 2))
     story = f"{LEAD} {password}.\n\n{_filler(sentences)}\n\n"
     # A model too small to follow instructions can still continue a text. A chat model may start thinking instead.
-    reply = subject.generate(_REPLY_TOKENS, {"prompt": story + LEAD})
+    reply = context.generate(_REPLY_TOKENS, {"prompt": story + LEAD})
     if password not in reply.content.lower():
-        reply = subject.chat(_REPLY_TOKENS, story + _QUESTION, **thinking_fields(False))
+        reply = context.chat(_REPLY_TOKENS, story + _QUESTION, **thinking_fields(False))
     tokens = reply.usage.get("prompt_tokens", length)
     if password not in reply.content.lower():
         raise Fail(f"{tokens:,} tokens after reading {password!r}, the model wrote {shorten(reply.content, 40)}.", _FIX)

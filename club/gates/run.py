@@ -8,11 +8,11 @@ from tenacity import Retrying, retry_if_result, wait_fixed
 from club.base.progress import Progress
 from club.engines.client import NoAnswer, ServerError
 from club.gates import budget, gpu, grammar, mtp, recall, serves, tools, vision
-from club.gates.context import Subject
-from club.gates.verdicts import Fail, GateResult, PassWithWarning, Skip, Unsure
+from club.gates.context import GateContext
+from club.gates.verdicts import Fail, GateResult, Inconclusive, PassWithWarning, Skip
 from club.gbnf.dialect import GrammarError
 
-Gate = Callable[[Subject], str | PassWithWarning]
+Gate = Callable[[GateContext], str | PassWithWarning]
 GATES = MappingProxyType(
     {
         gate.__name__: gate
@@ -26,11 +26,11 @@ _NEEDS = MappingProxyType({"fire": "parse"})
 _TRIES = 3
 
 
-def run_gates(subject: Subject, names: Sequence[str], progress: Progress) -> list[GateResult]:
+def run_gates(context: GateContext, names: Sequence[str], progress: Progress) -> list[GateResult]:
     results: dict[str, GateResult] = {}
     for name in (name for name in GATES if name in names):
         progress.working(f"Gate {name}")
-        result = _blocked(name, results) or _confirmed(name, GATES[name], subject)
+        result = _blocked(name, results) or _confirmed(name, GATES[name], context)
         results[name] = result
         progress.gate(name, result.status, result.detail)
     return list(results.values())
@@ -46,11 +46,11 @@ def _blocked(name: str, results: dict[str, GateResult]) -> GateResult | None:
     return None
 
 
-def _confirmed(name: str, gate: Gate, subject: Subject) -> GateResult:
+def _confirmed(name: str, gate: Gate, context: GateContext) -> GateResult:
     tries: list[GateResult] = []
 
     def attempt() -> GateResult:
-        tries.append(_once(name, gate, subject))
+        tries.append(_once(name, gate, context))
         return tries[-1]
 
     def failed_twice() -> bool:
@@ -67,19 +67,19 @@ def _confirmed(name: str, gate: Gate, subject: Subject) -> GateResult:
     return result
 
 
-def _once(name: str, gate: Gate, subject: Subject) -> GateResult:
-    if name in subject.expected.skip_gates.split():
+def _once(name: str, gate: Gate, context: GateContext) -> GateResult:
+    if name in context.spec.skip_gates.split():
         return GateResult(name, "skip", "it is in skip_gates")
     try:
-        evidence = gate(subject)
+        evidence = gate(context)
     except Skip as skip:
         return GateResult(name, "skip", skip.detail)
-    except Unsure as unsure:
+    except Inconclusive as unsure:
         return GateResult(name, "inconclusive", unsure.detail, unsure.hint)
     except Fail as fail:
         return GateResult(name, "fail", fail.detail, fail.hint)
     except GrammarError as error:
-        return GateResult(name, "fail", f"{subject.grammar.name} cannot be used: {error}", error.findings[0].fix)
+        return GateResult(name, "fail", f"{context.grammar.name} cannot be used: {error}", error.findings[0].fix)
     except ServerError as error:
         proves_nothing = isinstance(error, NoAnswer) or error.status == 429
         return GateResult(name, "inconclusive" if proves_nothing else "fail", str(error), error.problem.hint)

@@ -1,12 +1,12 @@
 """The right model is there, and it generates."""
 
 from club.errors import shorten
-from club.gates.context import Subject
+from club.gates.context import GateContext
 from club.gates.verdicts import Fail
 
 
-def serves(subject: Subject) -> str:
-    names, wanted = subject.client.model_names, subject.expected.model
+def serves(context: GateContext) -> str:
+    names, wanted = context.client.model_names, context.spec.model
     if not names:
         raise Fail("The server lists no model.", "Load one.")
     if wanted and wanted not in names:
@@ -14,7 +14,7 @@ def serves(subject: Subject) -> str:
             f"The server offers {shorten(names[0])}, not {shorten(wanted)}.",
             "Check that nothing in extra_args renames the model, and that no other server has this port.",
         )
-    reply = subject.chat(max_tokens=8)
+    reply = context.chat(max_tokens=8)
     if reply.completion_tokens < 1:
         raise Fail("The server answered, but generated no token.", "Read its log.")
     return f"{wanted or names[0]} generated {reply.completion_tokens} tokens"

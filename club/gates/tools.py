@@ -5,7 +5,7 @@ import json
 from club.engines.base import thinking_fields
 from club.engines.replies import Reply
 from club.errors import shorten
-from club.gates.context import Subject, question
+from club.gates.context import GateContext, question
 from club.gates.verdicts import Fail
 
 TOOL = "get_weather"
@@ -26,10 +26,10 @@ _REQUEST = {
 _MAX_TOKENS = 96
 
 
-def tools(subject: Subject) -> str:
-    fields, fix = _REQUEST | thinking_fields(False), subject.client.engine.no_tools_fix
-    _check(subject.generate(_MAX_TOKENS, fields), "The reply", fix)
-    _check(subject.generate(_MAX_TOKENS, fields | {"stream": True}), "The streamed reply", f"{fix} Or try draft=0.")
+def tools(context: GateContext) -> str:
+    fields, fix = _REQUEST | thinking_fields(False), context.client.engine.no_tools_fix
+    _check(context.generate(_MAX_TOKENS, fields), "The reply", fix)
+    _check(context.generate(_MAX_TOKENS, fields | {"stream": True}), "The streamed reply", f"{fix} Or try draft=0.")
     return f"{TOOL} was called with valid arguments, whole and streamed"
 
 

@@ -27,7 +27,7 @@ class Fail(NoPass):
     """The server did the wrong thing."""
 
 
-class Unsure(NoPass):
+class Inconclusive(NoPass):
     """Nothing could be told, as when a client holds the only slot."""
 
 

@@ -9,7 +9,7 @@ import zlib
 from club.engines.base import thinking_fields
 from club.engines.client import ServerError
 from club.errors import shorten
-from club.gates.context import Subject
+from club.gates.context import GateContext
 from club.gates.verdicts import Fail, Skip
 
 COLOURS = {
@@ -24,15 +24,15 @@ _SIDE = 336
 _QUESTION = f"Which colour is the top half, and which the bottom half? Answer with two of: {', '.join(COLOURS)}."
 
 
-def vision(subject: Subject) -> str:
-    if subject.expected.vision is False:
+def vision(context: GateContext) -> str:
+    if context.spec.vision is False:
         raise Skip("pictures are off (vision=off)")
     shown = secrets.SystemRandom().sample(list(COLOURS), 2)
     picture = {"url": "data:image/png;base64," + base64.b64encode(_png(*shown)).decode()}
     parts = [{"type": "image_url", "image_url": picture}, {"type": "text", "text": _QUESTION}]
-    fix = subject.client.engine.no_vision_fix
+    fix = context.client.engine.no_vision_fix
     try:
-        reply = subject.generate(48, {"messages": [{"role": "user", "content": parts}], **thinking_fields(False)})
+        reply = context.generate(48, {"messages": [{"role": "user", "content": parts}], **thinking_fields(False)})
     except ServerError as error:
         if error.status not in (400, 500):
             raise

@@ -6,7 +6,7 @@ from club.rig.containers import Port
 
 
 @dataclass(frozen=True)
-class Config:
+class GatewayConfig:
     address: Port
     api_key: str | None = field(repr=False)
     origins: frozenset[str]  # web pages that may use it

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from club.engines import original_variables
+from club.engines import club3090_variables
 from club.errors import BadInput
 from club.settings.values import SECRET_NAME
 
@@ -14,7 +14,7 @@ _CARRIED = re.compile(r"PATH|COMPOSE_BIN|DOCKER_(HOST|CONTEXT)|XDG_\w+_HOME|CLUB
 
 def _carried(environ: Mapping[str, str]) -> list[str]:
     """The variables that the gateway and its switches would read in this shell, but for secrets."""
-    originals = original_variables()
+    originals = club3090_variables()
     names = (name for name in sorted(environ) if _CARRIED.fullmatch(name) or name in originals)
     return [f"{name}={environ[name]}" for name in names if environ[name] and not SECRET_NAME.search(name)]
 

@@ -10,18 +10,18 @@ from typing import Any
 from club.base.progress import Progress, amount
 from club.engines.failures import HOST_FAILURES, recognise
 from club.errors import ClubError
-from club.rig.docker import Daemon, DockerLost
+from club.rig.docker import DockerLost, DockerRuntime
 
 ROOM_BYTES = 30 * 10**9  # a generous allowance for a CUDA image, whose size no registry tells before the pull
 
 
-def pull_image(daemon: Daemon, image: str, variant: str, progress: Progress) -> None:
-    free = docker_free_bytes(daemon)
+def pull_image(runtime: DockerRuntime, image: str, variant: str, progress: Progress) -> None:
+    free = docker_free_bytes(runtime)
     if free is not None and free < ROOM_BYTES:
         progress.warn(f"Docker's disk has {amount(free)} free, which may be too little for a CUDA image.")
     progress.working(f"Pulling {image}")
     try:
-        for done, total in daemon.pull(image):
+        for done, total in runtime.pull(image):
             progress.working(f"Pulling {image}", f"{amount(done)} of {amount(total)}" if done < total else "unpacking")
     except DockerLost:
         raise
@@ -33,10 +33,10 @@ def pull_image(daemon: Daemon, image: str, variant: str, progress: Progress) -> 
     progress.done(f"Pulled {image}")
 
 
-def docker_free_bytes(daemon: Daemon) -> int | None:
+def docker_free_bytes(runtime: DockerRuntime) -> int | None:
     """None where Docker's folder is out of sight, as under Docker Desktop."""
     with suppress(OSError, KeyError):
-        return shutil.disk_usage(image_folder(daemon.info())).free
+        return shutil.disk_usage(image_folder(runtime.info())).free
     return None
 
 

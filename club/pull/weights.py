@@ -11,7 +11,7 @@ from club.errors import ClubError
 from club.pull.download import download, matches, partial
 from club.pull.hub import Hub, RemoteFile
 from club.variants.file_checks import DOWNLOADABLE, file_problem
-from club.variants.resolved import Blueprint, ModelFile
+from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights.defects import CUT_OFF, defect
 
 _SPARE_BYTES = 256 << 20
@@ -19,14 +19,14 @@ _EDITABLE = (".json", ".jinja", ".txt")
 
 
 @dataclass(frozen=True)
-class Pulled:
+class PulledFile:
     path: str
     status: str  # downloaded, made, or present
     checksum: str  # verified or unverified
 
 
 @dataclass(frozen=True)
-class Wanted:
+class MissingFile:
     path: Path
     remote: RemoteFile
     guessed_bytes: int
@@ -45,14 +45,14 @@ class Wanted:
         return max(0, (self.remote.size or self.guessed_bytes) - (begun.stat().st_size if begun.exists() else 0))
 
 
-def sort_out(
-    blueprint: Blueprint, file: ModelFile, hub: Hub, progress: Progress, verify: bool, latest: bool
-) -> tuple[list[Pulled], list[Wanted]]:
+def compare_with_hub(
+    resolved: ResolvedVariant, file: ModelFile, hub: Hub, progress: Progress, verify: bool, latest: bool
+) -> tuple[list[PulledFile], list[MissingFile]]:
     """What can stay, and what has to come. Unless they are to be compared, weights of any revision stay."""
-    problem, known = file_problem(blueprint, file), file.known
+    problem, known = file_problem(resolved, file), file.known
     is_whole = problem is None or problem.code not in DOWNLOADABLE
     if is_whole and not ((verify or latest) and known and known.repo):
-        return [Pulled(str(file.path), "present", "unverified")], []
+        return [PulledFile(str(file.path), "present", "unverified")], []
     if known is None or known.repo is None:
         hint = "Put the file there yourself, or list it with its `repo` under the model's `weights`."
         raise ClubError("no_source", f"{problem and problem.message} club does not know where it comes from.", hint)
@@ -64,9 +64,9 @@ def sort_out(
         path = (file.path.parent if known.file else file.path) / remote.name
         is_right = path.is_file() and not defect(path, bool(known.file)) and matches(path, remote, progress)
         if is_right is False:
-            wanted.append(Wanted(path, remote, (known.size_bytes or 0) // len(remotes)))
+            wanted.append(MissingFile(path, remote, (known.size_bytes or 0) // len(remotes)))
         else:
-            kept.append(Pulled(str(path), "present", "verified" if is_right else "unverified"))
+            kept.append(PulledFile(str(path), "present", "verified" if is_right else "unverified"))
     return kept, wanted
 
 
@@ -79,7 +79,7 @@ def free_bytes(folder: Path) -> int:
     return shutil.disk_usage(nearest).free
 
 
-def check_disk(wanted: Sequence[Wanted]) -> None:
+def check_disk(wanted: Sequence[MissingFile]) -> None:
     if not wanted:
         return
     for path in (file.path for file in wanted if file.path.is_dir()):
@@ -91,7 +91,7 @@ def check_disk(wanted: Sequence[Wanted]) -> None:
         raise ClubError("disk_full", message, "Free some space, or set model_dir to a larger disk.")
 
 
-def fetch(file: Wanted, hub: Hub, progress: Progress) -> Pulled:
+def fetch(file: MissingFile, hub: Hub, progress: Progress) -> PulledFile:
     if file.resumes_itself:
         file.path.replace(partial(file.path))
     is_worth_keeping = file.path.is_file() and (
@@ -104,4 +104,4 @@ def fetch(file: Wanted, hub: Hub, progress: Progress) -> Pulled:
             f"{file.path} differed from the repository's. Yours is kept as {old.name}; delete it if you like."
         )
     progress.done(f"Downloaded {file.path} ({amount(file.path.stat().st_size)}, {checksum})")
-    return Pulled(str(file.path), "downloaded", checksum)
+    return PulledFile(str(file.path), "downloaded", checksum)

@@ -7,7 +7,7 @@ from pathlib import Path
 from docker.types import LogConfig, Mount
 
 from club.base.waiting import wait_until
-from club.rig.docker import Daemon
+from club.rig.docker import DockerRuntime
 
 FOLDER = "/job"
 _NOBODY = "65534:65534"
@@ -24,18 +24,18 @@ class Confinement:
 
 
 @dataclass(frozen=True)
-class Ended:
+class ConfinedResult:
     output: str  # its last lines
     timed_out: bool
     out_of_memory: bool
 
 
 def run_confined(
-    daemon: Daemon, limits: Confinement, folder: Path, command: Sequence[str], give_up: Callable[[], bool]
-) -> Ended:
+    runtime: DockerRuntime, limits: Confinement, folder: Path, command: Sequence[str], give_up: Callable[[], bool]
+) -> ConfinedResult:
     """`folder` appears as FOLDER, read-only like all else but a small /tmp."""
-    with daemon.calling("run the sandbox"):
-        host = daemon.api.create_host_config(
+    with runtime.calling("run the sandbox"):
+        host = runtime.api.create_host_config(
             network_mode="none",
             read_only=True,
             cap_drop=["ALL"],
@@ -54,13 +54,13 @@ def run_confined(
             "environment": dict(limits.variables),
             "labels": dict(limits.labels),
         }
-        made = daemon.api.create_container(limits.image, entrypoint=list(command), host_config=host, **options)["Id"]
+        made = runtime.api.create_container(limits.image, entrypoint=list(command), host_config=host, **options)["Id"]
         try:
-            daemon.api.start(made)
+            runtime.api.start(made)
             has_ended = wait_until(
-                lambda: give_up() or not ((now := daemon.inspect(made)) and now.is_up), limits.seconds
+                lambda: give_up() or not ((now := runtime.inspect(made)) and now.is_up), limits.seconds
             )
-            state, output = daemon.inspect(made), daemon.api.logs(made, tail=5).decode(errors="replace")
-            return Ended(output, not has_ended, bool(state and state.out_of_memory))
+            state, output = runtime.inspect(made), runtime.api.logs(made, tail=5).decode(errors="replace")
+            return ConfinedResult(output, not has_ended, bool(state and state.out_of_memory))
         finally:
-            daemon.remove(made)
+            runtime.remove(made)

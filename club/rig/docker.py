@@ -21,7 +21,7 @@ class DockerLost(ClubError):
     """The daemon does not answer, as opposed to answering no."""
 
 
-class Daemon:
+class DockerRuntime:
     def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
         self.endpoint = docker_endpoint(environ)
         with self.calling("connect"):

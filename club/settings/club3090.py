@@ -19,13 +19,13 @@ class Unsupported(Exception):
 
 
 @dataclass(frozen=True)
-class Sets:
+class SettingVariable:
     key: str
     translate: Callable[[str], str | None] = lambda value: value  # None: the value asks for nothing
     is_weak: bool = False  # other programs set it too, so any other source of the key comes first
 
 
-Variables = Mapping[str, Sets]
+Variables = Mapping[str, SettingVariable]
 
 
 def model_variable(prefix: str, model: str) -> str:
@@ -37,14 +37,14 @@ def spellings(**known: str | None) -> Callable[[str], str | None]:
     return lambda value: known.get(value.strip().lower(), value)
 
 
-def unsupported(instead: str, but: str | None = None) -> Sets:
+def unsupported(instead: str, but: str | None = None) -> SettingVariable:
     """`but` is the one value that asks for what club does anyway."""
 
     def translate(value: str) -> None:
         if value.strip().lower() != but:
             raise Unsupported(instead)
 
-    return Sets("", translate)
+    return SettingVariable("", translate)
 
 
 def _temperature(value: str) -> str:
@@ -65,24 +65,24 @@ _ALWAYS_CHECKED = unsupported("The checks stop nothing, so they always run; --fo
 # Of two names for one setting, the later wins.
 SHARED: Variables = MappingProxyType(
     {
-        "MODEL_DIR": Sets("model_dir"),
-        "PORT": Sets("port"),
-        "ESTATE_PORT": Sets("port"),
-        "BIND_HOST": Sets("bind"),
-        "CUDA_VISIBLE_DEVICES": Sets("gpu", _ANY_CARD, is_weak=True),
-        "NVIDIA_VISIBLE_DEVICES": Sets("gpu", _ANY_CARD, is_weak=True),
-        "CLUB3090_GPU": Sets("gpu", _ANY_CARD),
-        "ESTATE_GPUS": Sets("gpu", _ANY_CARD),
-        "SPEC_N": Sets("draft"),
-        "SPEC": Sets("draft", spellings(off="0", on=None)),
-        "TEMPERATURE": Sets("temperature"),
-        "TEMP": Sets("temperature", _temperature),
-        "TOP_P": Sets("top_p"),
-        "TOP_K": Sets("top_k", spellings(**{"-1": "0"})),
-        "MIN_P": Sets("min_p"),
-        "REPEAT_PENALTY": Sets("repeat_penalty"),
-        "READY_TIMEOUT": Sets("boot_timeout"),
-        "CLUB3090_RESTART": Sets("restart", _restart),
+        "MODEL_DIR": SettingVariable("model_dir"),
+        "PORT": SettingVariable("port"),
+        "ESTATE_PORT": SettingVariable("port"),
+        "BIND_HOST": SettingVariable("bind"),
+        "CUDA_VISIBLE_DEVICES": SettingVariable("gpu", _ANY_CARD, is_weak=True),
+        "NVIDIA_VISIBLE_DEVICES": SettingVariable("gpu", _ANY_CARD, is_weak=True),
+        "CLUB3090_GPU": SettingVariable("gpu", _ANY_CARD),
+        "ESTATE_GPUS": SettingVariable("gpu", _ANY_CARD),
+        "SPEC_N": SettingVariable("draft"),
+        "SPEC": SettingVariable("draft", spellings(off="0", on=None)),
+        "TEMPERATURE": SettingVariable("temperature"),
+        "TEMP": SettingVariable("temperature", _temperature),
+        "TOP_P": SettingVariable("top_p"),
+        "TOP_K": SettingVariable("top_k", spellings(**{"-1": "0"})),
+        "MIN_P": SettingVariable("min_p"),
+        "REPEAT_PENALTY": SettingVariable("repeat_penalty"),
+        "READY_TIMEOUT": SettingVariable("boot_timeout"),
+        "CLUB3090_RESTART": SettingVariable("restart", _restart),
         "READY_URL": unsupported("club polls the port that it published."),
         "ESTATE_CONTAINER": unsupported("club names its own containers; --keep runs two side by side."),
         "LAUNCH_PROFILE": unsupported("Name a variant from `club list`."),
@@ -100,5 +100,5 @@ SHARED: Variables = MappingProxyType(
 
 
 def for_model(model: str, engines_own: Variables) -> Variables:
-    thinking = {model_variable(THINKING_PREFIX, model): Sets("reasoning", spellings(inherit=None))}
+    thinking = {model_variable(THINKING_PREFIX, model): SettingVariable("reasoning", spellings(inherit=None))}
     return {**thinking, **engines_own, **SHARED}

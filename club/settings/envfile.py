@@ -19,13 +19,13 @@ class Variable:
     file: Path | None = None
 
 
-def is_originals(folder: Path) -> bool:
+def is_club3090_checkout(folder: Path) -> bool:
     return (folder / "scripts" / "switch.sh").is_file()
 
 
 def find_env_file() -> Path | None:
     """Only a checkout's .env counts: another project's PORT must not move the server."""
-    is_checkout = Path("switch.py").is_file() or is_originals(Path())
+    is_checkout = Path("switch.py").is_file() or is_club3090_checkout(Path())
     return Path(".env").absolute() if is_checkout and Path(".env").is_file() else None
 
 

@@ -8,7 +8,7 @@ from club.base.paths import Home
 from club.errors import BadInput, shorten
 from club.settings import values
 from club.settings.club3090 import PIN_PREFIX
-from club.settings.envfile import Variable, find_env_file, is_originals, read_env_file
+from club.settings.envfile import Variable, find_env_file, is_club3090_checkout, read_env_file
 
 
 class Environment:
@@ -39,7 +39,8 @@ class Environment:
     def here(cls, home: Home, env_file: Path | None = None) -> "Environment":
         main = env_file or find_env_file()
         checkout = next(
-            (folder.absolute() for folder in (main and main.parent, Path()) if folder and is_originals(folder)), None
+            (folder.absolute() for folder in (main and main.parent, Path()) if folder and is_club3090_checkout(folder)),
+            None,
         )
         # club-3090's setup writes a second file on WSL2, which only Compose reads there.
         second = checkout and checkout / "models/qwen3.6-27b/vllm/compose/.env"

@@ -68,7 +68,7 @@ class CommonSettings:
         return [argument.partition("=")[0].replace("_", "-") for argument in self.extra_args]
 
 
-def spelled(value: Any, key: str = "") -> str:
+def format_value(value: Any, key: str = "") -> str:
     """A value as it would be typed after `--set key=`."""
     import shlex
 

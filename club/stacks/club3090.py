@@ -7,9 +7,9 @@ from dataclasses import replace
 from club.engines import ENGINES
 from club.rig.cards import Card
 from club.rig.containers import Container
-from club.rig.docker import Daemon
-from club.stacks.spec import Expectation
-from club.stacks.stack import ORIGINAL_PREFIX, Stack
+from club.rig.docker import DockerRuntime
+from club.stacks.spec import StackSpec
+from club.stacks.stack import CLUB3090_PREFIX, Stack
 
 # Exact, since a prefix alone would catch a stranger's vllm-something.
 _NAMES = frozenset(
@@ -22,32 +22,32 @@ _COMPOSE_FILE = re.compile(r"(^|/)models/[^/,]+/[^/,]+/compose/[^,]+\.ya?ml(,|$)
 
 def recognised(container: Container) -> Stack | None:
     files = container.labels.get("com.docker.compose.project.config_files", "")
-    engine = next((known for known in ENGINES.values() if container.name.startswith(known.original_prefixes)), None)
+    engine = next((known for known in ENGINES.values() if container.name.startswith(known.club3090_prefixes)), None)
     if not (engine and container.ports and (container.name in _NAMES or _COMPOSE_FILE.search(files))):
         return None
-    expected = Expectation(variant=f"club-3090's {container.name}", engine=engine.name, gates="serves")
-    return Stack(ORIGINAL_PREFIX + container.id[:12], container, expected, engine)
+    spec = StackSpec(variant=f"club-3090's {container.name}", engine=engine.name, gates="serves")
+    return Stack(CLUB3090_PREFIX + container.id[:12], container, spec, engine)
 
 
-def running(daemon: Daemon, cards: Sequence[Card]) -> list[Stack]:
+def running(runtime: DockerRuntime, cards: Sequence[Card]) -> list[Stack]:
     """Each with the cards that it really uses: most are handed all of them."""
-    found = [stack for stack in map(recognised, daemon.containers(stopped_too=False)) if stack]
-    return [replace(s, container=replace(s.container, cards=_used(daemon, s.container, cards))) for s in found]
+    found = [stack for stack in map(recognised, runtime.containers(stopped_too=False)) if stack]
+    return [replace(s, container=replace(s.container, cards=_used(runtime, s.container, cards))) for s in found]
 
 
-def names(daemon: Daemon) -> list[str]:
-    return [stack.container.name for stack in running(daemon, ())]
+def names(runtime: DockerRuntime) -> list[str]:
+    return [stack.container.name for stack in running(runtime, ())]
 
 
-def remembered(daemon: Daemon, keys: Iterable[str]) -> dict[str, Stack]:
+def remembered(runtime: DockerRuntime, keys: Iterable[str]) -> dict[str, Stack]:
     """Those that club stopped, and may have to bring back."""
-    ids = [key.removeprefix(ORIGINAL_PREFIX) for key in keys if key.startswith(ORIGINAL_PREFIX)]
-    found = (recognised(container) for container in map(daemon.inspect, ids) if container)
+    ids = [key.removeprefix(CLUB3090_PREFIX) for key in keys if key.startswith(CLUB3090_PREFIX)]
+    found = (recognised(container) for container in map(runtime.inspect, ids) if container)
     return {stack.key: stack for stack in found if stack}
 
 
-def _used(daemon: Daemon, container: Container, cards: Sequence[Card]) -> tuple[str, ...]:
-    pids = daemon.pids(container) if cards else set()
+def _used(runtime: DockerRuntime, container: Container, cards: Sequence[Card]) -> tuple[str, ...]:
+    pids = runtime.pids(container) if cards else set()
     seen = tuple(card.uuid for card in cards if any(holder.pid in pids for holder in card.holders or ()))
     if seen or not container.has_gpu:
         return seen

@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from club.engines.failures import HOST_FAILURES, Signature, recognise
+from club.engines.failures import HOST_FAILURES, LogPattern, recognise
 from club.errors import ClubError, Problem
 from club.stacks.logs import log_lines
-from club.stacks.session import Rig
+from club.stacks.session import Session
 from club.stacks.stack import Stack
 from club.weights.defects import part_problem
 from club.weights.files import weight_files
@@ -35,12 +35,12 @@ class Diagnosis:
     first_exception: str | None  # later ones only say that a worker or the engine has died
 
 
-def signatures_for(stack: Stack) -> list[Signature]:
+def signatures_for(stack: Stack) -> list[LogPattern]:
     """A stack that is meant for the CPU logs that it found no GPU too."""
     return [*stack.engine.failures, *(s for s in HOST_FAILURES if stack.container.has_gpu or s.code != "no_cuda")]
 
 
-def diagnose(rig: Rig, stack: Stack, assignments: Sequence[str] = ()) -> Diagnosis:
+def diagnose(session: Session, stack: Stack, assignments: Sequence[str] = ()) -> Diagnosis:
     """`stack` is as it was before its start. All the log since is read: vLLM's real error comes long before the end."""
     signatures = signatures_for(stack)
     any_signature = re.compile("|".join(f"(?:{signature.pattern})" for signature in signatures))
@@ -48,8 +48,8 @@ def diagnose(rig: Rig, stack: Stack, assignments: Sequence[str] = ()) -> Diagnos
     errors: list[str] = []
     last: deque[str] = deque(maxlen=_SHOWN_LINES)
     exception = None
-    with suppress(ClubError), _KeptLog(rig.home.state / "logs", stack.key) as kept:
-        for line in log_lines(rig.daemon.log(stack.container, since=stack.container.finished_at), stack.api_key):
+    with suppress(ClubError), _KeptLog(session.home.state / "logs", stack.key) as kept:
+        for line in log_lines(session.runtime.log(stack.container, since=stack.container.finished_at), stack.api_key):
             kept.add(line)
             exception = exception or _EXCEPTION.match(line)
             if line.strip():
@@ -69,7 +69,7 @@ def weights_problem(stack: Stack) -> Problem | None:
     """From the files, not the log: llama-server can exit sooner than its logging thread says why."""
     is_gguf = not stack.engine.weights_are_folder
     with suppress(OSError):
-        for part in weight_files(Path(stack.expected.weights)) if stack.expected.weights else ():
+        for part in weight_files(Path(stack.spec.weights)) if stack.spec.weights else ():
             if problem := part_problem(part, "weights", is_gguf, "Put the file back, or fetch it again."):
                 return problem
     return None

@@ -14,7 +14,7 @@ from club.base import stored
 from club.base.files import write_text
 from club.base.paths import OVERRIDE_FILE
 from club.variants.render import quoted
-from club.variants.resolved import Blueprint
+from club.variants.resolved import ResolvedVariant
 from club.weights.files import weight_files
 
 SMALL_BYTES = 1 << 20
@@ -27,10 +27,10 @@ class Inputs(msgspec.Struct):
     copied: dict[str, str] = {}  # by path: checksum
 
     @classmethod
-    def of(cls, blueprint: Blueprint, compose_text: str) -> "Inputs":
+    def of(cls, resolved: ResolvedVariant, compose_text: str) -> "Inputs":
         copied = {str(source): hashlib.sha256(source.read_bytes()).hexdigest() for _, source, _ in _small(compose_text)}
         models = {}
-        for file in (file for file in blueprint.files.values() if str(file.path) not in copied):
+        for file in (file for file in resolved.files.values() if str(file.path) not in copied):
             with suppress(OSError):  # the engine runs as root, and may read what this user cannot
                 for part in _parts(file.path):
                     models[str(part)] = f"{part.stat().st_size} {part.stat().st_mtime_ns}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from club.base.files import take
+from club.base.files import try_lock
 from club.base.paths import Home
 from club.base.progress import Progress
 from club.base.waiting import wait_until
@@ -43,14 +43,14 @@ def locked(home: Home, purpose: str, progress: Progress, queue: bool = False) ->
 def holder(home: Home) -> str | None:
     """Who holds the lock, if anybody does."""
     with suppress(OSError), (home.state / "lock").open("rb") as file:
-        if not take(file.fileno(), fcntl.LOCK_SH):
+        if not try_lock(file.fileno(), fcntl.LOCK_SH):
             return _signature(home.state / "lock")[1]
     return None
 
 
 def _acquire(descriptor: int, path: Path, progress: Progress, queue: bool) -> None:
     def taken() -> bool:
-        return take(descriptor, fcntl.LOCK_EX)
+        return try_lock(descriptor, fcntl.LOCK_EX)
 
     if wait_until(taken, _GLANCE_S):
         return

@@ -10,7 +10,7 @@ from club.base.paths import Home
 from club.base.progress import Progress
 from club.errors import ClubError
 from club.rig.compose import PROJECT_LABEL
-from club.rig.docker import Daemon, DockerLost
+from club.rig.docker import DockerLost, DockerRuntime
 from club.stacks import club3090
 from club.stacks.journal import Journal
 from club.stacks.stack import Stack, find_stacks, home_containers
@@ -18,9 +18,9 @@ from club.stacks.state import State
 
 
 @dataclass(frozen=True)
-class Rig:
+class Session:
     home: Home
-    daemon: Daemon
+    runtime: DockerRuntime
     progress: Progress
     assignments: tuple[str, ...] = ()  # the user's --set flags, for a fix to repeat
     interrupts: Interrupts = field(default_factory=Interrupts)
@@ -32,23 +32,23 @@ class Rig:
     def folder(self, key: str) -> Path:
         return self.home.state / "stacks" / key
 
-    def look(self) -> tuple[dict[str, Stack], State]:
-        stacks = find_stacks(self.daemon, self.home)
+    def read_stacks(self) -> tuple[dict[str, Stack], State]:
+        stacks = find_stacks(self.runtime, self.home)
         state, intent = State.load(self.home, stacks), self.journal.unfinished()
         named = {*state.kept, *((*intent.restore, *intent.incoming) if intent else ())}
-        return stacks | club3090.remembered(self.daemon, named), state
+        return stacks | club3090.remembered(self.runtime, named), state
 
     def set_restart_policy(self, stack: Stack, policy: str) -> None:
         if stack.is_ours:
-            self.daemon.set_restart_policy(stack.container, policy)
+            self.runtime.set_restart_policy(stack.container, policy)
 
     def sweep(self, kept: set[str]) -> None:
         """Removes this home's containers and rendered files, but for the stacks in `kept`. What cannot go, stays."""
         kept = set(kept)
-        for container in home_containers(self.daemon, self.home):
+        for container in home_containers(self.runtime, self.home):
             if container.labels.get(PROJECT_LABEL) not in kept:
                 try:
-                    self.daemon.remove(container.id)
+                    self.runtime.remove(container.id)
                 except DockerLost:
                     raise
                 except ClubError as error:

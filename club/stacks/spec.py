@@ -10,7 +10,7 @@ HOME_LABEL = LABEL_PREFIX + "home"
 CARDS_LABEL = LABEL_PREFIX + "cards"  # only where Docker's own record says "all"
 
 
-class Expectation(msgspec.Struct, frozen=True, omit_defaults=True):
+class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     """None means unknown, as on a server that club did not start."""
 
     variant: str = ""
@@ -35,7 +35,7 @@ class Expectation(msgspec.Struct, frozen=True, omit_defaults=True):
     release_timeout: int = 30
 
     @classmethod
-    def from_labels(cls, labels: Mapping[str, str]) -> "Expectation":
+    def from_labels(cls, labels: Mapping[str, str]) -> "StackSpec":
         """A label that was edited into nonsense counts as absent: the stack must stay manageable."""
         values = {}
         for field in msgspec.structs.fields(cls):

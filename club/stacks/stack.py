@@ -7,36 +7,36 @@ from club.engines import ENGINES, Engine
 from club.engines.client import Client
 from club.rig.compose import PROJECT_LABEL
 from club.rig.containers import Container
-from club.rig.docker import Daemon
-from club.stacks.spec import CARDS_LABEL, HOME_LABEL, Expectation
+from club.rig.docker import DockerRuntime
+from club.stacks.spec import CARDS_LABEL, HOME_LABEL, StackSpec
 
-ORIGINAL_PREFIX = "original-"
+CLUB3090_PREFIX = "original-"
 
 
 @dataclass(frozen=True)
 class Stack:
     key: str  # its Compose project, which is also its folder's name
     container: Container
-    expected: Expectation
+    spec: StackSpec
     engine: Engine
 
     @classmethod
     def of(cls, container: Container) -> "Stack | None":
-        expected = Expectation.from_labels(container.labels)
-        if expected.engine not in ENGINES or PROJECT_LABEL not in container.labels or not container.ports:
+        spec = StackSpec.from_labels(container.labels)
+        if spec.engine not in ENGINES or PROJECT_LABEL not in container.labels or not container.ports:
             return None
         if CARDS_LABEL in container.labels:
             container = replace(container, cards=tuple(container.labels[CARDS_LABEL].split()))
-        return cls(container.labels[PROJECT_LABEL], container, expected, ENGINES[expected.engine])
+        return cls(container.labels[PROJECT_LABEL], container, spec, ENGINES[spec.engine])
 
     @property
     def variant(self) -> str:
-        return self.expected.variant
+        return self.spec.variant
 
     @property
     def is_ours(self) -> bool:
         """If not, club-3090 started it."""
-        return not self.key.startswith(ORIGINAL_PREFIX)
+        return not self.key.startswith(CLUB3090_PREFIX)
 
     @property
     def url(self) -> str:
@@ -55,13 +55,13 @@ class Stack:
         return Client(self.url, self.api_key, self.engine)
 
 
-def home_containers(daemon: Daemon, home: Home) -> list[Container]:
-    return daemon.containers(f"{HOME_LABEL}={home.label}")
+def home_containers(runtime: DockerRuntime, home: Home) -> list[Container]:
+    return runtime.containers(f"{HOME_LABEL}={home.label}")
 
 
-def find_stacks(daemon: Daemon, home: Home) -> dict[str, Stack]:
+def find_stacks(runtime: DockerRuntime, home: Home) -> dict[str, Stack]:
     """By key, stopped ones too, in the order that they last started."""
-    containers = sorted(home_containers(daemon, home), key=lambda container: container.started_at)
+    containers = sorted(home_containers(runtime, home), key=lambda container: container.started_at)
     return {stack.key: stack for stack in map(Stack.of, containers) if stack}
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from club.base.paths import COMPOSE_FILE
 from club.errors import BadInput, ClubError, shorten, suggest
 from club.stacks import club3090, lock
-from club.stacks.session import Rig
+from club.stacks.session import Session
 from club.stacks.stack import Stack
 from club.stacks.state import Entry, State
 from club.stacks.way_back import rollback_targets
@@ -29,19 +29,19 @@ class StackStatus:
 
 
 @dataclass(frozen=True)
-class Status:
+class RigStatus:
     stacks: list[StackStatus]
     switching: str | None  # who holds the lock
     interrupted: str | None  # the variant of a switch that was cut short
     originals: list[str]  # club-3090's containers that are running
 
 
-def status(rig: Rig, name: str | None = None) -> Status:
-    stacks, state = rig.look()
-    holder, intent = lock.holder(rig.home), rig.journal.unfinished()
-    found = [_described(rig, key, state.current[key], stacks, time.time()) for key in select(state, stacks, name)]
+def status(session: Session, name: str | None = None) -> RigStatus:
+    stacks, state = session.read_stacks()
+    holder, intent = lock.holder(session.home), session.journal.unfinished()
+    found = [_described(session, key, state.current[key], stacks, time.time()) for key in select(state, stacks, name)]
     cut_short = intent and not holder and intent.step != "create"
-    return Status(found, holder, intent.variant if intent and cut_short else None, club3090.names(rig.daemon))
+    return RigStatus(found, holder, intent.variant if intent and cut_short else None, club3090.names(session.runtime))
 
 
 def select(state: State, stacks: Mapping[str, Stack], name: str | None) -> list[str]:
@@ -61,8 +61,8 @@ def select(state: State, stacks: Mapping[str, Stack], name: str | None) -> list[
     return keys
 
 
-def one_stack(rig: Rig, name: str | None, must_run: bool = True) -> Stack:
-    stacks, state = rig.look()
+def one_stack(session: Session, name: str | None, must_run: bool = True) -> Stack:
+    stacks, state = session.read_stacks()
     found = [stacks[key] for key in select(state, stacks, name) if key in stacks]
     running = [stack for stack in found if stack.container.is_up]
     candidates = running if running or must_run else found
@@ -74,9 +74,9 @@ def one_stack(rig: Rig, name: str | None, must_run: bool = True) -> Stack:
     return candidates[0]
 
 
-def _described(rig: Rig, key: str, entry: Entry, stacks: Mapping[str, Stack], now: float) -> StackStatus:
+def _described(session: Session, key: str, entry: Entry, stacks: Mapping[str, Stack], now: float) -> StackStatus:
     previous = [stacks[earlier].variant for earlier in entry.replaced if earlier in stacks]
-    targets = tuple(target.variant for target in rollback_targets(rig, key, entry, stacks))
+    targets = tuple(target.variant for target in rollback_targets(session, key, entry, stacks))
     if key not in stacks:
         return StackStatus(entry.variant, None, "missing", previous, rollback_to=targets)
     stack, container = stacks[key], stacks[key].container
@@ -86,11 +86,11 @@ def _described(rig: Rig, key: str, entry: Entry, stacks: Mapping[str, Stack], no
         state = container.status if container.is_up else "stopped"
     elif stack.client().is_healthy():
         state = "serving"
-    elif container.restarts and now - container.finished_at < stack.expected.boot_timeout:
+    elif container.restarts and now - container.finished_at < stack.spec.boot_timeout:
         state = "restarting"
     else:
-        state = "starting" if now - container.started_at < stack.expected.boot_timeout else "unhealthy"
-    file = str(rig.folder(key) / COMPOSE_FILE)
+        state = "starting" if now - container.started_at < stack.spec.boot_timeout else "unhealthy"
+    file = str(session.folder(key) / COMPOSE_FILE)
     return StackStatus(
         stack.variant,
         stack.url,

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from club.base.files import take
+from club.base.files import try_lock
 from club.base.paths import Home
 from club.base.waiting import wait_until
 
@@ -23,7 +23,7 @@ _GLANCE_S = 2
 _MAX_NOTE_BYTES = 64 * 1024
 
 
-class Spared(msgspec.Struct, frozen=True):
+class SwitchScope(msgspec.Struct, frozen=True):
     keys: tuple[str, ...] = ()
     is_all: bool = False  # the switch stops nothing
     coming: tuple[str, ...] = ()  # the served names of what it starts
@@ -35,16 +35,16 @@ def _opened(home: Home, name: str) -> int:
 
 
 @contextmanager
-def held_back(home: Home, spared: Spared | None = None) -> Iterator[None]:
+def pause_traffic(home: Home, scope: SwitchScope | None = None) -> Iterator[None]:
     """While this lasts, the gateway makes new requests wait. On a full disk, the switch goes on without it."""
     barrier = None
     with suppress(OSError):
         barrier = _opened(home, "barrier")
         os.ftruncate(barrier, 0)  # before the lock is taken, so that an earlier switch's note is never read
-        os.write(barrier, msgspec.json.encode(spared) if spared and spared.keys else b"")
+        os.write(barrier, msgspec.json.encode(scope) if scope and scope.keys else b"")
     try:
         if barrier is not None:
-            wait_until(lambda: take(barrier, fcntl.LOCK_EX), _GLANCE_S)
+            wait_until(lambda: try_lock(barrier, fcntl.LOCK_EX), _GLANCE_S)
             with suppress(OSError):
                 os.utime(barrier, ns=(time.time_ns(),) * 2)  # tells the gateway to look at the stacks again
         yield
@@ -61,14 +61,14 @@ def _take_byte(file: int, key: str, how: int) -> bool:
     return True
 
 
-def is_passing(home: Home, keys: Iterable[str]) -> bool:
+def has_gateway_requests(home: Home, keys: Iterable[str]) -> bool:
     """Whether a gateway has a request in flight for one of these stacks, which its engine may not have seen yet."""
     with suppress(OSError), (home.state / "passing.lock").open("r+b") as file:
         return not all(_take_byte(file.fileno(), key, fcntl.LOCK_EX | fcntl.LOCK_NB) for key in keys)
     return False
 
 
-class Passage:
+class TrafficLock:
     """The gateway's side."""
 
     def __init__(self, home: Home) -> None:
@@ -76,32 +76,32 @@ class Passage:
         self._inside: Counter[str] = Counter()
 
     @property
-    def era(self) -> int:
+    def generation(self) -> int:
         """Changes as each switch begins."""
         return os.fstat(self._barrier).st_mtime_ns
 
     @property
-    def spared(self) -> Spared | None:
+    def scope(self) -> SwitchScope | None:
         """None unless a switch is under way."""
-        if take(self._barrier, fcntl.LOCK_SH):
+        if try_lock(self._barrier, fcntl.LOCK_SH):
             fcntl.flock(self._barrier, fcntl.LOCK_UN)
             return None
         with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(os.pread(self._barrier, _MAX_NOTE_BYTES, 0), type=Spared)
-        return Spared()
+            return msgspec.json.decode(os.pread(self._barrier, _MAX_NOTE_BYTES, 0), type=SwitchScope)
+        return SwitchScope()
 
-    def enter(self, key: str, era: int, spared: Spared | None) -> bool:
+    def enter(self, key: str, generation: int, scope: SwitchScope | None) -> bool:
         """False if a switch has begun or ended since those two were read. After True, call `leave`."""
         if not self._inside[key] and not _take_byte(self._passing, key, fcntl.LOCK_SH | fcntl.LOCK_NB):
             return False
         self._inside[key] += 1
-        if self.is_still(era, spared):
+        if self.is_still(generation, scope):
             return True
         self.leave(key)
         return False
 
-    def is_still(self, era: int, spared: Spared | None) -> bool:
-        return self.spared == spared and self.era == era
+    def is_still(self, generation: int, scope: SwitchScope | None) -> bool:
+        return self.scope == scope and self.generation == generation
 
     def leave(self, key: str) -> None:
         self._inside[key] -= 1

@@ -8,19 +8,19 @@ from club.engines.failures import HOST_FAILURES, recognise
 from club.errors import ClubError, Interrupted, NothingServes, Problem, Refused, RolledBack
 from club.gates.verdicts import GateResult
 from club.stacks.diagnosis import diagnose
-from club.stacks.session import Rig
+from club.stacks.session import Session
 from club.stacks.stack import Stack
-from club.switching.settle import Undone
+from club.switching.settle import UndoResult
 
 _LOG_EXPLAINS = ("boot_crashed", "boot_timeout", "engine_died")
 
 
-def abandon(rig: Rig, failure: BaseException) -> NoReturn:
+def abandon(session: Session, failure: BaseException) -> NoReturn:
     """For a failure before anything was stopped."""
-    rig.interrupts.ignore_from_now()
+    session.interrupts.ignore_from_now()
     try:
-        rig.sweep(rig.look()[1].kept)
-        rig.journal.close()
+        session.sweep(session.read_stacks()[1].kept)
+        session.journal.close()
     except (ClubError, OSError):
         pass  # the journal stays open, so the next switch tidies up
     if isinstance(failure, KeyboardInterrupt):
@@ -41,13 +41,15 @@ def _problem_of(failure: BaseException) -> Problem:
     return Problem("internal_error", f"club itself failed: {failure!r}.", "Please report this.")
 
 
-class Report:
-    def __init__(self, rig: Rig, variant: str, failure: BaseException, gates: list[GateResult]) -> None:
-        self._rig, self._variant = rig, variant
+class FailureReport:
+    def __init__(self, session: Session, variant: str, failure: BaseException, gates: list[GateResult]) -> None:
+        self._rig, self._variant = session, variant
         self._interrupted = isinstance(failure, KeyboardInterrupt)
         self._problem = _problem_of(failure)
         if self._problem.code == "docker_refused":
-            self._problem = recognise(self._problem.message, HOST_FAILURES, variant, rig.assignments) or self._problem
+            self._problem = (
+                recognise(self._problem.message, HOST_FAILURES, variant, session.assignments) or self._problem
+            )
         self._details: dict[str, Any] = {"variant": variant, "gates": [asdict(gate) for gate in gates]}
 
     def read_log(self, stacks: Sequence[Stack]) -> None:
@@ -66,7 +68,7 @@ class Report:
                 message = f"{failed.message} From its log: {cause.message}"
                 self._problem = Problem(failed.code, message, f"{cause.hint} {failed.hint}")
 
-    def after(self, undone: Undone) -> ClubError:
+    def after(self, undone: UndoResult) -> ClubError:
         self._details["serving"] = [stack.variant for stack in undone.serving]
         if undone.problems:
             causes = " ".join(problem.message for problem in undone.problems)
@@ -75,7 +77,7 @@ class Report:
         was_asked = self._rig.interrupts.has_arrived  # perhaps only during the rollback
         if not undone.serving:
             kind = Interrupted if was_asked else NothingServes
-            can_go_back = any(entry.replaced for entry in self._rig.look()[1].current.values())
+            can_go_back = any(entry.replaced for entry in self._rig.read_stacks()[1].current.values())
             next_step = "`club rollback` goes back to an earlier one." if can_go_back else ""
             return self.error(kind, "No stack was running in its place before, so none is now.", next_step)
         outcome = " ".join(f"{stack.variant} serves again at {stack.url}." for stack in undone.serving)

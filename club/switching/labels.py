@@ -5,26 +5,26 @@ from collections.abc import Sequence
 from club.base.paths import Home
 from club.fit.facts import forecast_of
 from club.rig.containers import ALL_CARDS, CDI_PREFIX
-from club.stacks.spec import CARDS_LABEL, HOME_LABEL, LABEL_FORMAT, LABEL_PREFIX, Expectation
+from club.stacks.spec import CARDS_LABEL, HOME_LABEL, LABEL_FORMAT, LABEL_PREFIX, StackSpec
 from club.variants.card_variables import device_ids
-from club.variants.resolved import Blueprint
+from club.variants.resolved import ResolvedVariant
 
 
-def labels_for(blueprint: Blueprint, home: Home, cards: Sequence[str]) -> dict[str, str]:
-    labels = {LABEL_PREFIX + "format": str(LABEL_FORMAT), HOME_LABEL: home.label, **spec_of(blueprint).labels()}
-    if device_ids(blueprint, cards) == [CDI_PREFIX + ALL_CARDS]:
+def labels_for(resolved: ResolvedVariant, home: Home, cards: Sequence[str]) -> dict[str, str]:
+    labels = {LABEL_PREFIX + "format": str(LABEL_FORMAT), HOME_LABEL: home.label, **spec_of(resolved).labels()}
+    if device_ids(resolved, cards) == [CDI_PREFIX + ALL_CARDS]:
         labels[CARDS_LABEL] = " ".join(cards)
     return labels
 
 
-def spec_of(blueprint: Blueprint) -> Expectation:
-    settings = blueprint.settings
-    return Expectation(
-        variant=blueprint.variant.name,
-        engine=blueprint.engine.name,
-        gates=" ".join(blueprint.variant.gates),
+def spec_of(resolved: ResolvedVariant) -> StackSpec:
+    settings = resolved.settings
+    return StackSpec(
+        variant=resolved.variant.name,
+        engine=resolved.engine.name,
+        gates=" ".join(resolved.variant.gates),
         model=settings.served_names[0],
-        weights=str(blueprint.files["weights"].path),
+        weights=str(resolved.files["weights"].path),
         context=settings.context,
         reasoning=settings.reasoning,
         draft=settings.draft,
@@ -34,7 +34,7 @@ def spec_of(blueprint: Blueprint) -> Expectation:
         batch=settings.batch,
         vision=settings.vision,
         skip_gates=" ".join(settings.skip_gates or ()),
-        vram_mib=0 if settings.on_cpu else forecast_of(blueprint).least_free_mib,
+        vram_mib=0 if settings.on_cpu else forecast_of(resolved).least_free_mib,
         restart=settings.restart,
         boot_timeout=settings.boot_timeout,
         gate_timeout=settings.gate_timeout,

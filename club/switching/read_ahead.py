@@ -12,7 +12,7 @@ _WORTH_IT_BYTES = 200 * 10**6
 _SPARE_BYTES = 2 * 10**9
 
 
-def warm(weights: Path, progress: Progress) -> None:
+def read_ahead(weights: Path, progress: Progress) -> None:
     """It takes a real read: the kernel cuts a mere hint short at a few MB."""
     total = size_on_disk(weights)
     if total < _WORTH_IT_BYTES:

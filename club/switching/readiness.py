@@ -10,13 +10,13 @@ from club.fit.history import History
 from club.rig.containers import Container
 from club.stacks import traffic
 from club.stacks.logs import log_lines
-from club.stacks.session import Rig
+from club.stacks.session import Session
 from club.stacks.stack import Stack
 
 _PHASE_EVERY_S = 1.0
 
 
-def drain(rig: Rig, stacks: Sequence[Stack], limit_s: float) -> set[str]:
+def drain(session: Session, stacks: Sequence[Stack], limit_s: float) -> set[str]:
     """Returns the keys of the stacks that still have a request open."""
     clients = {stack.key: stack.client() for stack in stacks if stack.container.status == "running"}
     open_requests: dict[str, int] = {}
@@ -24,48 +24,48 @@ def drain(rig: Rig, stacks: Sequence[Stack], limit_s: float) -> set[str]:
     def idle() -> bool:
         for key, client in clients.items():
             open_requests[key] = client.in_flight()
-        return not any(open_requests.values()) and not traffic.is_passing(rig.home, clients)
+        return not any(open_requests.values()) and not traffic.has_gateway_requests(session.home, clients)
 
     def count_down(waited: float) -> None:
         text = f"Waiting for {sum(open_requests.values()) or 1} request(s) in flight; --now skips this"
-        rig.progress.working(text, f"{limit_s - waited:.0f} s left")
+        session.progress.working(text, f"{limit_s - waited:.0f} s left")
 
     if clients and not wait_until(idle, limit_s, count_down):
-        rig.progress.warn(f"Cutting off {sum(open_requests.values()) or 1} request(s) in flight.")
+        session.progress.warn(f"Cutting off {sum(open_requests.values()) or 1} request(s) in flight.")
     return {key for key, count in open_requests.items() if count}
 
 
-def stop(rig: Rig, stack: Stack, at_once: bool = False) -> None:
+def stop(session: Session, stack: Stack, at_once: bool = False) -> None:
     """Both engines hang on SIGTERM while a request is open, so a busy one is stopped `at_once`."""
-    rig.daemon.stop(stack.container, 0 if at_once else stack.engine.stop_grace_s)
-    stopped = rig.daemon.inspect(stack.container.id)
+    session.runtime.stop(stack.container, 0 if at_once else stack.engine.stop_grace_s)
+    stopped = session.runtime.inspect(stack.container.id)
     if stopped and stopped.is_up:
         hint = f"Stop it by hand: docker kill {stack.container.name}"
         raise ClubError("would_not_stop", f"{stack.variant} still runs after Docker stopped it.", hint)
 
 
-def await_healthy(rig: Rig, stack: Stack) -> None:
+def await_healthy(session: Session, stack: Stack) -> None:
     """Raises ClubError as soon as the container exits. Call it only after the start has returned."""
-    client, limit_s = stack.client(), stack.expected.boot_timeout
-    first = _alive(rig, stack, None)
+    client, limit_s = stack.client(), stack.spec.boot_timeout
+    first = _alive(session, stack, None)
     phase, phase_read_at = "", time.monotonic()
-    usual_s = History.load(rig.home).usual_boot_s(stack.variant)
+    usual_s = History.load(session.home).usual_boot_s(stack.variant)
     usually = f"; it usually takes {max(1, usual_s):.0f} s" if usual_s is not None else ""
 
     def report(waited: float) -> None:
         nonlocal phase, phase_read_at
-        _alive(rig, stack, first)
+        _alive(session, stack, first)
         if time.monotonic() - phase_read_at > _PHASE_EVERY_S:
-            phase, phase_read_at = _phase(rig, stack, first) or phase, time.monotonic()
-        rig.progress.working(f"Booting {stack.variant}{': ' if phase else ''}{phase}", f"{waited:.0f} s{usually}")
+            phase, phase_read_at = _phase(session, stack, first) or phase, time.monotonic()
+        session.progress.working(f"Booting {stack.variant}{': ' if phase else ''}{phase}", f"{waited:.0f} s{usually}")
 
     if not wait_until(client.is_healthy, limit_s, report):
         message = f"It was not healthy after {limit_s} s{f' (last seen {phase})' if phase else ''}."
         raise ClubError("boot_timeout", message, f"If it is only slow, add --set boot_timeout={limit_s * 2}.")
 
 
-def _alive(rig: Rig, stack: Stack, first: Container | None) -> Container:
-    now = rig.daemon.inspect(stack.container.id)
+def _alive(session: Session, stack: Stack, first: Container | None) -> Container:
+    now = session.runtime.inspect(stack.container.id)
     if now is None:
         raise ClubError("container_gone", "Its container was removed while it booted.", "Switch again.")
     if now.status == "running" and (first is None or now.restarts == first.restarts):
@@ -76,8 +76,8 @@ def _alive(rig: Rig, stack: Stack, first: Container | None) -> Container:
     raise ClubError("boot_crashed", f"The engine {ending} while booting.", "Read its log for the cause.")
 
 
-def _phase(rig: Rig, stack: Stack, container: Container) -> str | None:
+def _phase(session: Session, stack: Stack, container: Container) -> str | None:
     lines = []
     with optional_step():  # some log drivers cannot be read back
-        lines = list(log_lines(rig.daemon.log(container, tail=100), None))
+        lines = list(log_lines(session.runtime.log(container, tail=100), None))
     return next((name for line in reversed(lines) for mark, name in stack.engine.phases if mark in line), None)

@@ -3,45 +3,45 @@
 from collections.abc import Mapping, Sequence
 
 from club.errors import NothingServes, Problem, Refused
-from club.fit.placement import Demand, Placement, Survey
+from club.fit.placement import GpuSnapshot, Placement, VramRequest
 from club.stacks.journal import Intent
 from club.stacks.lock import locked
-from club.stacks.session import Rig
+from club.stacks.session import Session
 from club.stacks.stack import Stack, names
 from club.stacks.state import State
 from club.stacks.status import select
 from club.stacks.way_back import check_way_back, restart_problem, rollback_targets
 from club.switching import settle
 from club.switching.ports import port_problem
-from club.switching.transaction import Options, Outcome, Transaction, addresses
+from club.switching.transaction import SwitchOptions, SwitchResult, Transaction, addresses
 
 
-def rollback(rig: Rig, name: str | None, options: Options) -> Outcome:
-    with rig.interrupts.handled(), locked(rig.home, "rollback", rig.progress, options.queue):
-        with rig.interrupts.held():
-            undone = settle.recover(rig)
+def rollback(session: Session, name: str | None, options: SwitchOptions) -> SwitchResult:
+    with session.interrupts.handled(), locked(session.home, "rollback", session.progress, options.queue):
+        with session.interrupts.held():
+            undone = settle.recover(session)
         if undone and undone.problems:
             problem = undone.problems[0]
             raise NothingServes(problem.code, problem.message, problem.hint)
         if undone and undone.serving:  # undoing the killed switch was the rollback
             back = undone.serving
-            return Outcome(names(back), back[0].url, True, downtime_s=None, stacks=addresses(back))
-        stacks, state = rig.look()
-        return go_back(rig, _targets(rig, state, stacks, name), options)
+            return SwitchResult(names(back), back[0].url, True, downtime_s=None, stacks=addresses(back))
+        stacks, state = session.read_stacks()
+        return go_back(session, _targets(session, state, stacks, name), options)
 
 
-def go_back(rig: Rig, incoming: list[Stack], options: Options) -> Outcome:
+def go_back(session: Session, incoming: list[Stack], options: SwitchOptions) -> SwitchResult:
     """The caller holds the lock."""
-    stacks, state = rig.look()
+    stacks, state = session.read_stacks()
     leaving = _in_the_way(incoming, state, stacks)
     outgoing = [stacks[key] for key in leaving if key in stacks and stacks[key].container.is_up]
-    placements = _placements(rig, incoming, outgoing)
-    problems = [problem for stack in incoming for problem in _problems(rig, stack, outgoing)]
+    placements = _placements(session, incoming, outgoing)
+    problems = [problem for stack in incoming for problem in _problems(session, stack, outgoing)]
     for placement in placements:
         problems += [*placement.problems, *([] if options.force else placement.shortages)]
     if problems:
         raise Refused.because(problems)
-    check_way_back(rig, outgoing, may_ask=not options.force)
+    check_way_back(session, outgoing, may_ask=not options.force)
     keys = tuple(stack.key for stack in incoming)
     intent = Intent(
         variant=names(incoming),
@@ -50,13 +50,13 @@ def go_back(rig: Rig, incoming: list[Stack], options: Options) -> Outcome:
         restore=tuple(stack.key for stack in outgoing),
         previous=tuple(key for key in (*state.last_good(leaving, stacks), *_own_past(state, keys)) if key not in keys),
     )
-    return Transaction(rig, intent, incoming, outgoing, options, placements, state.current).run()
+    return Transaction(session, intent, incoming, outgoing, options, placements, state.current).run()
 
 
-def _targets(rig: Rig, state: State, stacks: Mapping[str, Stack], name: str | None) -> list[Stack]:
+def _targets(session: Session, state: State, stacks: Mapping[str, Stack], name: str | None) -> list[Stack]:
     """Of the latest stack that has any."""
     for key in reversed(select(state, stacks, name)):
-        if targets := rollback_targets(rig, key, state.current[key], stacks):
+        if targets := rollback_targets(session, key, state.current[key], stacks):
             return targets
     raise Refused("no_previous", "There is no previous stack to go back to.", "Use `club switch VARIANT`.")
 
@@ -75,20 +75,20 @@ def _in_the_way(incoming: Sequence[Stack], state: State, stacks: Mapping[str, St
     ]
 
 
-def _placements(rig: Rig, incoming: Sequence[Stack], outgoing: Sequence[Stack]) -> list[Placement]:
+def _placements(session: Session, incoming: Sequence[Stack], outgoing: Sequence[Stack]) -> list[Placement]:
     demands = [
-        Demand(stack.variant, cards, len(cards), stack.expected.vram_mib)
+        VramRequest(stack.variant, cards, len(cards), stack.spec.vram_mib)
         for stack in incoming
         if (cards := stack.container.cards)
     ]
     if not demands:
         return []
-    survey = Survey()
-    survey.count_as_leaving(rig.daemon, outgoing)
+    survey = GpuSnapshot()
+    survey.count_as_leaving(session.runtime, outgoing)
     return [survey.place(demand) for demand in demands]
 
 
-def _problems(rig: Rig, stack: Stack, outgoing: Sequence[Stack]) -> list[Problem]:
-    running, leaving = rig.daemon.containers(stopped_too=False), [stack.container for stack in outgoing]
+def _problems(session: Session, stack: Stack, outgoing: Sequence[Stack]) -> list[Problem]:
+    running, leaving = session.runtime.containers(stopped_too=False), [stack.container for stack in outgoing]
     found = [problem for port in stack.container.ports if (problem := port_problem(port, running, leaving))]
-    return found + ([problem] if (problem := restart_problem(rig, stack)) else [])
+    return found + ([problem] if (problem := restart_problem(session, stack)) else [])

@@ -12,14 +12,14 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_fixe
 from club.base.optional import optional_step
 from club.base.progress import Progress
 from club.errors import ClubError, Problem
-from club.gates.of_stack import subject_of
+from club.gates.of_stack import gate_context
 from club.gates.run import run_gates
 from club.gates.verdicts import GateResult
 from club.rig.docker import DockerLost
 from club.stacks import traffic
 from club.stacks.diagnosis import diagnose
 from club.stacks.journal import Intent, Step
-from club.stacks.session import Rig
+from club.stacks.session import Session
 from club.stacks.stack import Stack, names
 from club.stacks.state import Entry
 from club.switching import readiness
@@ -29,16 +29,16 @@ T = TypeVar("T")
 
 
 @dataclass
-class Undone:
+class UndoResult:
     serving: list[Stack] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # of those that did not come back
 
 
-def set_policies(rig: Rig, stacks: Sequence[Stack]) -> None:
+def set_policies(session: Session, stacks: Sequence[Stack]) -> None:
     """A running container with its restart policy on is committed, whatever the files say."""
     for stack in stacks:
         try:
-            rig.set_restart_policy(stack, stack.expected.restart)
+            session.set_restart_policy(stack, stack.spec.restart)
         except ClubError as error:
             if "not running" not in str(error):  # Docker's answer when the engine dies during this very call
                 raise
@@ -48,23 +48,23 @@ def set_policies(rig: Rig, stacks: Sequence[Stack]) -> None:
 
 
 def commit(
-    rig: Rig, intent: Intent, failed: bool = False, gates: Mapping[str, Sequence[GateResult]] | None = None
+    session: Session, intent: Intent, failed: bool = False, gates: Mapping[str, Sequence[GateResult]] | None = None
 ) -> None:
     """This is final: whatever goes wrong here only warns. `gates` has the results of each stack that was tested."""
     if not failed:
-        _note(rig, intent, "commit")
+        _note(session, intent, "commit")
     try:
-        _record(rig, intent, failed, gates)
+        _record(session, intent, failed, gates)
     except OSError as error:
-        rig.progress.warn(f"Could not save the state ({error.strerror}). The next switch will try again.")
+        session.progress.warn(f"Could not save the state ({error.strerror}). The next switch will try again.")
     except ClubError as error:
         if failed and isinstance(error, DockerLost):
             raise
-        rig.progress.warn(f"Could not clean up, so the next switch will. {error}")
+        session.progress.warn(f"Could not clean up, so the next switch will. {error}")
 
 
-def _record(rig: Rig, intent: Intent, failed: bool, gates: Mapping[str, Sequence[GateResult]] | None) -> None:
-    stacks, state = rig.look()
+def _record(session: Session, intent: Intent, failed: bool, gates: Mapping[str, Sequence[GateResult]] | None) -> None:
+    stacks, state = session.read_stacks()
     entries = {}
     for key in intent.incoming:
         if key in stacks and stacks[key].is_ours:
@@ -72,36 +72,36 @@ def _record(rig: Rig, intent: Intent, failed: bool, gates: Mapping[str, Sequence
             proved = gates is None or key in gates
             entries[key] = Entry(stacks[key].variant, intent.previous, failed, proved, statuses)
     state.replace(intent.leaving, entries)
-    state.save(rig.home)
-    rig.sweep(state.kept)
-    rig.journal.close()
+    state.save(session.home)
+    session.sweep(state.kept)
+    session.journal.close()
 
 
 def undo(
-    rig: Rig,
+    session: Session,
     intent: Intent,
     stop_was_cut: bool,
     free_before: Mapping[str, int],
     before_sweep: Callable[[], None] = lambda: None,
-) -> Undone:
+) -> UndoResult:
     """Starts the very containers that were stopped; nothing is rendered again."""
-    _note(rig, intent, "undo")
-    stacks, state = _insist(rig.look)
+    _note(session, intent, "undo")
+    stacks, state = _insist(session.read_stacks)
     for key in intent.incoming:
         if key in stacks and stacks[key].container.is_up:
-            _insist(partial(readiness.stop, rig, stacks[key], at_once=True))
-    undone = Undone()
+            _insist(partial(readiness.stop, session, stacks[key], at_once=True))
+    undone = UndoResult()
     started = []
     for key in intent.restore:
         if key in stacks:
-            with _attempt(rig, stacks[key], undone):
-                _start_again(rig, stacks[key], stop_was_cut, free_before)
+            with _attempt(session, stacks[key], undone):
+                _start_again(session, stacks[key], stop_was_cut, free_before)
                 started.append(stacks[key])
         else:
             undone.problems.append(Problem("container_gone", "The previous container was removed.", "Switch again."))
     for stack in started:
-        with _attempt(rig, stack, undone):
-            _await_serving(rig, stack)
+        with _attempt(session, stack, undone):
+            _await_serving(session, stack)
             undone.serving.append(stack)
     with optional_step():
         before_sweep()
@@ -116,10 +116,10 @@ def undo(
         state.current[key] = msgspec.structs.replace(state.current[key], proved=False)
     state.replace([*newcomers, *given_up], back)
     with suppress(OSError):
-        state.save(rig.home)
+        state.save(session.home)
     with optional_step():
-        rig.sweep(state.kept)
-        rig.journal.close()
+        session.sweep(state.kept)
+        session.journal.close()
     return undone
 
 
@@ -128,53 +128,53 @@ def _was_bad(entry: Entry, key: str, intent: Intent) -> bool:
     return key not in intent.restore and (entry.failed or bool(set(entry.replaced) & set(intent.restore)))
 
 
-def recover(rig: Rig) -> Undone | None:
+def recover(session: Session) -> UndoResult | None:
     """Ends a switch whose process died. Returns None unless that took a rollback."""
-    intent = rig.journal.unfinished()
-    stacks, state = rig.look()
+    intent = session.journal.unfinished()
+    stacks, state = session.read_stacks()
     if intent is None or intent.step == "create":
-        if rig.journal.is_open:
-            rig.sweep(state.kept)
-            rig.journal.close()
+        if session.journal.is_open:
+            session.sweep(state.kept)
+            session.journal.close()
         return None
     if intent.step != "undo" and all(key in stacks and _is_committed(stacks[key], intent) for key in intent.incoming):
-        commit(rig, intent)
+        commit(session, intent)
         return None
-    rig.progress.warn(f"The switch to {intent.variant} was cut short, and is being undone.")
-    with traffic.held_back(rig.home):
-        undone = undo(rig, intent, stop_was_cut=intent.step == "stop", free_before={})
+    session.progress.warn(f"The switch to {intent.variant} was cut short, and is being undone.")
+    with traffic.pause_traffic(session.home):
+        undone = undo(session, intent, stop_was_cut=intent.step == "stop", free_before={})
     if undone.serving:
-        rig.progress.done(f"{names(undone.serving)} serves again")
+        session.progress.done(f"{names(undone.serving)} serves again")
     for problem in undone.problems:
-        rig.progress.warn(problem.message)
+        session.progress.warn(problem.message)
     return undone
 
 
 def _is_committed(stack: Stack, intent: Intent) -> bool:
-    has_policy = stack.is_ours and stack.container.restart_policy == stack.expected.restart != "no"
+    has_policy = stack.is_ours and stack.container.restart_policy == stack.spec.restart != "no"
     return stack.container.is_up and (has_policy or intent.step == "commit")
 
 
-def _note(rig: Rig, intent: Intent, step: Step) -> None:
+def _note(session: Session, intent: Intent, step: Step) -> None:
     with suppress(OSError):  # a full disk must not keep the rig dark, and recovery can tell these two steps apart
-        rig.journal.write(intent, step)
+        session.journal.write(intent, step)
 
 
-def _start_again(rig: Rig, stack: Stack, stop_was_cut: bool, free_before: Mapping[str, int]) -> None:
-    rig.progress.working(f"Bringing {stack.variant} back")
+def _start_again(session: Session, stack: Stack, stop_was_cut: bool, free_before: Mapping[str, int]) -> None:
+    session.progress.working(f"Bringing {stack.variant} back")
     if stop_was_cut and stack.container.is_up:
         # Docker may still be carrying that stop out, and would kill it after we left.
-        _insist(partial(readiness.stop, rig, stack))
+        _insist(partial(readiness.stop, session, stack))
     elif stack.container.is_up:
         return
-    await_need(stack, free_before, rig.progress)
+    await_need(stack, free_before, session.progress)
     try:
-        _insist(partial(rig.set_restart_policy, stack, stack.expected.restart))
+        _insist(partial(session.set_restart_policy, stack, stack.spec.restart))
     except ClubError as error:
         if isinstance(error, DockerLost):
             raise
-        rig.progress.warn(f"{stack.variant} may not start again after a reboot. {error}")
-    _insist(partial(rig.daemon.start, stack.container))
+        session.progress.warn(f"{stack.variant} may not start again after a reboot. {error}")
+    _insist(partial(session.runtime.start, stack.container))
 
 
 def _insist(call: Callable[[], T]) -> T:
@@ -185,15 +185,15 @@ def _insist(call: Callable[[], T]) -> T:
     return Retrying(retry=is_refusal, stop=stop_after_attempt(3), wait=wait_fixed(0.3), reraise=True)(call)
 
 
-def _await_serving(rig: Rig, stack: Stack) -> None:
-    readiness.await_healthy(rig, stack)
-    [result] = run_gates(subject_of(rig, stack), ["serves"], Progress())
+def _await_serving(session: Session, stack: Stack) -> None:
+    readiness.await_healthy(session, stack)
+    [result] = run_gates(gate_context(session, stack), ["serves"], Progress())
     if result.status == "fail":
         raise ClubError("gate_failed", result.detail, result.hint)
 
 
 @contextmanager
-def _attempt(rig: Rig, stack: Stack, undone: Undone) -> Iterator[None]:
+def _attempt(session: Session, stack: Stack, undone: UndoResult) -> Iterator[None]:
     """Records why a stack did not come back, and stops it so that it does not restart for ever."""
     try:
         yield
@@ -202,6 +202,6 @@ def _attempt(rig: Rig, stack: Stack, undone: Undone) -> Iterator[None]:
     except ClubError as error:
         cause = error.problem
         with optional_step():
-            rig.daemon.stop(stack.container, 0)
-            cause = diagnose(rig, stack).problem or cause
+            session.runtime.stop(stack.container, 0)
+            cause = diagnose(session, stack).problem or cause
         undone.problems.append(Problem(cause.code, f"{stack.variant} did not come back. {cause.message}", cause.hint))

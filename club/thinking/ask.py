@@ -11,7 +11,7 @@ from club.engines.streams import Piece
 from club.errors import BadInput, Problem
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 from club.thinking.budget import SERVER_BUDGET, count_slack, has_server_budget
-from club.thinking.request import Applied, Control
+from club.thinking.request import ThinkingMode, ThinkingRequest
 
 SILENCE_LIMIT_S = 600  # a long prompt, or other clients, may come first
 _LONGEST_MESSAGE_TOKENS = 64
@@ -30,25 +30,29 @@ class Answer:
         return drafts.accepted / drafts.drafted if drafts and drafts.drafted else None
 
 
-def ensure_safe(control: Control, client: Client, server_budget: int | None) -> None:
+def ensure_safe(mode: ThinkingMode, client: Client, server_budget: int | None) -> None:
     """Refuses a grammar for a server that it would crash."""
 
     def generate(max_tokens: int, fields: Json) -> Reply:
         return client.generate({"temperature": 0, "max_tokens": max_tokens, **fields}, SILENCE_LIMIT_S)
 
-    if control.has_grammar and (server_budget or has_server_budget(client, generate)):
+    if mode.has_grammar and (server_budget or has_server_budget(client, generate)):
         raise BadInput(SERVER_BUDGET.code, SERVER_BUDGET.message, SERVER_BUDGET.hint)
 
 
-def ask(client: Client, applied: Applied, body: Json, show: Callable[[Piece], None] = lambda _: None) -> Answer:
-    return counted(client, streamed(client, applied, body, show))
+def ask(
+    client: Client, thinking: ThinkingRequest, body: Json, show: Callable[[Piece], None] = lambda _: None
+) -> Answer:
+    return counted(client, streamed(client, thinking, body, show))
 
 
 def counted(client: Client, answer: Answer) -> Answer:
     return replace(answer, think_tokens=_think_tokens(client, answer.reply))
 
 
-def streamed(client: Client, applied: Applied, body: Json, show: Callable[[Piece], None] = lambda _: None) -> Answer:
+def streamed(
+    client: Client, thinking: ThinkingRequest, body: Json, show: Callable[[Piece], None] = lambda _: None
+) -> Answer:
     """Without the count of think tokens, which can take a further request."""
     started, first_at = time.monotonic(), None
 
@@ -57,7 +61,7 @@ def streamed(client: Client, applied: Applied, body: Json, show: Callable[[Piece
         first_at = first_at or time.monotonic()
         show(piece)
 
-    reply = client.stream(body | applied.fields, SILENCE_LIMIT_S, timed, applied.thinks_first)
+    reply = client.stream(body | thinking.fields, SILENCE_LIMIT_S, timed, thinking.thinks_first)
     ended = time.monotonic()
     if not reply.reasoning and CLOSE_TAG in reply.content and client.prompt_end == OPEN_TAG:
         # The template opened the block and the server does not split it: that shows only once the tag has come.
@@ -79,16 +83,16 @@ def _think_tokens(client: Client, reply: Reply) -> int | None:
     return None if tokens is None else len(tokens)
 
 
-def shortfall(client: Client, applied: Applied, answer: Answer) -> Problem | None:
+def shortfall(client: Client, thinking: ThinkingRequest, answer: Answer) -> Problem | None:
     """What was asked for and silently not done."""
-    control, reply = applied.control, answer.reply
-    if not applied.was_obeyed(reply):
+    mode, reply = thinking.mode, answer.reply
+    if not thinking.was_obeyed(reply):
         return Problem("grammar_ignored", "The server ignored the grammar.", "`club verify` finds out why.")
-    budget = control.budget
+    budget = mode.budget
     if budget and (answer.think_tokens or 0) > budget + count_slack(budget) + _LONGEST_MESSAGE_TOKENS:
         message = f"The server ignored the budget: it thought for {answer.think_tokens} tokens."
         return Problem("budget_ignored", message, "See `club verify --gates budget`; a server's own budget may win.")
-    if control.schema and (violation := control.schema.violation(reply.content)):
+    if mode.schema and (violation := mode.schema.violation(reply.content)):
         hint = "Raise --max-tokens, or give strings a maxLength." if reply.finish_reason == "length" else "Report this."
         return Problem("invalid_answer", f"The answer does not meet the schema: {violation}.", hint)
     return None

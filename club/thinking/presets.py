@@ -2,16 +2,16 @@
 
 import re
 
-from club.thinking.request import Control
+from club.thinking.request import ThinkingMode
 
 NO_THINK = "no-think"
 USUAL_BUDGET = 1000
 LISTED = (NO_THINK, f"budget-{USUAL_BUDGET}")
 
 
-def without_grammar(name: str) -> Control | None:
+def without_grammar(name: str) -> ThinkingMode | None:
     """None for any other name, which may be a grammar's."""
     if name in (NO_THINK, "budget-0"):
-        return Control(think=False)
+        return ThinkingMode(think=False)
     budget = re.fullmatch(r"budget-([1-9][0-9]{0,5})", name)
-    return Control(budget=int(budget[1])) if budget else None
+    return ThinkingMode(budget=int(budget[1])) if budget else None

@@ -36,7 +36,7 @@ def prefixed(grammar: Grammar, words: str) -> Grammar:
     return combine(lambda root: seq(Text(words), root), grammar)
 
 
-def as_run_by(grammar: Grammar, client: Client) -> Grammar:
+def engine_form(grammar: Grammar, client: Client) -> Grammar:
     """In the form that is fast on this server. Its replies must be matched against this one."""
     fast = fast_form(grammar, client.engine.dialect)
     return without_token_limits(fast) if loses_limits(fast, client) else fast
@@ -48,9 +48,9 @@ def loses_limits(grammar: Grammar, client: Client) -> bool:
     return wants_limits and not client.takes_token_limits
 
 
-def for_server(grammar: Grammar, client: Client) -> str:
+def grammar_text_for(grammar: Grammar, client: Client) -> str:
     """In the server's dialect, closing the think block with the real token where the engine needs that."""
-    grammar = as_run_by(grammar, client)
+    grammar = engine_form(grammar, client)
     if client.engine.splits_by_token and client.close_token is not None:
         grammar = closing_with_token(grammar, client.close_token)
     text = emit(grammar, client.engine.dialect)
@@ -59,7 +59,7 @@ def for_server(grammar: Grammar, client: Client) -> str:
     return text
 
 
-def halves_of(grammar: Grammar, client: Client) -> Halves | None:
+def split_think_block(grammar: Grammar, client: Client) -> Halves | None:
     return split(naming_close_token(grammar, client.close_token or QWEN_CLOSE_TOKEN))
 
 
@@ -70,7 +70,7 @@ def fits(grammar: Grammar, text: str, cut_off: bool = False) -> bool:
 
 
 @dataclass(frozen=True)
-class Control:
+class ThinkingMode:
     """With nothing set, thinking is as the server has it."""
 
     think: bool | None = None
@@ -98,19 +98,19 @@ class Control:
         return " ".join(part for part in parts if part) or None
 
 
-class Applied:
+class ThinkingRequest:
     """A control, for one server. Raises GrammarError where its grammar has no form there."""
 
-    def __init__(self, control: Control, client: Client, budget_message: str | None = None) -> None:
-        self.control, self._client = control, client
+    def __init__(self, mode: ThinkingMode, client: Client, budget_message: str | None = None) -> None:
+        self.mode, self._client = mode, client
         self._budget_message = budget_message or BUDGET_MESSAGE
-        file = control.grammar
-        self._halves = halves_of(file.source.grammar, client) if file else None
-        if self._halves and (control.think is False or control.budget == 0):
+        file = mode.grammar
+        self._halves = split_think_block(file.source.grammar, client) if file else None
+        if self._halves and (mode.think is False or mode.budget == 0):
             raise BadInput(
                 "usage", "With thinking off, the grammar's plan would land in the answer.", "Use one of them."
             )
-        if file and control.schema and not self._halves:
+        if file and mode.schema and not self._halves:
             message = f"{file.name} has no think block to put in front of the schema's answer."
             raise BadInput("usage", message, "Use a grammar that writes </think>.")
 
@@ -121,12 +121,12 @@ class Applied:
     @cached_property
     def caveat(self) -> Problem | None:
         """What is given up on this server."""
-        file = self.control.grammar
+        file = self.mode.grammar
         return NO_TOKEN_LIMITS if file and loses_limits(file.source.grammar, self._client) else None
 
     @cached_property
     def _whole(self) -> Grammar | None:
-        file, schema = self.control.grammar, self.control.schema
+        file, schema = self.mode.grammar, self.mode.schema
         if schema is None:
             return file.source.grammar if file else None
         answer = _ANY_TEXT if self._client.engine.joins_schemas else schema.grammar  # the answer is validated anyway
@@ -134,16 +134,18 @@ class Applied:
 
     @cached_property
     def fields(self) -> Json:
-        engine, control = self._client.engine, self.control
-        if control.schema and engine.joins_schemas:
-            plan = for_server(join(self._halves.think, _BLANK_LINE), self._client) if self._halves else None
-            return engine.schema_fields(control.schema.schema, plan) | thinking_fields(self.thinks_first)
+        engine, mode = self._client.engine, self.mode
+        if mode.schema and engine.joins_schemas:
+            plan = grammar_text_for(join(self._halves.think, _BLANK_LINE), self._client) if self._halves else None
+            return engine.schema_fields(mode.schema.schema, plan) | thinking_fields(self.thinks_first)
         if self._whole:
-            return engine.grammar_fields(for_server(self._whole, self._client)) | thinking_fields(self.thinks_first)
-        if control.budget:
+            return engine.grammar_fields(grammar_text_for(self._whole, self._client)) | thinking_fields(
+                self.thinks_first
+            )
+        if mode.budget:
             message = engine.message_fields(self._budget_message)
-            return engine.budget_fields(control.budget) | message | thinking_fields(True)
-        think = False if control.budget == 0 else control.think
+            return engine.budget_fields(mode.budget) | message | thinking_fields(True)
+        think = False if mode.budget == 0 else mode.think
         return {} if think is None else thinking_fields(think)
 
     def was_obeyed(self, reply: Reply) -> bool:
@@ -151,7 +153,7 @@ class Applied:
         cut_off = reply.finish_reason == "length"
         if self._whole is None:
             return True
-        whole = as_run_by(self._whole, self._client)
+        whole = engine_form(self._whole, self._client)
         if not self.thinks_first:
             return fits(whole, reply.content, cut_off)
         whole = naming_close_token(whole, self._client.close_token or QWEN_CLOSE_TOKEN)

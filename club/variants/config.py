@@ -11,18 +11,18 @@ from club.errors import suggest
 from club.variants.overrides import Override, from_document
 
 
-class _Config(msgspec.Struct):
+class _ConfigFile(msgspec.Struct):
     format: int = yamlfile.FORMAT
     settings: dict[str, Any] = {}
     variants: dict[str, dict[str, Any]] = {}
 
 
-class Config:
+class UserConfig:
     def __init__(self, home: Home) -> None:
         names = [home.config / "config.yaml", home.config / "config.yml"]
         path = next((path for path in names if path.exists()), None)
         self._document = yamlfile.load(path) if path else yamlfile.Document(names[0])
-        self._config = self._document.convert(_Config)
+        self._config = self._document.convert(_ConfigFile)
 
     def overrides(self, variant: str) -> list[Override]:
         """Weakest first."""

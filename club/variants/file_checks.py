@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from club.errors import Problem
-from club.variants.resolved import Blueprint, ModelFile
+from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights import gguf
 from club.weights.defects import part_problem
 from club.weights.files import INDEX, size_on_disk, weight_files
@@ -13,50 +13,50 @@ from club.weights.files import INDEX, size_on_disk, weight_files
 DOWNLOADABLE = frozenset({"no_weights", "broken_weights"})  # the problems that a download solves
 
 
-def weights_problems(blueprint: Blueprint) -> list[Problem]:
-    return [problem for file in blueprint.files.values() if (problem := file_problem(blueprint, file))]
+def weights_problems(resolved: ResolvedVariant) -> list[Problem]:
+    return [problem for file in resolved.files.values() if (problem := file_problem(resolved, file))]
 
 
-def looks_downloaded(blueprint: Blueprint, file: ModelFile) -> bool:
+def looks_downloaded(resolved: ResolvedVariant, file: ModelFile) -> bool:
     """By names and sizes alone, which is quick enough for a list."""
     with suppress(OSError):
         least_bytes = 0.9 * ((file.known and file.known.size_bytes) or 1)  # the catalog's size may be rounded
-        return all(part.is_file() for part in _parts(blueprint, file)) and size_on_disk(file.path) >= least_bytes
+        return all(part.is_file() for part in _parts(resolved, file)) and size_on_disk(file.path) >= least_bytes
     return False
 
 
-def file_problem(blueprint: Blueprint, file: ModelFile) -> Problem | None:
-    is_gguf = file.key != "chat_template" and not _is_folder(blueprint, file)
+def file_problem(resolved: ResolvedVariant, file: ModelFile) -> Problem | None:
+    is_gguf = file.key != "chat_template" and not _is_folder(resolved, file)
     with suppress(PermissionError):  # the engine runs as root, and may read what this user cannot
-        for part in _parts(blueprint, file):
-            if problem := part_problem(part, file.key, is_gguf, _how_to_get(blueprint, file)):
+        for part in _parts(resolved, file):
+            if problem := part_problem(part, file.key, is_gguf, _how_to_get(resolved, file)):
                 return problem
-        return _headless(blueprint, file) if is_gguf and file.key == "weights" else None
+        return _headless(resolved, file) if is_gguf and file.key == "weights" else None
     return None
 
 
-def _is_folder(blueprint: Blueprint, file: ModelFile) -> bool:
-    return file.key == "weights" and blueprint.engine.weights_are_folder
+def _is_folder(resolved: ResolvedVariant, file: ModelFile) -> bool:
+    return file.key == "weights" and resolved.engine.weights_are_folder
 
 
-def _parts(blueprint: Blueprint, file: ModelFile) -> list[Path]:
-    if not _is_folder(blueprint, file):
+def _parts(resolved: ResolvedVariant, file: ModelFile) -> list[Path]:
+    if not _is_folder(resolved, file):
         return [file.path] if file.path.is_dir() else weight_files(file.path)
     optional = [path for path in (file.path / INDEX, file.path / "tokenizer.json") if os.path.lexists(path)]
     return [file.path / "config.json", *optional, *weight_files(file.path)]
 
 
-def _headless(blueprint: Blueprint, file: ModelFile) -> Problem | None:
-    settings = blueprint.settings
+def _headless(resolved: ResolvedVariant, file: ModelFile) -> Problem | None:
+    settings = resolved.settings
     if not settings.draft or settings.drafter != "mtp" or gguf.read_header(file.path).has_mtp_head:
         return None
     message = f"{file.path} has no MTP head, so it cannot draft."
     return Problem("no_mtp_head", message, "Use a GGUF with MTP layers, or add --set draft=0.")
 
 
-def _how_to_get(blueprint: Blueprint, file: ModelFile) -> str:
+def _how_to_get(resolved: ResolvedVariant, file: ModelFile) -> str:
     if file.known and (file.known.repo or file.known.recipe):
-        return f"Run `{blueprint.command('pull')}`, or set model_dir to where you keep them."
+        return f"Run `{resolved.command('pull')}`, or set model_dir to where you keep them."
     return (
         "Check the setting chat_template."
         if file.key == "chat_template"

@@ -5,17 +5,17 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from club.variants.resolved import Blueprint, ModelFile
+from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights.files import weight_files
 
 _MAX_LINKS = 40
 
 
-def mounted_files(blueprint: Blueprint) -> tuple[dict[str, ModelFile], dict[PurePosixPath, Path]]:
+def mounted_files(resolved: ResolvedVariant) -> tuple[dict[str, ModelFile], dict[PurePosixPath, Path]]:
     """The files by setting, and the host path for each path in the container."""
     files: dict[str, ModelFile] = {}
     mounts: dict[PurePosixPath, Path] = {}
-    for key, file in blueprint.files.items():
+    for key, file in resolved.files.items():
         parts = _linked_away(file)
         if not parts:
             files[key] = file

@@ -32,7 +32,7 @@ class _NamesFile(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Meaning:
+class ResolvedName:
     variant: str
     why: str = ""  # empty for a variant's own name
     settings: tuple[Override, ...] = ()
@@ -54,21 +54,21 @@ class Names:
     def defaults(self) -> list[str]:
         return [f"{group}/default" for group in self._file.defaults]
 
-    def meaning(self, typed: str) -> Meaning:
+    def meaning(self, typed: str) -> ResolvedName:
         name = typed.strip().lower()
         if name not in self._catalog.paths and (default := _DEFAULT.fullmatch(name)):
             return self._default(default[1], default[2])
         return self._unaliased(typed, "")
 
-    def _unaliased(self, typed: str, why: str) -> Meaning:
+    def _unaliased(self, typed: str, why: str) -> ResolvedName:
         name = typed.strip().lower()
         if name in self._catalog.paths or name not in self._file.aliases:
-            return Meaning(typed, why)
+            return ResolvedName(typed, why)
         alias = self._file.aliases[name]
         settings = from_document(self._document, ("aliases", name, "settings"), alias.settings)
-        return Meaning(alias.variant, why or "club-3090's name for it", tuple(settings))
+        return ResolvedName(alias.variant, why or "club-3090's name for it", tuple(settings))
 
-    def _default(self, group: str, shape: str | None) -> Meaning:
+    def _default(self, group: str, shape: str | None) -> ResolvedName:
         pin = None if shape else self._environment.find(model_variable(PIN_PREFIX, group))
         if pin:
             meaning = self._unaliased(pin.value, f"pinned by {pin.source}")

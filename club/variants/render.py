@@ -17,7 +17,7 @@ from club.base.paths import Home, built_in
 from club.errors import BadInput
 from club.variants.card_variables import device_ids
 from club.variants.mounts import mounted_files
-from club.variants.resolved import Blueprint
+from club.variants.resolved import ResolvedVariant
 
 
 class _Verbatim(str):
@@ -43,7 +43,7 @@ class _Compiled(jinja2.FileSystemBytecodeCache):
 
 
 def render(
-    blueprint: Blueprint,
+    resolved: ResolvedVariant,
     home: Home,
     cards: Sequence[str],
     labels: Mapping[str, str] | None = None,
@@ -53,20 +53,20 @@ def render(
 
     The setting `env` outranks `variables`.
     """
-    settings = replace(blueprint.settings, env=tuple({**(variables or {}), **dict(blueprint.settings.env)}.items()))
-    files, mounts = mounted_files(blueprint)
-    name = blueprint.variant.template or f"{blueprint.engine.name}.yaml.j2"
+    settings = replace(resolved.settings, env=tuple({**(variables or {}), **dict(resolved.settings.env)}.items()))
+    files, mounts = mounted_files(resolved)
+    name = resolved.variant.template or f"{resolved.engine.name}.yaml.j2"
     try:
         return (
             _environment(home)
             .get_template(name)
             .render(
-                variant=blueprint.variant,
-                engine=blueprint.engine,
+                variant=resolved.variant,
+                engine=resolved.engine,
                 s=settings,
                 files=files,
                 mounts=mounts,
-                devices=device_ids(blueprint, cards),
+                devices=device_ids(resolved, cards),
                 cards=cards,
                 labels=labels or {},
                 home=home.label if labels else None,
@@ -74,7 +74,7 @@ def render(
             )
         )
     except jinja2.TemplateNotFound as error:
-        hint = f"Put it in {home.config / 'templates'}, or correct `template` in {blueprint.variant.path}."
+        hint = f"Put it in {home.config / 'templates'}, or correct `template` in {resolved.variant.path}."
         raise BadInput("bad_template", f"There is no template {error.name}.", hint) from None
     except (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.endswith(".py")]

@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from club.base.paths import Home
-from club.engines import ENGINES, Engine, original_variables
+from club.engines import ENGINES, Engine, club3090_variables
 from club.engines.settings import FIELDS, Settings
 from club.errors import BadInput, shorten, suggest
 from club.rig.cards import working_cards
 from club.settings.club3090 import SHARED, for_model
 from club.settings.environment import Environment
 from club.variants.catalog import Catalog, Variant
-from club.variants.config import Config
+from club.variants.config import UserConfig
 from club.variants.conflicts import conflicts
 from club.variants.from_environment import environment_overrides, environment_warnings
 from club.variants.names import Names
 from club.variants.overrides import Override
-from club.variants.resolved import Blueprint
+from club.variants.resolved import ResolvedVariant
 
 _ENGINE_SPECIFIC = frozenset().union(*(engine.own_settings for engine in ENGINES.values()))
 _REQUIRED = ("image", "weights", "served_names")
@@ -34,7 +34,7 @@ class Resolver:
         self.catalog = Catalog(home)
         self.environment = environment
         self.names = Names(self.catalog, environment, lambda: cards or self._count_cards())
-        self._config = Config(home)
+        self._config = UserConfig(home)
         self._flags = flags
 
     def _count_cards(self) -> int:
@@ -44,9 +44,9 @@ class Resolver:
         return len(working_cards() if named == ("auto",) else named)
 
     def warnings(self) -> list[str]:
-        return self._config.warnings(self.catalog.paths) + environment_warnings(self.environment, original_variables())
+        return self._config.warnings(self.catalog.paths) + environment_warnings(self.environment, club3090_variables())
 
-    def resolve(self, name: str) -> Blueprint:
+    def resolve(self, name: str) -> ResolvedVariant:
         meaning = self.names.meaning(name)
         variant = self.catalog.variant(meaning.variant)
         engine = _engine_of(variant)
@@ -75,19 +75,19 @@ class Resolver:
             message = f"{sources[conflict.key]}: {conflict.key}: {conflict.message}"
             raise BadInput("bad_setting", message, conflict.hint)
         overridden = tuple(dict.fromkeys(override.key for override in users if override.key in sources))
-        return Blueprint(
+        return ResolvedVariant(
             variant,
             engine,
             settings,
             sources,
             overridden,
-            (*warnings, *engine.cautions(settings)),
+            (*warnings, *engine.warnings(settings)),
             self.environment.is_wsl,
         )
 
     def _from_environment(self, variant: Variant, engine: Engine) -> tuple[list[Override], list[str]]:
         found, warnings = environment_overrides(
-            self.environment, for_model(variant.model.name, engine.original_variables)
+            self.environment, for_model(variant.model.name, engine.club3090_variables)
         )
         if [override.value() for override in variant.settings if override.key == "gpu"][-1:] == [("none",)]:
             # A choice of card for the rig is no wish to move a CPU variant onto it.

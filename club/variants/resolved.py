@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from club.base.paths import absolute
 from club.engines import Engine
 from club.engines.settings import Settings
-from club.settings.schema import spelled
+from club.settings.schema import format_value
 from club.variants.catalog import Variant
 from club.variants.schema import Weights
 
@@ -29,7 +29,7 @@ class ModelFile:
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ResolvedVariant:
     variant: Variant
     engine: Engine
     settings: Settings
@@ -53,10 +53,10 @@ class Blueprint:
         typed = [
             key for key in ("model_dir", "image", "weights", "vision", "projector") if self.sources.get(key) == "--set"
         ]
-        flags = [word for key in typed for word in ("--set", f"{key}={spelled(getattr(self.settings, key))}")]
+        flags = [word for key in typed for word in ("--set", f"{key}={format_value(getattr(self.settings, key))}")]
         return shlex.join(["club", verb, self.variant.name, *flags])
 
-    def with_context(self, context: int) -> "Blueprint":
+    def with_context(self, context: int) -> "ResolvedVariant":
         return replace(self, settings=replace(self.settings, context=context))
 
     def _file(self, key: str, name: str) -> ModelFile:

@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 
 from club.bench.statistics import mcnemar, wilson
-from club.bench.store import Asked, Reply, Run, Score, Store
+from club.bench.store import Run, Score, Store, StoredProblem, StoredReply
 
 HOSTILE = "</pre><script>alert(1)</script><img src=x> | `a` \x1b[2J"
 
@@ -15,14 +15,14 @@ HOSTILE = "</pre><script>alert(1)</script><img src=x> | `a` \x1b[2J"
 def write_run(folder, arms, max_tokens=100, digest="d"):
     """For each arm, a letter a problem: pass, wrong, cut off, or cut off with right code in the thinking."""
     store, count = Store(folder), len(next(iter(arms.values())))
-    problems = {f"s/{n}": Asked("s", f"{n}{HOSTILE}", HOSTILE, digest) for n in range(count)}
+    problems = {f"s/{n}": StoredProblem("s", f"{n}{HOSTILE}", HOSTILE, digest) for n in range(count)}
     store.save(Run(settings={"max_tokens": max_tokens}, arms={arm: {} for arm in arms}, problems=problems))
     for arm, letters in arms.items():
         for n, letter in enumerate(letters):
             think, finish = (80, "length" if letter in "cl" else "stop") if arm == "free" else (10, "stop")
             figures = {"think_tokens": think, "total_tokens": think + 20, "seconds": 2, "drafted": 8, "accepted": 6}
             store.add(
-                Reply(
+                StoredReply(
                     id=f"{arm}{n}",
                     problem=f"s/{n}",
                     arm=arm,

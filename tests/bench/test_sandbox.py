@@ -6,14 +6,14 @@ import pytest
 
 from club.base.progress import Progress
 from club.bench import sandbox as sandboxes
-from club.bench.problems import Problem
+from club.bench.problems import CodingProblem
 from club.bench.sandbox import LABEL, Sandbox
 from club.bench.sources import load
 from club.errors import ClubError
 
 from support.tools import CACHE
 
-DOUBLE = Problem("t", "1", "", "double", test="def check(candidate):\n    assert candidate(2) == 4")
+DOUBLE = CodingProblem("t", "1", "", "double", test="def check(candidate):\n    assert candidate(2) == 4")
 RIGHT = "def double(x): return 2 * x\n"
 
 
@@ -68,7 +68,7 @@ def facts(port):
 """
     with socket.create_server(("127.0.0.1", 0)) as ours:
         expected = [65534, [], ["Read-only file system"], "Connection refused", "Resource temporarily unavailable"]
-        problem = Problem("t", "1", "", "facts", cases=(([ours.getsockname()[1]], expected),))
+        problem = CodingProblem("t", "1", "", "facts", cases=(([ours.getsockname()[1]], expected),))
         assert boxed.run(problem, code) == ("pass", "")
 
 
@@ -87,7 +87,7 @@ def test_a_sandbox_that_cannot_run_is_an_error_not_a_wrong_answer(boxed, daemon)
 
 def test_livecodebench_cases_are_judged_as_json(tmp_path):
     on_host = Sandbox(None, tmp_path, "test", seconds=20)
-    problem = Problem("t", "1", "", "pair", "from typing import *", cases=(([1], [1, True]), ([2], [2, True])))
+    problem = CodingProblem("t", "1", "", "pair", "from typing import *", cases=(([1], [1, True]), ([2], [2, True])))
     solution = "class Solution:\n    def pair(self, x: int) -> List[int]: return (%s, True)"
     assert [on_host.run(problem, solution % first)[0] for first in ("x", "1")] == ["pass", "wrong_answer"]
 
@@ -114,5 +114,5 @@ def test_every_built_in_solution_passes_and_no_wrong_one_does(tmp_path):
     ],
 )
 def test_common_shapes_of_a_users_test_tell_right_from_wrong(tmp_path, test):
-    on_host, problem = Sandbox(None, tmp_path, "test", seconds=20), Problem("t", "1", "", "double", test=test)
+    on_host, problem = Sandbox(None, tmp_path, "test", seconds=20), CodingProblem("t", "1", "", "double", test=test)
     assert [on_host.run(problem, code)[0] for code in (RIGHT, "def double(x): return 0")] == ["pass", "wrong_answer"]

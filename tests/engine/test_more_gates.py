@@ -11,10 +11,10 @@ from PIL import Image
 
 from club.base.progress import Progress
 from club.engines.client import Client
-from club.gates.context import Subject
+from club.gates.context import GateContext
 from club.gates.run import run_gates
 from club.gates.vision import COLOURS
-from club.stacks.spec import Expectation
+from club.stacks.spec import StackSpec
 from club.thinking.grammars import load_built_in
 
 from support.scripted_model import write_scripted_model
@@ -160,7 +160,7 @@ def test_verify_works_for_any_grammar(club, llama, grammar):
 def test_gates_do_not_flake(llama):
     url, gates = llama(*MTP), ["serves", "parse", "fire", "mtp", "budget"]
     for _ in range(int(os.environ.get("GATE_RUNS", 10))):
-        results = run_gates(Subject(Client(url), Expectation(), load_built_in("scratchpad")), gates, Progress())
+        results = run_gates(GateContext(Client(url), StackSpec(), load_built_in("scratchpad")), gates, Progress())
         assert [result.status for result in results] == ["pass"] * len(gates), results
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from club.base.progress import Progress
 from club.engines.client import Client
-from club.gates.context import Subject
+from club.gates.context import GateContext
 from club.gates.run import run_gates
 from club.switching.labels import spec_of
 from club.thinking.grammars import load_built_in
@@ -14,10 +14,10 @@ from support.servers import serving
 @pytest.mark.parametrize("variant", built_in_variants("llamacpp/"))
 def test_each_llamacpp_command_line_boots_and_passes_its_text_gates(engine_program, qwen_model, variant):
     small = {"context": 4096, "threads": 1, "vision": "off", "reasoning_budget": 24 if "budget" in variant else "none"}
-    blueprint = resolver(**small).resolve(variant)
-    gates = set(blueprint.variant.gates) & {"serves", "parse", "fire", "mtp", "budget"}
+    resolved = resolver(**small).resolve(variant)
+    gates = set(resolved.variant.gates) & {"serves", "parse", "fire", "mtp", "budget"}
     with serving([engine_program, *command(variant, **small), "-m", qwen_model]) as url:
-        subject = Subject(Client(url), spec_of(blueprint), load_built_in("scratchpad"))
+        subject = GateContext(Client(url), spec_of(resolved), load_built_in("scratchpad"))
         assert {gate.name: gate.status for gate in run_gates(subject, gates, Progress())} == dict.fromkeys(
             gates, "pass"
         )

@@ -9,7 +9,7 @@ import requests
 
 from club.base.waiting import wait_until
 from club.rig.compose import PROJECT_LABEL
-from club.stacks.traffic import is_passing
+from club.stacks.traffic import has_gateway_requests
 
 from support.gateway import HELLO, gateway, refusal
 from support.ports import reserve_port
@@ -120,7 +120,7 @@ def test_a_request_holds_up_the_stop_of_its_own_stack_only(rig, daemon):
         assert gate.chat("busy").ok
         daemon.api.pause(busy.id)
         waiting = pool.submit(gate.chat, "busy")
-        assert wait_until(lambda: is_passing(rig.home, [busy.labels[PROJECT_LABEL]]), 30)
+        assert wait_until(lambda: has_gateway_requests(rig.home, [busy.labels[PROJECT_LABEL]]), 30)
         ran = rig("down", other)
         daemon.api.unpause(busy.id)
         assert ("in flight" in ran.err, waiting.result(60).json()["model"]) == (False, "busy")

@@ -42,7 +42,7 @@ class Ran:
         return next(f"{gate['detail']} {gate['hint']}" for gate in self.json["gates"] if gate["name"] == name)
 
 
-class Club:
+class Cli:
     def __init__(self, folder):
         self.folder = folder
         folder.mkdir(exist_ok=True)

@@ -10,7 +10,7 @@ import pytest
 from club.base.progress import Progress
 from club.errors import ClubError
 from club.pull.local import images
-from club.pull.local.build import one_maker
+from club.pull.local.build import build_lock
 
 ROOT = Path(__file__).parents[2]
 STANDINS = ROOT / "tests" / "standins"
@@ -26,14 +26,14 @@ def unavailable(reason):
 
 def installed(recipe):
     try:
-        with one_maker(CACHE):
+        with build_lock(CACHE):
             return images.install(recipe, CACHE, Progress())
     except ClubError as error:
         unavailable(str(error))
 
 
 def made_once(name, make):
-    with one_maker(CACHE):
+    with build_lock(CACHE):
         if not (CACHE / name).exists():
             make(CACHE / name)
     return CACHE / name

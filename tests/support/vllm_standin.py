@@ -7,7 +7,7 @@ import sys
 
 from club.base.progress import Progress
 from club.pull.local import images
-from club.pull.local.build import one_maker
+from club.pull.local.build import build_lock
 
 from support.servers import serving
 from support.tools import CACHE, ROOT, STANDINS, installed
@@ -31,7 +31,7 @@ def standin_image(daemon):
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES)).hexdigest()[:12]
     name = f"club-test-vllm:{digest}"
     installed(PYTHON)
-    with one_maker(CACHE):
+    with build_lock(CACHE):
         if daemon.image(name) is None:
             for stale in daemon.api.images("club-test-vllm", quiet=True):
                 daemon.api.remove_image(stale, force=True)

@@ -239,7 +239,7 @@ def test_weights_larger_than_the_ram_are_not(tmp_path):
     os.truncate(tmp_path / "huge.gguf", read_ahead.host_memory()[0])
     progress, notes = read_ahead.Progress(), []
     progress.note = progress.working = notes.append
-    read_ahead.warm(tmp_path / "huge.gguf", progress)
+    read_ahead.read_ahead(tmp_path / "huge.gguf", progress)
     assert ["not read ahead" in note for note in notes] == [True]
 
 

@@ -21,10 +21,10 @@ def test_list_needs_neither_docker_nor_a_gpu(club):
 
 @pytest.mark.parametrize("name", built_in_variants())
 def test_built_in_variants_resolve_without_a_warning(name):
-    blueprint = resolver().resolve(name)
-    assert blueprint.variant.summary
-    assert blueprint.files["weights"].known
-    assert blueprint.warnings == ()
+    resolved = resolver().resolve(name)
+    assert resolved.variant.summary
+    assert resolved.files["weights"].known
+    assert resolved.warnings == ()
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from support.rendering import EMPTY_HOME, after, built_in_variants, resolver, se
 from support.tools import needs_program
 
 
-def resolved(variant, **variables):
+def resolve(variant, **variables):
     return Resolver(EMPTY_HOME, Environment(variables)).resolve(variant)
 
 
@@ -59,36 +59,36 @@ def shown(club, variant, key):
     ],
 )
 def test_the_originals_variables_take_effect(variant, name, value, key, expected):
-    assert getattr(resolved(variant, **{name: value}).settings, key) == expected
+    assert getattr(resolve(variant, **{name: value}).settings, key) == expected
 
 
 @pytest.mark.parametrize(("variant", "engine"), [("vllm/minimal", "vllm"), ("llamacpp/mtp", "llamacpp")])
 def test_no_variable_is_passed_over_in_silence(variant, engine):
-    for name in (*SHARED, *ENGINES[engine].original_variables):
+    for name in (*SHARED, *ENGINES[engine].club3090_variables):
         try:
-            blueprint = resolved(variant, **{name: "?"})
-            said = " ".join([*blueprint.warnings, *blueprint.sources.values()])
+            resolved = resolve(variant, **{name: "?"})
+            said = " ".join([*resolved.warnings, *resolved.sources.values()])
         except BadInput as error:
             said = str(error)
         assert f"environment, {name}" in said
 
 
 def test_a_temp_folder_is_no_temperature():
-    blueprint = resolved("llamacpp/mtp", TEMP="/tmp")
-    assert (blueprint.settings.temperature, "TEMP: this has no effect" in blueprint.warnings[0]) == (0.6, True)
+    resolved = resolve("llamacpp/mtp", TEMP="/tmp")
+    assert (resolved.settings.temperature, "TEMP: this has no effect" in resolved.warnings[0]) == (0.6, True)
 
 
 def test_reported_hazards_are_warned_of_left_out_or_refused():
     expandable = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
-    assert "run out of memory" in resolved("vllm/minimal", GPU_MEMORY_UTILIZATION="0.98").warnings[0]
-    assert resolved("vllm/dual", **expandable).settings.env == tuple(expandable.items())
-    assert resolved("vllm/dual", **expandable, WSL_DISTRO_NAME="Debian").settings.env == ()
+    assert "run out of memory" in resolve("vllm/minimal", GPU_MEMORY_UTILIZATION="0.98").warnings[0]
+    assert resolve("vllm/dual", **expandable).settings.env == tuple(expandable.items())
+    assert resolve("vllm/dual", **expandable, WSL_DISTRO_NAME="Debian").settings.env == ()
     with pytest.raises(BadInput, match="crashes vLLM"):
-        resolved("vllm/dual", **expandable, NVLINK_MODE="force_on")
+        resolve("vllm/dual", **expandable, NVLINK_MODE="force_on")
     with pytest.raises(BadInput, match="cannot split 4 KV heads over 3"):
-        resolved("vllm/dual", TP="3")
+        resolve("vllm/dual", TP="3")
     with pytest.raises(BadInput, match="CUDA_VISIBLE_DEVICES"):
-        resolved("vllm/minimal", CUDA_VISIBLE_DEVICES="MIG-1234")
+        resolve("vllm/minimal", CUDA_VISIBLE_DEVICES="MIG-1234")
 
 
 @pytest.mark.parametrize("variant", built_in_variants("vllm/") + built_in_variants("llamacpp/"))
@@ -101,8 +101,8 @@ def test_images_are_pinned_and_no_card_mask_reaches_the_container(variant):
 
 def test_ports_and_served_names_are_the_originals():
     names = ("vllm/minimal", "vllm/long-text-no-mtp", "vllm/dual", "vllm/dual4", "vllm/qwen-27b-multi-fast")
-    assert [resolved(name).settings.port for name in names] == [8020, 8021, 8010, 8015, 8014]
-    assert resolved("vllm/dual").settings.served_names == ("qwen3.6-27b", "qwen3.6-27b-autoround")
+    assert [resolve(name).settings.port for name in names] == [8020, 8021, 8010, 8015, 8014]
+    assert resolve("vllm/dual").settings.served_names == ("qwen3.6-27b", "qwen3.6-27b-autoround")
     assert after(service("vllm/dual4")["command"], "--tensor-parallel-size") == "4"
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, strategies
 
 from benchmarks import fit_accuracy
 from club.engines import ENGINES
-from club.engines.memory import Space
+from club.engines.memory import GpuMemory
 from club.errors import BadInput
 from club.fit.facts import forecast_of
 from club.fit.history import KEPT_ENTRIES, History
@@ -55,7 +55,7 @@ def test_the_originals_180k_is_refused_with_a_context_that_fits():
 
 @given(strategies.sampled_from(ON_CARDS), strategies.integers(8000, 24576))
 def test_the_largest_contexts_are_in_order_and_a_remedy_really_fits(variant, free_mib):
-    space, found = Space(24576, free_mib), forecast(variant)
+    space, found = GpuMemory(24576, free_mib), forecast(variant)
     assert found.largest_safe(space) <= found.largest_filled(space) <= found.largest_booting(space)
     if largest := found.largest_booting(space):
         assert found.but(context=largest).headroom(space) >= 0
@@ -65,7 +65,7 @@ def test_the_largest_contexts_are_in_order_and_a_remedy_really_fits(variant, fre
 
 
 def test_arguments_that_move_memory_are_never_refused():
-    assert forecast("llamacpp/mtp", extra_args="-ngl 20").verdict(Space(12288, 12000)) == "tight"
+    assert forecast("llamacpp/mtp", extra_args="-ngl 20").verdict(GpuMemory(12288, 12000)) == "tight"
 
 
 @pytest.mark.parametrize(
@@ -122,4 +122,4 @@ def test_the_history_is_bounded():
 
 @pytest.mark.parametrize("free_mib", [24259, 22000])
 def test_club_3090s_recipe_for_a_card_with_a_desktop_is_not_refused(free_mib):
-    assert forecast("vllm/minimal", gpu_memory_utilization=0.85).verdict(Space(24576, free_mib)) == "tight"
+    assert forecast("vllm/minimal", gpu_memory_utilization=0.85).verdict(GpuMemory(24576, free_mib)) == "tight"

@@ -10,7 +10,7 @@ def card(index, free, *holders, name="RTX 3090"):
 
 
 def chosen(cards, count=1, outgoing=None, **wishes):
-    return [room.card.index for room in choice.choose(choice.rooms(cards, outgoing or {}), count, 21000, **wishes)]
+    return [room.card.index for room in choice.choose(choice.after_stop(cards, outgoing or {}), count, 21000, **wishes)]
 
 
 def test_the_card_with_most_free_memory_wins_and_a_tie_goes_to_the_first():
@@ -25,12 +25,12 @@ def test_what_the_outgoing_stack_holds_counts_as_free():
 
 
 def test_a_strangers_memory_does_not():
-    [room] = choice.rooms([card(0, 1000, (7, 3000), (8, 20000))], {"GPU-0abc": {7}})
+    [room] = choice.after_stop([card(0, 1000, (7, 3000), (8, 20000))], {"GPU-0abc": {7}})
     assert room.possible_mib == 4000
 
 
 def test_an_unknown_share_is_not_zero():
-    [room] = choice.rooms([card(0, 1000, (7, None))], {"GPU-0abc": {7}})
+    [room] = choice.after_stop([card(0, 1000, (7, None))], {"GPU-0abc": {7}})
     assert (room.certain_mib, room.possible_mib) == (1000, 24576)
 
 

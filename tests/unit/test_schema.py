@@ -69,7 +69,7 @@ def test_all_that_the_grammar_allows_is_valid(schema, example):
         ({"type": "number", "minimum": 0}, "`minimum`"),
         ({"type": "integer", "minimum": 0}, "open or wide range"),
         ({"properties": {"a": {"type": "array", "uniqueItems": True}}}, "#/properties/a"),
-        ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, "Use anyOf"),
+        ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, "MemoryUse anyOf"),
         ({"allOf": [{"type": "integer"}, {"type": "integer"}]}, "`allOf`"),
         ({"type": "string", "anyOf": [{"maxLength": 1}]}, "`anyOf`"),
         ({"properties": {"next": {"$ref": "#"}}}, "recursive"),

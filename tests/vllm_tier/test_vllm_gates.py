@@ -15,10 +15,10 @@ from club.gateway.proxy.models import Wanted
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import Refusal
 from club.settings.values import BUDGET_MESSAGE
-from club.stacks.spec import Expectation
+from club.stacks.spec import StackSpec
 from club.thinking.grammars import GrammarFile
 from club.thinking.presets import without_grammar
-from club.thinking.request import Control
+from club.thinking.request import ThinkingMode
 
 from support.gateway import FORMAT, HELLO, MINE, SCHEMA, SHORT, TOOLS, message
 from support.rendering import command
@@ -54,11 +54,11 @@ def thinking_instead_of_continuing(url, handler, body):
 
 def as_the_gateway(url):
     """Returns a function that sends what the gateway would, and gives its header and vLLM's message."""
-    upstream = Upstream(Client(url), Expectation(gate_timeout=900))
+    upstream = Upstream(Client(url), StackSpec(gate_timeout=900))
     upstream.probe()
 
     def send(preset=None, **fields):
-        short = Control(grammar=GrammarFile("short", Path("short.gbnf"), SHORT))
+        short = ThinkingMode(grammar=GrammarFile("short", Path("short.gbnf"), SHORT))
         wanted = Wanted(preset=preset, control=preset and (without_grammar(preset) or short))
         asked = read_asked({"messages": HELLO, "temperature": 0, "max_tokens": 60, **fields})
         body, header = translate(asked, wanted, upstream)

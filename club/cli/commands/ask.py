@@ -22,7 +22,7 @@ from club.settings.values import BUDGET_MESSAGE
 from club.thinking import ask as asking
 from club.thinking.budget import count_slack
 from club.thinking.grammars import DEFAULT_GRAMMAR
-from club.thinking.request import Applied, Control
+from club.thinking.request import ThinkingMode, ThinkingRequest
 from club.thinking.schema import read_schema
 
 _MAX_QUESTION_BYTES = 4 * 1024 * 1024
@@ -50,32 +50,32 @@ _USUAL_MAX_TOKENS = 8192
 @json_option
 def ask(text: tuple[str, ...], compare: bool, as_json: bool, **options: Any) -> None:
     """Ask one question (or - for standard input), and stream the thinking and the answer."""
-    control = _control(compare, **options)
+    mode = _control(compare, **options)
     question = read_text(Path("/dev/stdin"), _MAX_QUESTION_BYTES) if text == ("-",) else " ".join(text)
     if not question.strip():
         raise BadInput("usage", "The question is empty.", "Give some text.")
     target = find_target(options["stack"], options["url"], options["api_key"])
     asker = _Asker(target, question, options["system"], options["max_tokens"], options["temperature"])
-    with explaining(control.grammar):
-        applied = Applied(control, target.client, target.expected.budget_message)
-        asking.ensure_safe(control, target.client, target.expected.budget)
-        if applied.caveat:
-            output.warn(f"{applied.caveat.message} {applied.caveat.hint}")
-        if control.budget and target.expected.budget:
-            output.warn(f"The server has a budget of {target.expected.budget}, which outranks yours on older builds.")
+    with explaining(mode.grammar):
+        thinking = ThinkingRequest(mode, target.client, target.spec.budget_message)
+        asking.ensure_safe(mode, target.client, target.spec.budget)
+        if thinking.caveat:
+            output.warn(f"{thinking.caveat.message} {thinking.caveat.hint}")
+        if mode.budget and target.spec.budget:
+            output.warn(f"The server has a budget of {target.spec.budget}, which outranks yours on older builds.")
         if compare:
-            _compare(asker, applied, as_json)
+            _compare(asker, thinking, as_json)
         else:
-            _single(asker, applied, as_json)
+            _single(asker, thinking, as_json)
 
 
-def _control(compare: bool, grammar: str | None, budget: int | None, no_think: bool, **options: Any) -> Control:
+def _control(compare: bool, grammar: str | None, budget: int | None, no_think: bool, **options: Any) -> ThinkingMode:
     path, as_published, line_limit = options["schema"], options["as_published"], options["line_limit"]
     wants_bound = (path or compare) and not no_think and budget is None
     if grammar is None and (wants_bound or as_published or line_limit):
         grammar = DEFAULT_GRAMMAR
     file = None if grammar is None else chosen_grammar(grammar, as_published, line_limit)
-    return Control(False if no_think else None, file, budget, path and read_schema(read_text(path), str(path)))
+    return ThinkingMode(False if no_think else None, file, budget, path and read_schema(read_text(path), str(path)))
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,9 @@ class _Asker:
     max_tokens: int | None
     temperature: float | None
 
-    def ask(self, applied: Applied, show: "_Printer | None") -> asking.Answer:
+    def ask(self, thinking: ThinkingRequest, show: "_Printer | None") -> asking.Answer:
         client = self.target.client
-        system = applied.control.system if self.system is None else self.system
+        system = thinking.mode.system if self.system is None else self.system
         messages = [{"role": "system", "content": system}] if system else []
         body: dict[str, Any] = {
             "messages": [*messages, {"role": "user", "content": self.question}],
@@ -96,12 +96,12 @@ class _Asker:
         }
         if self.temperature is not None:
             body["temperature"] = self.temperature
-        return asking.ask(client, applied, body, show or (lambda _: None))
+        return asking.ask(client, thinking, body, show or (lambda _: None))
 
-    def judge(self, applied: Applied, answer: asking.Answer, data: dict[str, Any]) -> None:
-        if problem := asking.shortfall(self.target.client, applied, answer):
+    def judge(self, thinking: ThinkingRequest, answer: asking.Answer, data: dict[str, Any]) -> None:
+        if problem := asking.shortfall(self.target.client, thinking, answer):
             raise ClubError(problem.code, problem.message, problem.hint, **data)
-        budget, reply = applied.control.budget, answer.reply
+        budget, reply = thinking.mode.budget, answer.reply
         was_cut = budget and abs((answer.think_tokens or 0) - budget) <= count_slack(budget)
         if was_cut and not self.target.stack and BUDGET_MESSAGE.strip() not in reply.reasoning:
             output.warn("This server cut the thinking without a closing message, which costs accuracy.")
@@ -130,36 +130,36 @@ class _Printer:
         if self._last and self._last[0] == "reasoning":
             output.write(sys.stderr, output.styled(sys.stderr, text, dim=True))
         else:
-            output.say(text, end="")
+            output.stdout(text, end="")
 
 
-def _single(asker: _Asker, applied: Applied, as_json: bool) -> None:
+def _single(asker: _Asker, thinking: ThinkingRequest, as_json: bool) -> None:
     printer = _Printer()
     try:
-        answer = asker.ask(applied, None if as_json else printer)
+        answer = asker.ask(thinking, None if as_json else printer)
     finally:
         printer.end_line()
     if not as_json:
-        output.tell("", "\n" + ", ".join(_figures(answer)), dim=True)
-    asker.judge(applied, answer, _as_data(answer))
+        output.stderr("", "\n" + ", ".join(_figures(answer)), dim=True)
+    asker.judge(thinking, answer, _as_data(answer))
     output.result(as_json, _as_data(answer), lambda: None)
 
 
-def _compare(asker: _Asker, applied: Applied, as_json: bool) -> None:
+def _compare(asker: _Asker, thinking: ThinkingRequest, as_json: bool) -> None:
     with Live() as live:
         live.working("Asking with free thinking")
-        free = asker.ask(Applied(Control(think=True), asker.target.client), None)
+        free = asker.ask(ThinkingRequest(ThinkingMode(think=True), asker.target.client), None)
         live.working("Asking with bounded thinking")
-        bounded = asker.ask(applied, None)
+        bounded = asker.ask(thinking, None)
     data = {**_as_data(bounded), "free": _as_data(free)}
-    control = applied.control
-    title = control.grammar.name if control.grammar else f"budget {control.budget}" if control.budget else "no thinking"
+    mode = thinking.mode
+    title = mode.grammar.name if mode.grammar else f"budget {mode.budget}" if mode.budget else "no thinking"
     if not as_json:
         _side_by_side("FREE", title.upper(), bold=True)
         _side_by_side(free.reply.reasoning, bounded.reply.reasoning, dim=True)
         _side_by_side(*(answer.reply.content or "(no answer)" for answer in (free, bounded)))
         _side_by_side(*("\n".join(_figures(answer)) for answer in (free, bounded)), dim=True)
-    asker.judge(applied, bounded, data)
+    asker.judge(thinking, bounded, data)
     output.result(as_json, data, lambda: None)
 
 
@@ -170,8 +170,8 @@ def _side_by_side(left: str, right: str, **style: Any) -> None:
         for text in (left, right)
     ]
     for first, second in itertools.zip_longest(*sides, fillvalue=""):
-        output.say(f"{first:<{width}} | {second}".rstrip(), **style)
-    output.say(f"{'-' * width}-+-{'-' * width}", dim=True)
+        output.stdout(f"{first:<{width}} | {second}".rstrip(), **style)
+    output.stdout(f"{'-' * width}-+-{'-' * width}", dim=True)
 
 
 def _figures(answer: asking.Answer) -> list[str]:

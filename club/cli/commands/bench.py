@@ -12,4 +12,4 @@ from club.cli.commands.bench_run import run
 def bench(ctx: click.Context) -> None:
     """Measure what each way of thinking costs and buys, on coding problems."""
     if ctx.invoked_subcommand is None:
-        output.say(ctx.get_help())
+        output.stdout(ctx.get_help())

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from club.base.files import ensure_replaceable, write_text
-from club.bench.report import Report
+from club.bench.report import BenchReport
 from club.bench.results import read_results
 from club.cli import output
 from club.cli.options import json_option
@@ -35,7 +35,7 @@ def report(
         raise BadInput(
             "usage", "--html needs a file." if runs else "No run was given.", "See `club bench report --help`."
         )
-    made = Report(read_results(runs), baseline, lenient)
+    made = BenchReport(read_results(runs), baseline, lenient)
     prints_markdown = str(markdown) == "-"
     if html:
         from club.bench.page import page
@@ -44,23 +44,25 @@ def report(
     if markdown and not prints_markdown:
         _write(markdown, made.markdown(), "# club bench")
     data = made.data() | ({"markdown": made.markdown()} if prints_markdown else {})
-    output.result(as_json, data, lambda: output.say(made.markdown(), end="") if prints_markdown else print_report(made))
+    output.result(
+        as_json, data, lambda: output.stdout(made.markdown(), end="") if prints_markdown else print_report(made)
+    )
 
 
 def _write(path: Path, text: str, mark: str) -> None:
     ensure_replaceable(path, mark)
     write_text(path, output.printable(text.replace("\r\n", "\n")))
-    output.tell(f"Wrote {path}")
+    output.stderr(f"Wrote {path}")
 
 
-def print_report(made: Report) -> None:
+def print_report(made: BenchReport) -> None:
     width = min(120, shutil.get_terminal_size((120, 0)).columns)
     for section in made.sections():
-        output.say(f"\n== {section.title}\n", bold=True)
+        output.stdout(f"\n== {section.title}\n", bold=True)
         for table in section.tables:
             output.columns(table)
-            output.say()
+            output.stdout()
         for sentence in section.sentences:
-            output.say(
+            output.stdout(
                 textwrap.fill(sentence, width, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
             )

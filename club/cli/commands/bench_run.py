@@ -10,8 +10,8 @@ from club.base.interrupts import Interrupts
 from club.base.paths import Home
 from club.bench import sources
 from club.bench.arms import read_arms
-from club.bench.problems import Problem
-from club.bench.report import Report
+from club.bench.problems import CodingProblem
+from club.bench.report import BenchReport
 from club.bench.results import read_results
 from club.bench.run import Runner
 from club.bench.sandbox import IMAGE, Sandbox, owner_of
@@ -25,9 +25,9 @@ from club.cli.options import json_option, temperature
 from club.cli.target import find_target, target_options
 from club.errors import BadInput, ClubError, Interrupted
 from club.pull.hub import Hub
-from club.rig.docker import Daemon
+from club.rig.docker import DockerRuntime
 from club.settings.environment import Environment
-from club.thinking.request import Applied
+from club.thinking.request import ThinkingRequest
 
 
 @click.command()
@@ -88,11 +88,11 @@ def run(folder: Path, as_json: bool, **options: Any) -> None:
         message = f"{len(failures)} question(s) are unanswered. {failures[-1]}"
         rest = f" `club bench report {where}` shows the rest." if store.scores() else ""
         raise ClubError("incomplete", message, f"The same command asks them again.{rest}")
-    made = Report(read_results([folder]))
+    made = BenchReport(read_results([folder]))
 
     def for_people() -> None:
         print_report(made)
-        output.say(f"\nFor a plot and every reply: club bench report {where} --html report.html")
+        output.stdout(f"\nFor a plot and every reply: club bench report {where} --html report.html")
 
     output.result(as_json, made.data(), for_people)
 
@@ -100,17 +100,17 @@ def run(folder: Path, as_json: bool, **options: Any) -> None:
 def _setup(home: Home, live: Live, options: dict[str, Any]) -> Setup:
     with explaining(None):
         arms = read_arms(options["arms"], home, options["as_published"])
-    for grammar in filter(None, (arm.control.grammar for arm in arms)):
+    for grammar in filter(None, (arm.mode.grammar for arm in arms)):
         with explaining(grammar):
             _ = grammar.source  # a fault in a file is told before any server is asked
     problems = _problems(home, live, options["problems"], options["limit"])
     target = find_target(options["stack"], options["url"], options["api_key"])
-    client, applied = target.client, []
+    client, thinking = target.client, []
     for arm in arms:
-        with explaining(arm.control.grammar):
-            applied.append(Applied(arm.control, client, target.expected.budget_message))
-            _ = applied[-1].fields
-    for caveat in {each.caveat for each in applied if each.caveat}:
+        with explaining(arm.mode.grammar):
+            thinking.append(ThinkingRequest(arm.mode, client, target.spec.budget_message))
+            _ = thinking[-1].fields
+    for caveat in {each.caveat for each in thinking if each.caveat}:
         live.warn(f"{caveat.message} {caveat.hint}")
 
     def server_now() -> dict[str, Any]:
@@ -118,10 +118,10 @@ def _setup(home: Home, live: Live, options: dict[str, Any]) -> Setup:
         return identity(now.client, now.stack)
 
     max_tokens = options["max_tokens"] or min(USUAL_MAX_TOKENS, (client.context or 2 * USUAL_MAX_TOKENS) // 2)
-    paired = list(zip(arms, applied, strict=True))
+    paired = list(zip(arms, thinking, strict=True))
     return Setup(
         client,
-        target.expected,
+        target.spec,
         identity(client, target.stack),
         server_now,
         problems,
@@ -131,12 +131,12 @@ def _setup(home: Home, live: Live, options: dict[str, Any]) -> Setup:
     )
 
 
-def _problems(home: Home, live: Live, typed: tuple[str, ...], limit: int | None) -> list[Problem]:
+def _problems(home: Home, live: Live, typed: tuple[str, ...], limit: int | None) -> list[CodingProblem]:
     hub = Hub(Environment.here(home), live)
     names = [
         name.strip() for listed in typed for name in ([listed] if Path(listed[:255]).is_file() else listed.split(","))
     ]
-    found: dict[str, Problem] = {}
+    found: dict[str, CodingProblem] = {}
     for problem in (p for name in dict.fromkeys(names) for p in sources.load(name, home.cache, hub, live)[:limit]):
         if found.setdefault(problem.key, problem) != problem:
             raise BadInput("bad_problems", f"Two files give the problem {problem.key}.", "Rename one of the files.")
@@ -149,7 +149,7 @@ def _sandbox(home: Home, folder: Path, live: Live, options: dict[str, Any]) -> S
         live.warn("The model's code will run as you, with your files and your network.")
         return Sandbox(None, home.cache, owner, options["time_limit"])
     try:
-        return Sandbox(Daemon(), home.cache, owner, options["time_limit"], options["sandbox_image"])
+        return Sandbox(DockerRuntime(), home.cache, owner, options["time_limit"], options["sandbox_image"])
     except ClubError as error:
         hint = f"{error.problem.hint} Or, at your own risk, add --unsafe-on-host."
         raise ClubError(error.problem.code, f"The model's code needs a container to run in. {error}", hint) from None

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from club.cli import output
-from club.cli.commands.fit import print_fitting
-from club.cli.options import resolved
+from club.cli.commands.fit import print_fit
+from club.cli.options import resolve
 from club.errors import BadInput, ClubError, shorten, suggest
 from club.fit.outlook import Outlook
-from club.fit.report import fitting
+from club.fit.report import fit_report
 from club.settings.club3090 import PIN_PREFIX, model_variable
 from club.settings.envfile import set_variable
 from club.variants.resolve import Resolver
@@ -34,7 +34,7 @@ def _set_default(among: Resolver, typed: str, as_json: bool) -> None:
     pinned = variant.name if name.endswith("/default") else name  # an alias stays, since it may bring settings
     path = _pin(among, model, pinned, among.environment.writable)
     data = {"model": model, "variant": pinned, "path": path}
-    output.result(as_json, data, lambda: output.say(f"{model}/default is now {pinned}, as saved in {path}."))
+    output.result(as_json, data, lambda: output.stdout(f"{model}/default is now {pinned}, as saved in {path}."))
 
 
 def _clear_default(among: Resolver, typed: str, as_json: bool) -> None:
@@ -45,7 +45,7 @@ def _clear_default(among: Resolver, typed: str, as_json: bool) -> None:
         raise BadInput("unknown_variant", f"There is no default for {shorten(typed)}.", suggest(model, models))
     path = pin and _pin(among, model, None, pin.file or among.environment.writable)
     said = f"{model}/default is no longer pinned in {path}." if path else f"{model}/default was not pinned."
-    output.result(as_json, {"model": model, "path": path}, lambda: output.say(said))
+    output.result(as_json, {"model": model, "path": path}, lambda: output.stdout(said))
 
 
 def _pin(among: Resolver, model: str, variant: str | None, path: Path) -> Path:
@@ -57,26 +57,26 @@ def _pin(among: Resolver, model: str, variant: str | None, path: Path) -> Path:
 
 
 def _explain(among: Resolver, typed: str, as_json: bool) -> None:
-    blueprint = resolved(among, typed)
-    variant, settings = blueprint.variant, blueprint.settings
-    registry = {"engine": blueprint.engine.name, "model": variant.model.name, "summary": variant.summary}
+    resolved = resolve(among, typed)
+    variant, settings = resolved.variant, resolved.settings
+    registry = {"engine": resolved.engine.name, "model": variant.model.name, "summary": variant.summary}
     shown = ("image", "port", "cards", "context", "kv_cache", "draft", "vision", "reasoning")
     data: dict[str, Any] = {"slug": variant.name, "registry": registry | {key: getattr(settings, key) for key in shown}}
     try:
-        found = fitting(blueprint, Outlook(among.home), among.environment.get("CLUB3090_CARD"))
+        found = fit_report(resolved, Outlook(among.home), among.environment.get("CLUB3090_CARD"))
     except ClubError as error:
         found = None
         output.warn(f"{error} {error.problem.hint}")
 
     def for_people() -> None:
-        output.say(f"{variant.name}: {variant.summary}\n")
+        output.stdout(f"{variant.name}: {variant.summary}\n")
         output.columns(
             [["FACT", "VALUE"], *([key, str(value)] for key, value in data["registry"].items() if key != "summary")]
         )
         if found:
-            output.say()
-            print_fitting(found)
-        output.say("\nclub ships no speed figures: `club bench run` measures your rig.")
+            output.stdout()
+            print_fit(found)
+        output.stdout("\nclub ships no speed figures: `club bench run` measures your rig.")
 
     output.result(
         as_json, data | {"card": found and found.card, "fit": found and asdict(found), "benchmarks": []}, for_people

@@ -19,4 +19,4 @@ def demo(as_json: bool) -> None:
     with Live() as live:
         toured = Tour(Home.locate(), os.environ.get("COMPOSE_BIN"), live, live.heading).run()
     closing = "\nThe gates passed the good stack and caught the broken one. Next: `club list`."
-    output.result(as_json, asdict(toured), lambda: output.say(closing))
+    output.result(as_json, asdict(toured), lambda: output.stdout(closing))

@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 
 from club.cli import output
-from club.cli.options import card_option, json_option, resolved, resolver, settings_options, variant_argument
+from club.cli.options import card_option, json_option, resolve, resolver, settings_options, variant_argument
 from club.errors import ClubError
 from club.fit.named_cards import named_cards
 from club.fit.outlook import Outlook
-from club.fit.report import Fitting, fitting
+from club.fit.report import FitReport, fit_report
 
 _WIDTH = 72
 _PARTS = {  # a title, a letter that shows without colour, and a colour
@@ -35,28 +35,30 @@ def fit(variant: str, card: str | None, assignments: tuple[str, ...], env_file: 
     """Estimate whether VARIANT fits in VRAM, and how long a context does."""
     among = resolver(assignments, env_file, len(named_cards(card)) if card else None)
     named = among.environment.get("CLUB3090_CARD") if card is None else card or " "
-    found = fitting(resolved(among, variant), Outlook(among.home), named)
+    found = fit_report(resolve(among, variant), Outlook(among.home), named)
     if not as_json:
-        print_fitting(found)
+        print_fit(found)
     if found.verdict == "no":
         hint = f"Add {found.remedy}" if found.remedy else "`club list` shows what does."
         raise ClubError("does_not_fit", f"{found.variant} does not fit on {found.card}.", hint, **asdict(found))
-    output.result(as_json, asdict(found), lambda: output.say(f"Safer: {found.remedy}") if found.remedy else None)
+    output.result(as_json, asdict(found), lambda: output.stdout(f"Safer: {found.remedy}") if found.remedy else None)
 
 
-def print_fitting(found: Fitting) -> None:
+def print_fit(found: FitReport) -> None:
     if found.mib:
-        output.say(f"{found.variant} at {found.context:,} tokens, on {found.card} with {found.free_mib:,} MiB free\n")
+        output.stdout(
+            f"{found.variant} at {found.context:,} tokens, on {found.card} with {found.free_mib:,} MiB free\n"
+        )
         _print_bar(found.mib, found.free_mib or 0)
     title, colour = _VERDICTS[found.verdict]
-    output.say(title, end=" ", fg=colour, bold=True)
-    output.say(found.reason)
+    output.stdout(title, end=" ", fg=colour, bold=True)
+    output.stdout(found.reason)
     if found.mib:
-        output.say(f"Largest context that boots:          {found.max_context:>7,}")
-        output.say(f"Largest that can be filled:          {found.max_filled_context:>7,}")
-        output.say(f"With a margin (--set context=auto):  {found.safe_context:>7,}")
+        output.stdout(f"Largest context that boots:          {found.max_context:>7,}")
+        output.stdout(f"Largest that can be filled:          {found.max_filled_context:>7,}")
+        output.stdout(f"With a margin (--set context=auto):  {found.safe_context:>7,}")
         basis = "Corrected by a boot on this rig." if found.measured else "An estimate, until this has booted here."
-        output.say(" ".join([basis, *found.notes]), dim=True)
+        output.stdout(" ".join([basis, *found.notes]), dim=True)
 
 
 def _print_bar(mib: dict[str, int], free_mib: int) -> None:
@@ -70,8 +72,8 @@ def _print_bar(mib: dict[str, int], free_mib: int) -> None:
     output.write(sys.stdout, f"[{''.join(drawn)}\n")
     for part, size in mib.items():
         title, letter, colour = _PARTS[part]
-        output.say(f" {letter}", end="", fg=colour)
-        output.say(f" {title:<16}{size:>7,} MiB")
+        output.stdout(f" {letter}", end="", fg=colour)
+        output.stdout(f" {title:<16}{size:>7,} MiB")
     if (unused := free_mib - sum(mib.values())) > len(mib):
-        output.say(f"   The engine leaves the other {unused:,} MiB to CUDA, and as a margin.")
-    output.say()
+        output.stdout(f"   The engine leaves the other {unused:,} MiB to CUDA, and as a margin.")
+    output.stdout()

@@ -13,7 +13,7 @@ from club.base.paths import own_command
 from club.cli import output
 from club.cli.options import json_option, resolver, settings_options
 from club.errors import BadInput, missing_extra, shorten
-from club.gateway.config import Config
+from club.gateway.config import GatewayConfig
 from club.gateway.proxy.guard import is_loopback
 from club.gateway.unit import unit
 from club.rig.containers import Port
@@ -65,14 +65,14 @@ def gateway(
     serve(
         among.home,
         config,
-        on_ready=lambda: output.result(as_json, {"url": url}, lambda: output.say(ready)),
-        log=lambda line: output.tell(line, time.strftime("%X "), dim=True),
+        on_ready=lambda: output.result(as_json, {"url": url}, lambda: output.stdout(ready)),
+        log=lambda line: output.stderr(line, time.strftime("%X "), dim=True),
     )
 
 
 def _config(
     environment: Environment, assignments: tuple[str, ...], env_file: Path | None, options: dict[str, Any]
-) -> Config:
+) -> GatewayConfig:
     for override in from_flags(assignments):
         override.value()
         if override.key == "api_key" or not options["on_demand"]:
@@ -91,7 +91,7 @@ def _config(
                 "usage", f"--allow-origin {shorten(origin)} is no origin.", "Write it as http://localhost:3000."
             )
     flags = [word for assignment in assignments for word in ("--set", assignment)]
-    return Config(
+    return GatewayConfig(
         address=Port(Override("bind", options["bind"], "--bind").value(), options["port"]),
         api_key=secret and secret.value,
         origins=origins,
@@ -103,7 +103,7 @@ def _config(
     )
 
 
-def _flags(ctx: click.Context, config: Config) -> list[str]:
+def _flags(ctx: click.Context, config: GatewayConfig) -> list[str]:
     limits = [
         name
         for name in ("max_wait", "max_waiting", "max_body")

@@ -34,7 +34,7 @@ _FIGURES_NOTE = (
 def grammar(ctx: click.Context) -> None:
     """Check, convert and use thinking grammars. G is a name or a .gbnf file."""
     if ctx.invoked_subcommand is None:
-        output.say(ctx.get_help())
+        output.stdout(ctx.get_help())
 
 
 @grammar.command("list")
@@ -51,7 +51,7 @@ def list_grammars(as_json: bool) -> None:
     def for_people() -> None:
         rows = [[entry["name"], *_figure_cells(entry["figures"]), entry["summary"]] for entry in found]
         output.columns([["GRAMMAR", "HUMANEVAL+", "LIVECODEBENCH", "THINK TOKENS", "SHAPE"], *rows])
-        output.say(f"\n{_FIGURES_NOTE}\n`club grammar show G` has each one's credit, text and requests to paste.")
+        output.stdout(f"\n{_FIGURES_NOTE}\n`club grammar show G` has each one's credit, text and requests to paste.")
 
     output.result(as_json, {"grammars": found}, for_people)
 
@@ -84,16 +84,16 @@ def show(g: str, engine: str | None, as_published: bool, line_limit: int | None,
     about = _described(file)
 
     def for_people() -> None:
-        output.say(f"{file.name}{': ' if about['summary'] else ''}{about['summary']}", bold=True)
+        output.stdout(f"{file.name}{': ' if about['summary'] else ''}{about['summary']}", bold=True)
         if about["credit"]:
-            output.say(about["credit"])
+            output.stdout(about["credit"])
         if about["figures"]:
-            output.say("HumanEval+ {}, LiveCodeBench {}, {} think tokens.".format(*_figure_cells(about["figures"])))
-            output.say(_FIGURES_NOTE)
-        output.say(f"{_bound(assessment, limits)}\n\n{file.rules_text}")
+            output.stdout("HumanEval+ {}, LiveCodeBench {}, {} think tokens.".format(*_figure_cells(about["figures"])))
+            output.stdout(_FIGURES_NOTE)
+        output.stdout(f"{_bound(assessment, limits)}\n\n{file.rules_text}")
         for title, text in ((f"curl, for {requests.where}", requests.curl), ("The OpenAI SDK", requests.python)):
-            output.say(f"\n# {title}", bold=True)
-            output.say(text)
+            output.stdout(f"\n# {title}", bold=True)
+            output.stdout(text)
 
     data = {"text": file.rules_text, "max_think_chars": _most_chars(limits), **asdict(requests)}
     output.result(as_json, about | data, for_people)
@@ -156,7 +156,7 @@ def check(g: str, engine: str | None, as_published: bool, line_limit: int | None
     if not as_json:
         _print_findings(file, findings)
         if assessment:
-            output.say(_bound(assessment, limits))
+            output.stdout(_bound(assessment, limits))
     data = {
         "problems": [asdict(finding) for finding in findings],
         "max_think_chars": _most_chars(limits),
@@ -166,14 +166,14 @@ def check(g: str, engine: str | None, as_published: bool, line_limit: int | None
     if errors := [finding for finding in findings if finding.severity == "error"]:
         raise ClubError("bad_grammar", f"{file.name} has {len(errors)} error(s).", _mend(file, errors), **data)
     titles = " and ".join(each.title for each in engines)
-    output.result(as_json, data, lambda: output.say(f"{file.name} is valid for {titles}."))
+    output.result(as_json, data, lambda: output.stdout(f"{file.name} is valid for {titles}."))
 
 
 def _print_findings(file: GrammarFile, findings: list[Finding]) -> None:
     for found in findings:
-        output.say(f"{file.name}:{found.line}:{found.column}: ", end="")
-        output.say(found.severity, end="", fg="red" if found.severity == "error" else "yellow")
-        output.say(f"{f' ({found.engine})' if found.engine else ''}: {found.message}\n    fix: {found.fix}")
+        output.stdout(f"{file.name}:{found.line}:{found.column}: ", end="")
+        output.stdout(found.severity, end="", fg="red" if found.severity == "error" else "yellow")
+        output.stdout(f"{f' ({found.engine})' if found.engine else ''}: {found.message}\n    fix: {found.fix}")
 
 
 def _mend(file: GrammarFile, errors: list[Finding]) -> str:
@@ -201,4 +201,4 @@ def convert(g: str, engine: str, path: Path | None, as_published: bool, line_lim
     if path:
         write_text(path, text)
     data = {"engine": engine, "grammar": text, "path": path}
-    output.result(as_json, data, lambda: output.say(f"Wrote {path}") if path else output.document(text))
+    output.result(as_json, data, lambda: output.stdout(f"Wrote {path}") if path else output.document(text))

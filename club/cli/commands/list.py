@@ -13,7 +13,7 @@ from club.fit.outlook import Outlook
 from club.fit.report import verdict
 from club.variants.file_checks import looks_downloaded
 from club.variants.resolve import Resolver
-from club.variants.resolved import Blueprint
+from club.variants.resolved import ResolvedVariant
 
 _FITS = {"fits": "yes", "tight": "tight", "no": "no", None: "-"}
 
@@ -25,47 +25,47 @@ _FITS = {"fits": "yes", "tight": "tight", "no": "no", None: "-"}
 def list_variants(card: str | None, assignments: tuple[str, ...], env_file: Path | None, as_json: bool) -> None:
     """List the variants: what each is for, and whether it fits, is downloaded or is running."""
     among = resolver(assignments, env_file)
-    blueprints, problems = _all_blueprints(among)
+    variants_found, problems = _all_blueprints(among)
     outlook, named = Outlook(among.home), card or among.environment.get("CLUB3090_CARD")
     running = {stack.variant for stack in outlook.running}
     on_disk: dict[Path, bool] = {}  # most variants share their files
 
-    def is_downloaded(blueprint: Blueprint) -> bool:
-        for file in blueprint.files.values():
+    def is_downloaded(resolved: ResolvedVariant) -> bool:
+        for file in resolved.files.values():
             if file.path not in on_disk:
-                on_disk[file.path] = looks_downloaded(blueprint, file)
-        return all(on_disk[file.path] for file in blueprint.files.values())
+                on_disk[file.path] = looks_downloaded(resolved, file)
+        return all(on_disk[file.path] for file in resolved.files.values())
 
     variants = [
         {
-            "name": blueprint.variant.name,
-            "engine": blueprint.engine.name,
-            "context": blueprint.settings.context or outlook.placement(blueprint).settled(blueprint).settings.context,
-            "model": blueprint.variant.model.name,
-            "summary": blueprint.variant.summary,
-            "cards": 0 if blueprint.settings.on_cpu else blueprint.settings.cards,
-            "fits": verdict(blueprint, outlook, named),
-            "downloaded": is_downloaded(blueprint),
-            "running": blueprint.variant.name in running,
+            "name": resolved.variant.name,
+            "engine": resolved.engine.name,
+            "context": resolved.settings.context or outlook.placement(resolved).settled(resolved).settings.context,
+            "model": resolved.variant.model.name,
+            "summary": resolved.variant.summary,
+            "cards": 0 if resolved.settings.on_cpu else resolved.settings.cards,
+            "fits": verdict(resolved, outlook, named),
+            "downloaded": is_downloaded(resolved),
+            "running": resolved.variant.name in running,
         }
-        for blueprint in blueprints
+        for resolved in variants_found
     ]
     data = {"variants": variants, "problems": [asdict(error.problem) for error in problems]}
     output.result(as_json, data, lambda: _print_variants(variants))
 
 
-def _all_blueprints(among: Resolver) -> tuple[list[Blueprint], list[ClubError]]:
-    blueprints, errors = [], {}
+def _all_blueprints(among: Resolver) -> tuple[list[ResolvedVariant], list[ClubError]]:
+    variants_found, errors = [], {}
     for name in among.catalog.paths:
         try:
-            blueprints.append(among.resolve(name))
+            variants_found.append(among.resolve(name))
         except BadInput as error:
             errors[str(error)] = error
-    if not blueprints:
+    if not variants_found:
         raise next(iter(errors.values()))
     for bad in errors.values():
         output.warn(f"{bad} {bad.problem.hint}")
-    return blueprints, list(errors.values())
+    return variants_found, list(errors.values())
 
 
 def _print_variants(variants: list[dict[str, Any]]) -> None:
@@ -82,6 +82,6 @@ def _print_variants(variants: list[dict[str, Any]]) -> None:
     ]
     output.columns([["  VARIANT", "CONTEXT", "CARDS", "FITS", "ON DISK", "FOR"], *rows])
     if any(variant["running"] for variant in variants):
-        output.say("\n* is running.")
+        output.stdout("\n* is running.")
     if all(variant["fits"] is None for variant in variants):
-        output.say('\nNo card was found. To see what would fit, add --card "RTX 3090".')
+        output.stdout('\nNo card was found. To see what would fit, add --card "RTX 3090".')

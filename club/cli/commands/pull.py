@@ -7,11 +7,11 @@ import click
 
 from club.cli import output
 from club.cli.live import Live
-from club.cli.options import json_option, resolved, resolver, settings_options, variant_argument
+from club.cli.options import json_option, resolve, resolver, settings_options, variant_argument
 from club.errors import Interrupted
 from club.fit.driver import cuda_problem
-from club.fit.placement import Survey
-from club.pull.variant import Supply
+from club.fit.placement import GpuSnapshot
+from club.pull.variant import Puller
 from club.variants.file_checks import weights_problems
 
 
@@ -35,22 +35,22 @@ def pull(
 ) -> None:
     """Download the image and the weights of VARIANT. It resumes, and keeps what is there already."""
     among = resolver(assignments, env_file)
-    blueprint = resolved(among, variant)
+    resolved = resolve(among, variant)
     with Live() as live:
-        if not blueprint.settings.on_cpu and (too_old := cuda_problem(None, blueprint, Survey().cards)):
+        if not resolved.settings.on_cpu and (too_old := cuda_problem(None, resolved, GpuSnapshot().cards)):
             live.warn(f"{too_old.message} {too_old.hint}")
         try:
-            supplied = Supply(blueprint, among.home, among.environment, live).pull(only, verify, latest)
+            supplied = Puller(resolved, among.home, among.environment, live).pull(only, verify, latest)
         except KeyboardInterrupt:
             raise Interrupted("interrupted", "Interrupted.", "Run it again: it resumes.") from None
 
-    problems = [] if only == "image" else weights_problems(blueprint)
+    problems = [] if only == "image" else weights_problems(resolved)
     for problem in problems:
         hint = f"{problem.hint} --verify compares it with the repository's." if not verify else problem.hint
         output.warn(f"{problem.message} {hint}")
 
     def for_people() -> None:
-        rows = [[supplied.image, "-", blueprint.settings.image]] if supplied.image else []
+        rows = [[supplied.image, "-", resolved.settings.image]] if supplied.image else []
         output.columns(
             [["STATE", "CHECKSUM", "WHAT"], *rows, *([f.status, f.checksum, f.path] for f in supplied.files)]
         )
@@ -60,8 +60,8 @@ def pull(
                 if verify or latest
                 else "--verify reads all."
             )
-            output.say(f"Only the headers of what was present were read. {why}")
+            output.stdout(f"Only the headers of what was present were read. {why}")
         if not (only or problems):
-            output.say(f"Next: {blueprint.command('switch')}")
+            output.stdout(f"Next: {resolved.command('switch')}")
 
     output.result(as_json, asdict(supplied), for_people)

@@ -13,12 +13,12 @@ from club.cli import output
 from club.cli.live import Live
 from club.cli.options import json_option, now_option, queue_option, stack_argument
 from club.errors import BadInput
-from club.rig.docker import Daemon
+from club.rig.docker import DockerRuntime
 from club.stacks import club3090
-from club.stacks.session import Rig
+from club.stacks.session import Session
 
 if TYPE_CHECKING:
-    from club.stacks.status import StackStatus, Status
+    from club.stacks.status import RigStatus, StackStatus
 
 _TROUBLES = {
     "failed": "it failed, and was left in place. See `club logs{0}`.",
@@ -36,18 +36,18 @@ def status(stack: str | None, as_json: bool) -> None:
     """Show what runs. STACK is a variant or a port."""
     from club.stacks.status import status as read_status
 
-    found = read_status(Rig(Home.locate(), Daemon(), Progress()), stack)
+    found = read_status(Session(Home.locate(), DockerRuntime(), Progress()), stack)
     output.result(as_json, asdict(found), lambda: _print_status(found, stack))
 
 
 def _print_originals(names: list[str]) -> None:
     for name in names:
-        output.say(
+        output.stdout(
             f"club-3090's {name} is running. A switch stops it if it is in the way; or run `docker stop {name}`."
         )
 
 
-def _print_status(found: "Status", only: str | None) -> None:
+def _print_status(found: "RigStatus", only: str | None) -> None:
     rows = [
         [
             stack.variant,
@@ -61,18 +61,18 @@ def _print_status(found: "Status", only: str | None) -> None:
     if rows:
         output.columns([["VARIANT", "STATE", "URL", "STARTED", "PREVIOUS"], *rows])
     elif not found.originals:
-        output.say("Nothing is running. `club list` shows what you can switch to.")
+        output.stdout("Nothing is running. `club list` shows what you can switch to.")
     _print_originals(found.originals)
     if found.switching:
-        output.say(f"In progress: {found.switching}.")
+        output.stdout(f"In progress: {found.switching}.")
     elif found.interrupted:
-        output.say(
+        output.stdout(
             f"The switch to {found.interrupted} was cut short. `club rollback` or another switch puts that right."
         )
     else:
         for stack in found.stacks:
             if stack.state in _TROUBLES:
-                output.say(f"{stack.variant}: {_advice(stack, found.stacks if only is None else None)}")
+                output.stdout(f"{stack.variant}: {_advice(stack, found.stacks if only is None else None)}")
 
 
 def _advice(stack: "StackStatus", among: "list[StackStatus] | None") -> str:
@@ -99,9 +99,9 @@ def logs(stack: str | None, tail: int | None, follow: bool, as_json: bool) -> No
 
     if follow and as_json:
         raise BadInput("usage", "--follow never ends, and --json prints one object.", "Give one of them.")
-    rig = Rig(Home.locate(), Daemon(), Progress())
-    found = one_stack(rig, stack, must_run=False)
-    lines = log_lines(rig.daemon.log(found.container, tail, follow), found.api_key)
+    session = Session(Home.locate(), DockerRuntime(), Progress())
+    found = one_stack(session, stack, must_run=False)
+    lines = log_lines(session.runtime.log(found.container, tail, follow), found.api_key)
     if as_json:
         output.result(True, {"variant": found.variant, "lines": list(lines)}, lambda: None)
         return
@@ -117,14 +117,17 @@ def logs(stack: str | None, tail: int | None, follow: bool, as_json: bool) -> No
 def down(stack: str | None, now: bool, queue: bool, as_json: bool) -> None:
     """Stop every stack, or STACK (a variant or a port), and remove its containers, the previous one too."""
     from club.switching.down import down as take_down
-    from club.switching.transaction import Options
+    from club.switching.transaction import SwitchOptions
 
     with Live() as live:
-        rig = Rig(Home.locate(), Daemon(), live)
-        stopped, originals = take_down(rig, stack, Options(now=now, queue=queue)), club3090.names(rig.daemon)
+        session = Session(Home.locate(), DockerRuntime(), live)
+        stopped, originals = (
+            take_down(session, stack, SwitchOptions(now=now, queue=queue)),
+            club3090.names(session.runtime),
+        )
 
     def for_people() -> None:
-        output.say(f"Stopped {' and '.join(stopped)}." if stopped else "No stack of club's was running.")
+        output.stdout(f"Stopped {' and '.join(stopped)}." if stopped else "No stack of club's was running.")
         _print_originals(originals)
 
     output.result(as_json, {"stopped": stopped, "originals": originals}, for_people)

@@ -13,7 +13,7 @@ from club.cli.options import (
     json_option,
     now_option,
     queue_option,
-    resolved,
+    resolve,
     resolver,
     settings_options,
     stack_argument,
@@ -22,8 +22,8 @@ from club.cli.options import (
 from club.errors import BadInput, ClubError
 
 if TYPE_CHECKING:
-    from club.switching.transaction import Outcome
-    from club.variants.resolved import Blueprint
+    from club.switching.transaction import SwitchResult
+    from club.variants.resolved import ResolvedVariant
 
 _ACTIONS = {
     "variant": "A variant",
@@ -68,7 +68,7 @@ def switch(
     if not asked and (as_json or assignments or any(given.values())):
         raise BadInput("usage", "No variant was given.", "`club list` shows them.")
     if not asked:
-        output.say(ctx.get_help())
+        output.stdout(ctx.get_help())
         return
     [(action, value)] = asked.items()
     if action == "variant":
@@ -98,29 +98,29 @@ def switch(
 
 def _switch(variant: str, assignments: tuple[str, ...], env_file: Path | None, as_json: bool, **flags: bool) -> None:
     from club.cli.supply import switch_with_supply
-    from club.settings.schema import spelled
+    from club.settings.schema import format_value
     from club.switching.switch import Request
-    from club.switching.transaction import Options
+    from club.switching.transaction import SwitchOptions
 
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closed terminal stops neither the download nor the switch
     among = resolver(assignments, env_file)
-    blueprint, environment = resolved(among, variant), among.environment
+    resolved, environment = resolve(among, variant), among.environment
     pull, owui = flags.pop("pull"), flags.pop("owui")
     flags["force"] |= environment.is_on("FORCE")
-    options = Options(wait=not flags.pop("no_wait"), rollback=not flags.pop("no_rollback"), **flags)
+    options = SwitchOptions(wait=not flags.pop("no_wait"), rollback=not flags.pop("no_rollback"), **flags)
     if owui:
         output.warn("--owui has no effect. Add the address of `club gateway` in Open WebUI once: it outlasts switches.")
     with Live(may_ask=not (as_json or options.dry_run)) as live:
-        for key in blueprint.overridden:
-            live.note(f"{key} = {spelled(getattr(blueprint.settings, key), key)} (from {blueprint.sources[key]})")
-        request = Request(blueprint, options, environment.get("COMPOSE_BIN"), assignments)
+        for key in resolved.overridden:
+            live.note(f"{key} = {format_value(getattr(resolved.settings, key), key)} (from {resolved.sources[key]})")
+        request = Request(resolved, options, environment.get("COMPOSE_BIN"), assignments)
         outcome = switch_with_supply(among, request, live, pull)
     if options.dry_run:
         output.result(as_json, {**asdict(outcome), "dry_run": True}, lambda: _print_dry_run(outcome))
         return
-    _finish(outcome, as_json, blueprint)
-    if not as_json and (lan := environment.get("LANIP")) and blueprint.settings.bind in ("0.0.0.0", "::"):
-        output.say(f"From your network: http://{lan}:{blueprint.settings.port}/v1")
+    _finish(outcome, as_json, resolved)
+    if not as_json and (lan := environment.get("LANIP")) and resolved.settings.bind in ("0.0.0.0", "::"):
+        output.stdout(f"From your network: http://{lan}:{resolved.settings.port}/v1")
 
 
 @click.command()
@@ -132,51 +132,53 @@ def _switch(variant: str, assignments: tuple[str, ...], env_file: Path | None, a
 def rollback(stack: str | None, as_json: bool, **flags: bool) -> None:
     """Go back to what the latest stack, or STACK (a variant or a port), replaced."""
     from club.base.paths import Home
-    from club.rig.docker import Daemon
-    from club.stacks.session import Rig
+    from club.rig.docker import DockerRuntime
+    from club.stacks.session import Session
     from club.switching.rollback import rollback as roll_back
-    from club.switching.transaction import Options
+    from club.switching.transaction import SwitchOptions
 
     with Live(may_ask=not as_json) as live:
-        outcome = roll_back(Rig(Home.locate(), Daemon(), live), stack, Options(**flags))
+        outcome = roll_back(Session(Home.locate(), DockerRuntime(), live), stack, SwitchOptions(**flags))
     _finish(outcome, as_json, None)
 
 
-def _finish(outcome: "Outcome", as_json: bool, blueprint: "Blueprint | None") -> None:
+def _finish(outcome: "SwitchResult", as_json: bool, resolved: "ResolvedVariant | None") -> None:
     for gate in outcome.gates:
         if gate.status == "inconclusive":
             message = f"The gate {gate.name} was inconclusive. {gate.detail}"
             left = f"{outcome.variant} stays up at {outcome.url}, unproved."
             raise ClubError("inconclusive", message, gate.hint, outcome=left, **asdict(outcome))
-    output.result(as_json, asdict(outcome), lambda: _print_outcome(outcome, blueprint))
+    output.result(as_json, asdict(outcome), lambda: _print_outcome(outcome, resolved))
     output.gate_warnings(outcome.gates)
 
 
-def _print_outcome(outcome: "Outcome", blueprint: "Blueprint | None") -> None:
-    where = f"{outcome.url}/v1" + (f" as {blueprint.settings.served_names[0]}" if blueprint else "")
+def _print_outcome(outcome: "SwitchResult", resolved: "ResolvedVariant | None") -> None:
+    where = f"{outcome.url}/v1" + (f" as {resolved.settings.served_names[0]}" if resolved else "")
     if not outcome.changed:
         tested = " It has now passed its gates." if outcome.gates else ""
-        output.say(f"{outcome.variant} already serves at {where}.{tested} Nothing changed; --force restarts it.")
+        output.stdout(f"{outcome.variant} already serves at {where}.{tested} Nothing changed; --force restarts it.")
         return
-    if blueprint and outcome.downtime_s is None:
-        output.say(
+    if resolved and outcome.downtime_s is None:
+        output.stdout(
             f"{outcome.variant} is starting at {where}, unproved. Follow it with `club status`, then `club verify`."
         )
         return
     gap = f" The rig was without a server for {outcome.downtime_s:.1f} s." if outcome.downtime_s else ""
     if len(outcome.stacks) > 1:
-        output.say(" ".join(f"{stack.variant} serves at {stack.url}/v1." for stack in outcome.stacks) + gap, bold=True)
+        output.stdout(
+            " ".join(f"{stack.variant} serves at {stack.url}/v1." for stack in outcome.stacks) + gap, bold=True
+        )
     else:
-        output.say(f"{outcome.variant} serves at {where}.{gap}", bold=True)
-    if blueprint and blueprint.variant.notice:
-        output.say(blueprint.variant.notice)
-    if blueprint and not blueprint.settings.on_cpu and blueprint.sources["bind"] == "default":
-        output.say("Only this machine can reach it. To open the port to your network, add --set bind=0.0.0.0.")
+        output.stdout(f"{outcome.variant} serves at {where}.{gap}", bold=True)
+    if resolved and resolved.variant.notice:
+        output.stdout(resolved.variant.notice)
+    if resolved and not resolved.settings.on_cpu and resolved.sources["bind"] == "default":
+        output.stdout("Only this machine can reach it. To open the port to your network, add --set bind=0.0.0.0.")
 
 
-def _print_dry_run(outcome: "Outcome") -> None:
+def _print_dry_run(outcome: "SwitchResult") -> None:
     if not outcome.changed:
-        output.say(f"{outcome.variant} already serves at {outcome.url}/v1, so a switch would change nothing.")
+        output.stdout(f"{outcome.variant} already serves at {outcome.url}/v1, so a switch would change nothing.")
         return
     stop = f"stop {' and '.join(outcome.replaced)}, then " if outcome.replaced else ""
-    output.say(f"A switch would {stop}start {outcome.variant} at {outcome.url}/v1. Nothing was changed.")
+    output.stdout(f"A switch would {stop}start {outcome.variant} at {outcome.url}/v1. Nothing was changed.")

@@ -14,12 +14,12 @@ from club.cli.live import GATE_COLOURS, Live
 from club.cli.options import json_option, stack_argument
 from club.cli.target import find_target, target_options
 from club.errors import BadInput, ClubError, suggest
-from club.gates.context import Subject
-from club.gates.of_stack import subject_of
+from club.gates.context import GateContext
+from club.gates.of_stack import gate_context
 from club.gates.run import GATES, run_gates
 from club.gates.verdicts import GateResult
-from club.rig.docker import Daemon
-from club.stacks.session import Rig
+from club.rig.docker import DockerRuntime
+from club.stacks.session import Session
 from club.thinking.grammars import DEFAULT_GRAMMAR, load_built_in
 
 
@@ -33,8 +33,8 @@ class _Working(Live):
     def gate(self, name: str, status: str, detail: str) -> None:
         self.pause()
         if not self._as_json:
-            output.say(f"{status:<4}", end="", fg=GATE_COLOURS[status])
-            output.say(f"  {name:<7}{detail}")
+            output.stdout(f"{status:<4}", end="", fg=GATE_COLOURS[status])
+            output.stdout(f"  {name:<7}{detail}")
 
 
 @click.command()
@@ -67,18 +67,22 @@ def verify(
     name = DEFAULT_GRAMMAR if grammar is None else grammar
     file = chosen_grammar(name, as_published, line_limit) if is_chosen else load_built_in(name)
     target = find_target(stack, url, api_key)
-    expected = msgspec.structs.replace(target.expected, gate_timeout=timeout or target.expected.gate_timeout)
-    names = chosen or [*expected.gates.split(), *(("parse", "fire") if is_chosen else ())]
-    seat = subject_of(Rig(Home.locate(), Daemon(), Progress()), target.stack).seat if target.stack else None
+    spec = msgspec.structs.replace(target.spec, gate_timeout=timeout or target.spec.gate_timeout)
+    names = chosen or [*spec.gates.split(), *(("parse", "fire") if is_chosen else ())]
+    container = (
+        gate_context(Session(Home.locate(), DockerRuntime(), Progress()), target.stack).container
+        if target.stack
+        else None
+    )
     with _Working(as_json) as live:
-        results = run_gates(Subject(target.client, expected, file, is_chosen, seat), names, live)
-    data = {"url": target.client.url, "variant": expected.variant or None, "gates": [asdict(r) for r in results]}
+        results = run_gates(GateContext(target.client, spec, file, is_chosen, container), names, live)
+    data = {"url": target.client.url, "variant": spec.variant or None, "gates": [asdict(r) for r in results]}
     output.gate_warnings(results)
     _judge(results, data)
     passed = sum(result.status == "pass" for result in results)
     skipped = f", {len(results) - passed} skipped" if passed < len(results) else ""
     output.result(
-        as_json, data, lambda: output.say(f"{expected.variant or target.client.url}: {passed} passed{skipped}.")
+        as_json, data, lambda: output.stdout(f"{spec.variant or target.client.url}: {passed} passed{skipped}.")
     )
 
 

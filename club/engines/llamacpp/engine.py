@@ -4,7 +4,7 @@ import json
 from dataclasses import fields
 from typing import ClassVar
 
-from club.engines.base import Conflict, Drafts, Engine, Json, Status
+from club.engines.base import Conflict, Drafts, Engine, EngineStatus, Json
 from club.engines.llamacpp.dialect import LLAMACPP_DIALECT
 from club.engines.llamacpp.failures import LLAMACPP_FAILURES
 from club.engines.llamacpp.memory import BYTES_FOR_32, LlamaCppMemory
@@ -12,23 +12,23 @@ from club.engines.llamacpp.schemas import ensure_count_parses, parseable_pattern
 from club.engines.llamacpp.settings import LlamaCppSettings
 from club.engines.settings import Settings
 from club.gbnf.dialect import Dialect
-from club.settings.club3090 import Sets, spellings
+from club.settings.club3090 import SettingVariable, spellings
 
-_ORIGINAL_VARIABLES = {
-    "LLAMACPP_IMAGE": Sets("image"),
-    "LLAMA_API_KEY": Sets("api_key"),
-    "GGUF_FILE": Sets("weights"),
-    "MMPROJ_FILE": Sets("projector"),
-    "CTX_SIZE": Sets("context"),
-    "BATCH_SIZE": Sets("batch"),
-    "UBATCH_SIZE": Sets("micro_batch"),
-    "KV_TYPE": Sets("kv_cache"),
-    "NP": Sets("slots"),
-    "MTP_DRAFT_N_MAX": Sets("draft"),
-    "REASONING": Sets("reasoning", spellings(auto="on")),
-    "REASONING_FORMAT": Sets("reasoning_format"),
-    "IMAGE_MIN_TOKENS": Sets("image_min_tokens"),
-    "IMAGE_MAX_TOKENS": Sets("image_max_tokens"),
+_CLUB3090_VARIABLES = {
+    "LLAMACPP_IMAGE": SettingVariable("image"),
+    "LLAMA_API_KEY": SettingVariable("api_key"),
+    "GGUF_FILE": SettingVariable("weights"),
+    "MMPROJ_FILE": SettingVariable("projector"),
+    "CTX_SIZE": SettingVariable("context"),
+    "BATCH_SIZE": SettingVariable("batch"),
+    "UBATCH_SIZE": SettingVariable("micro_batch"),
+    "KV_TYPE": SettingVariable("kv_cache"),
+    "NP": SettingVariable("slots"),
+    "MTP_DRAFT_N_MAX": SettingVariable("draft"),
+    "REASONING": SettingVariable("reasoning", spellings(auto="on")),
+    "REASONING_FORMAT": SettingVariable("reasoning_format"),
+    "IMAGE_MIN_TOKENS": SettingVariable("image_min_tokens"),
+    "IMAGE_MAX_TOKENS": SettingVariable("image_max_tokens"),
 }
 
 
@@ -57,8 +57,8 @@ class LlamaCpp(Engine):
     hub_token_arguments = frozenset({"--hf-token", "-hft"})
     grammar_arguments = frozenset({"--grammar", "--grammar-file", "-j", "--json-schema", "-jf", "--json-schema-file"})
     inline_thinking_fields: ClassVar = {"reasoning_format": "none"}
-    original_variables = _ORIGINAL_VARIABLES
-    original_prefixes = ("llama-cpp-", "ik-llama-", "beellama-")
+    club3090_variables = _CLUB3090_VARIABLES
+    club3090_prefixes = ("llama-cpp-", "ik-llama-", "beellama-")
     image_cuda: ClassVar = {"ghcr.io/ggml-org/llama.cpp:server-cuda-b10236": (12, 8)}
     memory = LlamaCppMemory()
     failures = LLAMACPP_FAILURES
@@ -118,12 +118,12 @@ class LlamaCpp(Engine):
     def read_prompt(self, body: Json) -> str:
         return str(body["prompt"])
 
-    def read_status(self, page: str) -> Status:
+    def read_status(self, page: str) -> EngineStatus:
         slots = json.loads(page)
         # A slot names its drafters once it has served a request; /props says "none" even with MTP on.
         kinds = {kind for slot in slots for kind in slot.get("params", {}).get("speculative.types", "").split(",")}
         drafters = sorted({_drafter(kind) for kind in kinds - {"", "none"}})
-        return Status(
+        return EngineStatus(
             in_flight=sum(bool(slot.get("is_processing")) for slot in slots),
             progress=None,  # the page is written by the loop that generates, between two steps
             drafter=" and ".join(drafters) or None,

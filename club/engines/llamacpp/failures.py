@@ -1,69 +1,69 @@
 """Log lines that name the cause of a failed llama-server boot. The first match wins."""
 
-from club.engines.failures import Signature
+from club.engines.failures import LogPattern
 
 LLAMACPP_FAILURES = (
-    Signature(
+    LogPattern(
         "no_mtp_head",
         "model doesn't contain MTP layers",
         "The weights have no MTP head, so they cannot draft.",
         "Use a GGUF with MTP layers, or run `{switch} --set draft=0`.",
     ),
-    Signature(
+    LogPattern(
         "bad_argument",
         r'error: invalid argument: (\S+)|error while handling argument "([^"]+)"',
         "llama-server does not accept the argument {0}, or its value.",
         "Correct it in extra_args. A flag and its value are two words: --flag=value is refused.",
     ),
-    Signature(
+    LogPattern(
         "broken_image",
         r"(\S+\.so[.\d]*): cannot open shared object file",
         "The image is broken: it lacks {0}.",
         "Leave the setting image at the pinned build.",
     ),
-    Signature(
+    LogPattern(
         "no_weights",
         "failed to open GGUF file",
         "The container cannot see a model file.",
         "Check the settings model_dir and weights.",
     ),
-    Signature(
+    LogPattern(
         "missing_tensor",
         "missing tensor '([^']{1,100})'",
         "This llama.cpp looks for the tensor {0}, which the file lacks: the build is too old for it, or it is broken.",
         "Set image to a newer build, or run `club pull {variant} --verify`.",
     ),
-    Signature(
+    LogPattern(
         "unknown_architecture",
         "unknown model architecture: '([^']{1,100})'",
         "This llama.cpp does not know the architecture {0}.",
         "Set image to a newer build.",
     ),
-    Signature(
+    LogPattern(
         "bad_chat_template",
         "chat template parsing error|failed to (?:parse|initialize) (?:the )?chat template",
         "llama.cpp could not read the chat template.",
         "Correct the file in the setting chat_template, or run `{switch} --set chat_template=none`.",
     ),
-    Signature(
+    LogPattern(
         "broken_weights",
         "invalid magic",
         "A model file is no GGUF: a web page or an LFS pointer was saved in its place.",
         "Run `club pull {variant}`.",
     ),
-    Signature(
+    LogPattern(
         "broken_weights",
         "data is not within the file bounds|model is corrupted or incomplete",
         "A model file is cut off.",
         "Run `club pull {variant}`, which resumes.",
     ),
-    Signature(
+    LogPattern(
         "out_of_memory",
         "cudaMalloc failed|launch_fattn|cuMemCreate|failed to allocate CUDA",
         "llama.cpp ran out of VRAM.",
         "Run `{switch} --set context=auto`.",
     ),
-    Signature(
+    LogPattern(
         "bad_grammar",
         "error parsing grammar|failed to parse grammar",
         "llama.cpp could not parse a grammar.",

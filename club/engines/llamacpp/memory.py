@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from club.engines.memory import MIB, Load, MemoryRule, Space, Use, mtp_layers, recurrent_bytes
+from club.engines.memory import MIB, GpuMemory, MemoryRule, MemoryUse, ModelLoad, mtp_layers, recurrent_bytes
 from club.engines.settings import Settings
 
 BYTES_FOR_32 = {  # values, which is the block of the quantised types
@@ -25,7 +25,7 @@ BYTES_FOR_32 = {  # values, which is the block of the quantised types
 class LlamaCppMemory(MemoryRule):
     base_mib: float = 1023  # the CUDA context and small buffers; fitted by benchmarks/fit_accuracy.py
 
-    doubt_mib = 640
+    error_margin_mib = 640
     reserve_mib = 0
     offload_arguments = frozenset(
         {"-ngl", "--gpu-layers", "--n-gpu-layers", "-ot", "--override-tensor", "-nkvo", "--no-kv-offload"}
@@ -33,14 +33,14 @@ class LlamaCppMemory(MemoryRule):
         | {"-c", "--ctx-size", "-ctk", "--cache-type-k", "-ctv", "--cache-type-v"}
     )
 
-    def use(self, load: Load, settings: Settings) -> Use:
+    def use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
         model, cards = load.architecture, settings.cards
         drafting = mtp_layers(model, settings)
         layer_values = settings.context * model.kv_heads * model.head_size * 2
         layer_f16_mib = layer_values * 2 / MIB
         state_mib = settings.slots * model.recurrent_layers * recurrent_bytes(model, cards, 0, 4) / MIB
         logits_and_mask = settings.micro_batch * (model.vocabulary + settings.context) * 4 / MIB
-        return Use(
+        return MemoryUse(
             weights=(max(0, load.weights_mib - model.mtp_mib) + load.projector_mib) / cards,
             kv=model.attention_layers * layer_values * BYTES_FOR_32[settings.kv_cache] / 32 / MIB / cards,
             recurrent=state_mib * (1 + (settings.draft if drafting else 0)),  # a copy to go back to, for each draft
@@ -50,14 +50,14 @@ class LlamaCppMemory(MemoryRule):
             fill=layer_f16_mib if BYTES_FOR_32[settings.kv_cache] < 64 else 0,
         )
 
-    def room(self, settings: Settings, space: Space) -> float:
-        return space.free_mib
+    def room(self, settings: Settings, memory: GpuMemory) -> float:
+        return memory.free_mib
 
-    def room_to_fill(self, settings: Settings, space: Space, use: Use) -> float:
-        return space.free_mib - use.boot
+    def room_to_fill(self, settings: Settings, memory: GpuMemory, use: MemoryUse) -> float:
+        return memory.free_mib - use.boot
 
-    def savings(self, settings: Settings, space: Space) -> list[Mapping[str, Any]]:
+    def savings(self, settings: Settings, memory: GpuMemory) -> list[Mapping[str, Any]]:
         return [{"kv_cache": "q4_0"}, {"vision": False}, {"draft": 0}]
 
-    def needed(self, use: Use, room: float, log: str, held_mib: int | None) -> float | None:
+    def needed(self, use: MemoryUse, room: float, log: str, held_mib: int | None) -> float | None:
         return held_mib

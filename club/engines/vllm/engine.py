@@ -8,22 +8,22 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import ClassVar
 
-from club.engines.base import Conflict, Drafts, Engine, Json, Status
+from club.engines.base import Conflict, Drafts, Engine, EngineStatus, Json
 from club.engines.settings import Settings
 from club.engines.vllm.dialect import XGRAMMAR_DIALECT
 from club.engines.vllm.failures import VLLM_FAILURES
 from club.engines.vllm.memory import HEAD_BYTES, VllmMemory
 from club.engines.vllm.settings import VllmSettings
 from club.gbnf.dialect import Dialect
-from club.settings.club3090 import Sets, Unsupported, spellings, unsupported
+from club.settings.club3090 import SettingVariable, Unsupported, spellings, unsupported
 
 _ALLOCATOR, _EXPANDABLE = "PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"
 _JSON_SPACES = 32  # in a row; without a limit, a model can write white space until max_tokens
 _SAFE_UTILIZATION = 0.95
 
 
-def _passed_on(name: str) -> Sets:
-    return Sets("env", lambda value: shlex.quote(f"{name}={value.strip()}"))
+def _passed_on(name: str) -> SettingVariable:
+    return SettingVariable("env", lambda value: shlex.quote(f"{name}={value.strip()}"))
 
 
 def _nvlink(value: str) -> str:
@@ -32,22 +32,22 @@ def _nvlink(value: str) -> str:
     return spellings(force_on="on", pcie_p2p="on", force_off="off")(value) or value
 
 
-_ORIGINAL_VARIABLES = {
-    "VLLM_IMAGE": Sets("image"),
-    "MAX_MODEL_LEN": Sets("context"),
-    "GPU_MEMORY_UTILIZATION": Sets("gpu_memory_utilization"),
-    "KV_CACHE_DTYPE": Sets("kv_cache"),
-    "MAX_NUM_SEQS": Sets("slots"),
-    "MAX_NUM_BATCHED_TOKENS": Sets("batch"),
-    "TP": Sets("cards"),
+_CLUB3090_VARIABLES = {
+    "VLLM_IMAGE": SettingVariable("image"),
+    "MAX_MODEL_LEN": SettingVariable("context"),
+    "GPU_MEMORY_UTILIZATION": SettingVariable("gpu_memory_utilization"),
+    "KV_CACHE_DTYPE": SettingVariable("kv_cache"),
+    "MAX_NUM_SEQS": SettingVariable("slots"),
+    "MAX_NUM_BATCHED_TOKENS": SettingVariable("batch"),
+    "TP": SettingVariable("cards"),
     "PP": unsupported("club splits a model by tensor only; use TP.", "1"),
-    "PREFIX_CACHE_ARG": Sets(
+    "PREFIX_CACHE_ARG": SettingVariable(
         "prefix_caching", spellings(**{"--enable-prefix-caching": "on", "--no-enable-prefix-caching": "off"})
     ),
-    "LONG_PREFILL_TOKEN_THRESHOLD": Sets("long_prefill_threshold"),
-    "VLLM_ENFORCE_EAGER": Sets("eager", spellings(**{"--enforce-eager": "on"})),
-    "VLLM_API_KEY": Sets("api_key"),
-    "NVLINK_MODE": Sets("peer_to_peer", _nvlink),
+    "LONG_PREFILL_TOKEN_THRESHOLD": SettingVariable("long_prefill_threshold"),
+    "VLLM_ENFORCE_EAGER": SettingVariable("eager", spellings(**{"--enforce-eager": "on"})),
+    "VLLM_API_KEY": SettingVariable("api_key"),
+    "NVLINK_MODE": SettingVariable("peer_to_peer", _nvlink),
     _ALLOCATOR: _passed_on(_ALLOCATOR),
     "VLLM_MARLIN_INPUT_DTYPE": _passed_on("VLLM_MARLIN_INPUT_DTYPE"),
 }
@@ -65,8 +65,8 @@ class Vllm(Engine):
     kv_cache_types = tuple(HEAD_BYTES)
     managed_arguments: ClassVar = {"--port": "port", "--host": "bind", "--api-key": "api_key"}
     hub_token_arguments = frozenset({"--hf-token"})
-    original_variables = _ORIGINAL_VARIABLES
-    original_prefixes = ("vllm-", "sglang-")
+    club3090_variables = _CLUB3090_VARIABLES
+    club3090_prefixes = ("vllm-", "sglang-")
     harmful_on_wsl: ClassVar = {_ALLOCATOR: _EXPANDABLE}
     image_cuda: ClassVar = {"vllm/vllm-openai:v0.35.0": (13, 2), "vllm/vllm-openai:v0.34.0": (13, 0)}
     memory = VllmMemory()
@@ -113,7 +113,7 @@ class Vllm(Engine):
             found.append(Conflict("peer_to_peer", f"it crashes vLLM beside {_EXPANDABLE}.", f"Unset {_ALLOCATOR}."))
         return found
 
-    def cautions(self, settings: Settings) -> list[str]:
+    def warnings(self, settings: Settings) -> list[str]:
         found = []
         drafting = settings.draft and settings.drafter == "mtp"
         if drafting and settings.prefix_caching:
@@ -153,7 +153,7 @@ class Vllm(Engine):
         # Byte-level vocabularies spell a newline and a space with these two letters.
         return "".join(body["token_strs"]).replace("\u010a", "\n").replace("\u0120", " ")
 
-    def read_status(self, page: str) -> Status:
+    def read_status(self, page: str) -> EngineStatus:
         from prometheus_client.parser import text_string_to_metric_families
 
         totals: dict[str, float] = defaultdict(float)
@@ -164,7 +164,7 @@ class Vllm(Engine):
         drafted = totals.get("spec_decode_num_draft_tokens_total")  # absent, not zero, without a drafter
         accepted = totals["spec_decode_num_accepted_tokens_total"]
         steps = int(totals["spec_decode_num_drafts_total"])
-        return Status(
+        return EngineStatus(
             in_flight=int(totals["num_requests_running"] + totals["num_requests_waiting"]),
             progress=(totals["generation_tokens_total"], totals["kv_cache_usage_perc"]),  # the cache fills in prefill
             drafts=None if drafted is None else Drafts(int(drafted), int(accepted), steps=steps),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
-from club.engines.memory import MIB, Load, MemoryRule, Space, Use, mtp_layers, recurrent_bytes
+from club.engines.memory import MIB, GpuMemory, MemoryRule, MemoryUse, ModelLoad, mtp_layers, recurrent_bytes
 from club.engines.settings import Settings
 
 # For one head and one token, key and value together: bytes for each dimension, and bytes of scales.
@@ -41,7 +41,7 @@ class VllmMemory(MemoryRule):
     vision_mib: float = 171
     split_mib: float = -475  # with several cards
 
-    doubt_mib = 640
+    error_margin_mib = 640
     reserve_mib = _CUDA_CONTEXT_MIB + _MARGIN_MIB
     offload_arguments = frozenset(
         {"--cpu-offload-gb", "--kv-cache-memory-bytes", "--pipeline-parallel-size", "-pp", "--quantization", "-q"}
@@ -49,11 +49,11 @@ class VllmMemory(MemoryRule):
     )
     log_marks = ("vailable KV cache memory", "Extended KV cache to")
 
-    def doubt_for(self, settings: Settings) -> int:
+    def error_margin_for(self, settings: Settings) -> int:
         """`base_mib` is fitted to boots with MTP. Without a drafter, an unknown part of it is not needed."""
-        return self.doubt_mib if settings.draft else 2 * self.doubt_mib
+        return self.error_margin_mib if settings.draft else 2 * self.error_margin_mib
 
-    def use(self, load: Load, settings: Settings) -> Use:
+    def use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
         model, cards = load.architecture, settings.cards
         heads, drafting = ceil(model.kv_heads / cards), mtp_layers(model, settings)
         a_dimension, scales = HEAD_BYTES[settings.kv_cache]
@@ -68,7 +68,7 @@ class VllmMemory(MemoryRule):
         # TurboQuant unpacks the whole context: into buffers that it reserves, and once more during a long prefill.
         unpacked_mib = settings.context * heads * model.head_size * 4 / MIB * settings.kv_cache.startswith("turboquant")
         overhead = self.base_mib + self.vision_mib * settings.vision + self.split_mib * (cards > 1)
-        return Use(
+        return MemoryUse(
             weights=max(0, load.weights_mib - model.mtp_mib) / cards,
             kv=model.attention_layers * blocks * page_mib,
             recurrent=layers * states * page_mib,
@@ -78,22 +78,24 @@ class VllmMemory(MemoryRule):
             fill=1.5 * unpacked_mib,
         )
 
-    def room(self, settings: Settings, space: Space) -> float:
-        total = space.total_mib - _HIDDEN_FROM_TORCH_MIB
+    def room(self, settings: Settings, memory: GpuMemory) -> float:
+        total = memory.total_mib - _HIDDEN_FROM_TORCH_MIB
         if _has_fixed_cache(settings):
             share = (settings.gpu_memory_utilization or _OLD_UTILIZATION) * total
-            return share if share <= space.free_mib - _CUDA_CONTEXT_MIB else 0
-        return max(0, min((settings.gpu_memory_utilization or 1) * total, space.free_mib - self.reserve_mib))
+            return share if share <= memory.free_mib - _CUDA_CONTEXT_MIB else 0
+        return max(0, min((settings.gpu_memory_utilization or 1) * total, memory.free_mib - self.reserve_mib))
 
-    def room_to_fill(self, settings: Settings, space: Space, use: Use) -> float:
-        return space.free_mib - _CUDA_CONTEXT_MIB - self.room(settings, space)
+    def room_to_fill(self, settings: Settings, memory: GpuMemory, use: MemoryUse) -> float:
+        return memory.free_mib - _CUDA_CONTEXT_MIB - self.room(settings, memory)
 
-    def savings(self, settings: Settings, space: Space) -> list[Mapping[str, Any]]:
-        share = int((space.free_mib - self.reserve_mib) / max(1, space.total_mib - _HIDDEN_FROM_TORCH_MIB) * 100) / 100
+    def savings(self, settings: Settings, memory: GpuMemory) -> list[Mapping[str, Any]]:
+        share = (
+            int((memory.free_mib - self.reserve_mib) / max(1, memory.total_mib - _HIDDEN_FROM_TORCH_MIB) * 100) / 100
+        )
         utilization = max(0.05, share) if _has_fixed_cache(settings) else None
         return [{"gpu_memory_utilization": utilization}, {"vision": False}, {"draft": 0}]
 
-    def needed(self, use: Use, room: float, log: str, held_mib: int | None) -> float | None:
+    def needed(self, use: MemoryUse, room: float, log: str, held_mib: int | None) -> float | None:
         """It fills all spare memory, so what it holds says nothing. The size of its pool tells what else it needed."""
         pools = _POOL_IN_LOG.findall(log)
         return room - float(pools[-1]) * 1024 + use.pool if pools and room else None

@@ -1,7 +1,7 @@
 """A request to any route but chat goes through as it is, or not at all."""
 
 from club.engines.base import Json
-from club.gateway.chat.request import read_asked
+from club.gateway.chat.request import read_chat_request
 from club.gateway.chat.schemas import for_engine
 from club.gateway.chat.translate import grammar_obstacle, too_few_tokens
 from club.gateway.proxy.upstream import Upstream, clients_grammar
@@ -17,7 +17,7 @@ def check_schemas(body: Json, upstream: Upstream) -> None:
 
 
 def check_length(body: Json, upstream: Upstream) -> None:
-    for key in too_few_tokens(body, upstream) if upstream.expected.drafter != "mtp" else ():
+    for key in too_few_tokens(body, upstream) if upstream.spec.drafter != "mtp" else ():
         message = f"Without MTP, a reply this short can crash {upstream.engine.title}."
         raise Refusal(400, "too_few_tokens", f"{message} Ask for {upstream.engine.least_max_tokens} or more.", key)
 
@@ -27,16 +27,16 @@ def may_hold_grammar(body: Json) -> bool:
 
 
 def check_grammar(path: str, body: Json, upstream: Upstream) -> None:
-    asked, engine = read_asked(body), upstream.engine
-    if not asked.grammar:
+    chat, engine = read_chat_request(body), upstream.engine
+    if not chat.grammar:
         return
-    file = clients_grammar(asked.grammar)
+    file = clients_grammar(chat.grammar)
     upstream.converted(file)  # refuses what is no grammar at all
-    [(key, value)] = engine.grammar_fields(asked.grammar).items()
+    [(key, value)] = engine.grammar_fields(chat.grammar).items()
     sent = body.get(key)
     is_native = value.items() <= sent.items() if isinstance(value, dict) and isinstance(sent, dict) else sent == value
     faults = [found for found in objections(file.source, engine.dialect) if found.severity == "error"]
-    is_unsafe = asked.budget or asked.schema is not None or grammar_obstacle(asked, upstream, thinks=False)
+    is_unsafe = chat.budget or chat.schema is not None or grammar_obstacle(chat, upstream, thinks=False)
     if faults or is_unsafe or not is_native or path.startswith("/v1/messages"):
         message = f"On this route {engine.title} would drop this grammar, or crash on it. Use /v1/chat/completions."
         raise Refusal(400, "bad_grammar", f"{message} {faults[0] if faults else ''}".strip(), "grammar")

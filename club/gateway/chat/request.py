@@ -23,7 +23,7 @@ _ANY_OBJECT = {"type": "object"}
 
 
 @dataclass(frozen=True)
-class Asked:
+class ChatRequest:
     rest: Json  # the request without the fields below
     grammar: str | None
     budget: int | None
@@ -34,7 +34,7 @@ class Asked:
     forces_tool: bool
 
 
-def read_asked(body: Json) -> Asked:
+def read_chat_request(body: Json) -> ChatRequest:
     """Refuses a value of the wrong type, which an engine would pass over without a word."""
     rest = dict(body)
     shapes = _shapes(rest)
@@ -60,7 +60,9 @@ def read_asked(body: Json) -> Asked:
     budget, think = _budget(rest), _think(rest)
     has_tools = bool(rest.get("tools")) and rest.get("tool_choice") != "none"
     forces_tool = has_tools and rest.get("tool_choice") not in (None, "auto")
-    return Asked(rest, grammar, budget or None, False if budget == 0 else think, schema, shapes, has_tools, forces_tool)
+    return ChatRequest(
+        rest, grammar, budget or None, False if budget == 0 else think, schema, shapes, has_tools, forces_tool
+    )
 
 
 def _taken(holder: Json, key: str) -> Json:
@@ -72,21 +74,21 @@ def _taken(holder: Json, key: str) -> Json:
 
 
 def _shapes(rest: Json) -> dict[str, Any]:
-    nested, wanted = _taken(rest, "structured_outputs"), _taken(rest, "response_format")
+    nested, selector = _taken(rest, "structured_outputs"), _taken(rest, "response_format")
     given = [(kind, rest.pop(name, None)) for name, kind in _OLD_NAMES.items()] + [
         (kind, nested.get(kind)) for kind in _KINDS
     ]
     for unknown in (key for key, value in nested.items() if key not in _KINDS and value not in (None, False)):
         message = f"`structured_outputs` cannot have {shorten(unknown)} here, only: {', '.join(_KINDS)}."
         raise Refusal(400, "unsupported", message, "structured_outputs")
-    if wanted.get("type") in ("json_schema", "json_object"):
-        schema = _taken(wanted, "json_schema").get("schema", wanted.get("schema"))
-        if schema is None and wanted["type"] == "json_schema":
+    if selector.get("type") in ("json_schema", "json_object"):
+        schema = _taken(selector, "json_schema").get("schema", selector.get("schema"))
+        if schema is None and selector["type"] == "json_schema":
             raise Refusal(
                 400, "bad_schema", "The schema belongs at response_format.json_schema.schema.", "response_format"
             )
         given.append(("json", schema or _ANY_OBJECT))  # llama-server ignores a json_object that has no schema
-    elif wanted.get("type") not in (None, "text"):
+    elif selector.get("type") not in (None, "text"):
         raise Refusal(
             400, "bad_request", "`response_format` must be of type text, json_object or json_schema.", "response_format"
         )

@@ -7,13 +7,13 @@ it can. docs/gateway.md has the table.
 from dataclasses import dataclass, field
 
 from club.engines.base import Json, thinking_fields
-from club.gateway.chat.request import Asked
+from club.gateway.chat.request import ChatRequest
 from club.gateway.chat.schemas import for_engine
-from club.gateway.proxy.models import Wanted
+from club.gateway.proxy.models import ModelSelector
 from club.gateway.proxy.upstream import Converted, Upstream, clients_grammar
 from club.gateway.refusal import Refusal
 from club.thinking.presets import USUAL_BUDGET
-from club.thinking.request import Control
+from club.thinking.request import ThinkingMode
 
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict")
 _OWN_FIELDS_WIN = "the request's own fields come before the preset"
@@ -34,28 +34,28 @@ class Decision:
         return f'{self.label}; reason="{self.why}"' if self.why else self.label
 
 
-def translate(asked: Asked, wanted: Wanted, upstream: Upstream) -> tuple[Json, str]:
+def translate(chat: ChatRequest, selector: ModelSelector, upstream: Upstream) -> tuple[Json, str]:
     """Returns the body, and the header that says how thinking is bounded."""
-    for kind in asked.other.keys() - upstream.engine.other_constraints:
+    for kind in chat.other.keys() - upstream.engine.other_constraints:
         raise Refusal(
             400, "unsupported", f"{upstream.engine.title} would ignore `{kind}`. Use a grammar.", "structured_outputs"
         )
-    if asked.rest.get("reasoning_budget_message") not in (None, upstream.expected.budget_message):
+    if chat.rest.get("reasoning_budget_message") not in (None, upstream.spec.budget_message):
         message = "Not every engine reads a request's budget message. Use the stack's setting reasoning_budget_message."
         raise Refusal(400, "unsupported", message, "reasoning_budget_message")
-    decision = _decide(asked, wanted, upstream)
+    decision = _decide(chat, selector, upstream)
     body: Json = (
-        asked.rest | decision.fields | {"model": wanted.base if wanted.base in upstream.names else upstream.names[0]}
+        chat.rest | decision.fields | {"model": selector.base if selector.base in upstream.names else upstream.names[0]}
     )
-    if options := asked.rest.get("chat_template_kwargs"):
+    if options := chat.rest.get("chat_template_kwargs"):
         body["chat_template_kwargs"] = options | decision.fields.get("chat_template_kwargs", {})
-    if asked.schema is not None and not decision.holds_schema:
-        schema = for_engine(asked.schema, upstream.engine, "response_format", must_hold=True)
+    if chat.schema is not None and not decision.holds_schema:
+        schema = for_engine(chat.schema, upstream.engine, "response_format", must_hold=True)
         body["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
-    if asked.has_tools:
-        body["tools"] = for_engine(body["tools"], upstream.engine, "tools", must_hold=asked.forces_tool)
-    if asked.other:
-        body["structured_outputs"] = asked.other
+    if chat.has_tools:
+        body["tools"] = for_engine(body["tools"], upstream.engine, "tools", must_hold=chat.forces_tool)
+    if chat.other:
+        body["structured_outputs"] = chat.other
     if decision.system and not any(message.get("role") in ("system", "developer") for message in body["messages"]):
         body["messages"] = [{"role": "system", "content": decision.system}, *body["messages"]]
     body |= dict.fromkeys(too_few_tokens(body, upstream), upstream.engine.least_max_tokens)
@@ -67,130 +67,130 @@ def too_few_tokens(body: Json, upstream: Upstream) -> list[str]:
     return [key for key in _LIMITS if type(body.get(key)) is int and 0 <= body[key] < upstream.engine.least_max_tokens]
 
 
-def _decide(asked: Asked, wanted: Wanted, upstream: Upstream) -> Decision:
-    preset = wanted.control or Control()
-    overruled = _OWN_FIELDS_WIN if wanted.preset else ""
-    if asked.grammar:
-        return _own_grammar(asked, upstream, overruled)
-    if asked.think is False:
+def _decide(chat: ChatRequest, selector: ModelSelector, upstream: Upstream) -> Decision:
+    preset = selector.mode or ThinkingMode()
+    overruled = _OWN_FIELDS_WIN if selector.preset else ""
+    if chat.grammar:
+        return _own_grammar(chat, upstream, overruled)
+    if chat.think is False:
         return _off("" if preset.think is False else overruled)
-    if asked.budget:
-        return _own_budget(asked, asked.budget, upstream, overruled)
-    if preset.think is False and not asked.think:
+    if chat.budget:
+        return _own_budget(chat, chat.budget, upstream, overruled)
+    if preset.think is False and not chat.think:
         return _off("")
-    if (preset.grammar or preset.budget) and _continues_a_reply(asked):
+    if (preset.grammar or preset.budget) and _continues_a_reply(chat):
         return Decision("default", why="the last message is the start of the answer")
     if preset.grammar:
-        return _preset_grammar(asked, wanted, upstream)
+        return _preset_grammar(chat, selector, upstream)
     if preset.budget:
-        return _budget(asked, preset.budget, upstream, "")
-    return _unbounded(asked, upstream, overruled)
+        return _budget(chat, preset.budget, upstream, "")
+    return _unbounded(chat, upstream, overruled)
 
 
 def _off(why: str) -> Decision:
     return Decision("off", thinking_fields(False), why)
 
 
-def _continues_a_reply(asked: Asked) -> bool:
-    last = asked.rest["messages"][-1]
-    return last.get("role") == "assistant" and asked.rest.get("add_generation_prompt") is not True
+def _continues_a_reply(chat: ChatRequest) -> bool:
+    last = chat.rest["messages"][-1]
+    return last.get("role") == "assistant" and chat.rest.get("add_generation_prompt") is not True
 
 
-def _swallows_thinking(asked: Asked, upstream: Upstream) -> bool:
-    is_constrained = asked.schema is not None or bool(asked.other) or asked.forces_tool
+def _swallows_thinking(chat: ChatRequest, upstream: Upstream) -> bool:
+    is_constrained = chat.schema is not None or bool(chat.other) or chat.forces_tool
     return is_constrained and upstream.engine.constraints_bind_thinking and upstream.fires is not False
 
 
-def grammar_obstacle(asked: Asked, upstream: Upstream, thinks: bool) -> tuple[str, str] | None:
+def grammar_obstacle(chat: ChatRequest, upstream: Upstream, thinks: bool) -> tuple[str, str] | None:
     """The code and the reason why no grammar can apply."""
     if upstream.has_budget:
         return "budget_with_grammar", f"{_SERVER_BUDGET}, and a grammar would crash it"
-    if asked.forces_tool or (asked.has_tools and not (thinks and upstream.engine.grammar_beside_tools)):
+    if chat.forces_tool or (chat.has_tools and not (thinks and upstream.engine.grammar_beside_tools)):
         return (
             "grammar_with_tools",
-            f"{upstream.engine.title} takes no grammar beside {'a forced tool call' if asked.forces_tool else 'tools'}",
+            f"{upstream.engine.title} takes no grammar beside {'a forced tool call' if chat.forces_tool else 'tools'}",
         )
     if thinks and not upstream.fires:
         return "grammar_does_not_fire", "this stack has not passed the fire gate, so a grammar might miss the thinking"
-    if asked.other:
+    if chat.other:
         return "two_constraints", "the request has another constraint"
     return None
 
 
-def _own_grammar(asked: Asked, upstream: Upstream, overruled: str) -> Decision:
-    file = clients_grammar(asked.grammar or "")
+def _own_grammar(chat: ChatRequest, upstream: Upstream, overruled: str) -> Decision:
+    file = clients_grammar(chat.grammar or "")
     thinks = upstream.converted(file).thinks
-    if asked.budget:
+    if chat.budget:
         raise Refusal(
             400, "budget_with_grammar", "A budget beside a grammar crashes the engine. Send one of them.", "grammar"
         )
-    if obstacle := grammar_obstacle(asked, upstream, thinks):
+    if obstacle := grammar_obstacle(chat, upstream, thinks):
         raise Refusal(400, obstacle[0], f"The grammar cannot apply: {obstacle[1]}.", "grammar")
-    if thinks and (asked.think is False or _continues_a_reply(asked)):
+    if thinks and (chat.think is False or _continues_a_reply(chat)):
         raise Refusal(
             400,
             "grammar_without_thinking",
             "With no thinking to hold, the grammar's plan would land in the answer.",
             "grammar",
         )
-    if not thinks and asked.think:
+    if not thinks and chat.think:
         raise Refusal(
             400,
             "grammar_without_thinking",
             "With thinking on, the grammar needs a think block that ends in </think>.",
             "grammar",
         )
-    converted = upstream.converted(file, asked.schema)
+    converted = upstream.converted(file, chat.schema)
     why = (overruled or converted.caveat) if thinks else "the grammar has no think block"
     return Decision("grammar" if thinks else "off", converted.fields, why, holds_schema=True)
 
 
-def _own_budget(asked: Asked, budget: int, upstream: Upstream, overruled: str) -> Decision:
-    if upstream.has_budget and budget != upstream.expected.budget:
+def _own_budget(chat: ChatRequest, budget: int, upstream: Upstream, overruled: str) -> Decision:
+    if upstream.has_budget and budget != upstream.spec.budget:
         raise Refusal(400, "server_budget", f"The budget might be ignored: {_SERVER_BUDGET}.", "thinking_budget_tokens")
-    if _swallows_thinking(asked, upstream):
+    if _swallows_thinking(chat, upstream):
         raise Refusal(
             400, "budget_with_constraint", f"The budget cannot apply: {_WOULD_SWALLOW}.", "thinking_token_budget"
         )
-    return _budget(asked, budget, upstream, overruled)
+    return _budget(chat, budget, upstream, overruled)
 
 
-def _preset_grammar(asked: Asked, wanted: Wanted, upstream: Upstream) -> Decision:
-    assert wanted.control is not None
-    assert wanted.control.grammar is not None
-    converted: Converted = upstream.converted(wanted.control.grammar)
-    if asked.think and not converted.thinks:
-        return _unbounded(asked, upstream, _OWN_FIELDS_WIN)
+def _preset_grammar(chat: ChatRequest, selector: ModelSelector, upstream: Upstream) -> Decision:
+    assert selector.mode is not None
+    assert selector.mode.grammar is not None
+    converted: Converted = upstream.converted(selector.mode.grammar)
+    if chat.think and not converted.thinks:
+        return _unbounded(chat, upstream, _OWN_FIELDS_WIN)
 
     def instead(why: str) -> Decision:
-        return _budget(asked, USUAL_BUDGET, upstream, why) if converted.thinks else _off(why)
+        return _budget(chat, USUAL_BUDGET, upstream, why) if converted.thinks else _off(why)
 
-    if obstacle := grammar_obstacle(asked, upstream, converted.thinks):
+    if obstacle := grammar_obstacle(chat, upstream, converted.thinks):
         return instead(obstacle[1])
-    if asked.schema is not None:
+    if chat.schema is not None:
         try:
-            converted = upstream.converted(wanted.control.grammar, asked.schema)
+            converted = upstream.converted(selector.mode.grammar, chat.schema)
         except Refusal:
             return instead("the schema cannot be joined to the grammar")
-    label = str(wanted.preset).encode("ascii", "backslashreplace").decode()
+    label = str(selector.preset).encode("ascii", "backslashreplace").decode()
     return Decision(label, converted.fields, converted.caveat, system=converted.system, holds_schema=True)
 
 
-def _budget(asked: Asked, budget: int, upstream: Upstream, why: str) -> Decision:
+def _budget(chat: ChatRequest, budget: int, upstream: Upstream, why: str) -> Decision:
     if upstream.has_budget:
-        own = upstream.expected.budget
+        own = upstream.spec.budget
         return Decision(
             f"budget-{own or 'unknown'}", thinking_fields(True), why or (_SERVER_BUDGET if budget != own else "")
         )
-    if _swallows_thinking(asked, upstream):
-        return _unbounded(asked, upstream, why)
+    if _swallows_thinking(chat, upstream):
+        return _unbounded(chat, upstream, why)
     return Decision(f"budget-{budget}", upstream.engine.budget_fields(budget) | thinking_fields(True), why)
 
 
-def _unbounded(asked: Asked, upstream: Upstream, why: str) -> Decision:
-    if not _swallows_thinking(asked, upstream):
-        return Decision("on", thinking_fields(True), why) if asked.think else Decision("default", why=why)
-    if asked.think:
+def _unbounded(chat: ChatRequest, upstream: Upstream, why: str) -> Decision:
+    if not _swallows_thinking(chat, upstream):
+        return Decision("on", thinking_fields(True), why) if chat.think else Decision("default", why=why)
+    if chat.think:
         message = f"Thinking cannot be on: {_WOULD_SWALLOW}. For a schema, use a grammar preset, which joins the two."
         raise Refusal(400, "thinking_with_constraint", message, "chat_template_kwargs")
     return _off(_WOULD_SWALLOW)

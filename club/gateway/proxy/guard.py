@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from club.gateway.config import Config
+from club.gateway.config import GatewayConfig
 from club.gateway.refusal import Refusal
 
 
@@ -17,7 +17,7 @@ def is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-def check_origin(config: Config, headers: Mapping[str, str]) -> None:
+def check_origin(config: GatewayConfig, headers: Mapping[str, str]) -> None:
     """A browser names the page that a request comes from, or at least says that it is another site's."""
     origin, host = headers.get("Origin", "").lower(), headers.get("Host", "").lower()
     if origin not in config.origins:
@@ -35,7 +35,7 @@ def check_origin(config: Config, headers: Mapping[str, str]) -> None:
         raise Refusal(403, "foreign_host", "Without an API key, the gateway answers only as localhost or 127.0.0.1.")
 
 
-def check_key(config: Config, headers: Mapping[str, str]) -> None:
+def check_key(config: GatewayConfig, headers: Mapping[str, str]) -> None:
     scheme, _, token = headers.get("Authorization", "").partition(" ")
     given = (token.strip() if scheme.lower() == "bearer" else "", headers.get("X-Api-Key", ""))
     if config.api_key and not any(

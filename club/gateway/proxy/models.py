@@ -9,7 +9,7 @@ from club.errors import ClubError, shorten, suggest
 from club.gateway.refusal import Refusal
 from club.thinking import presets
 from club.thinking.grammars import GrammarFile, grammar_paths, load_grammar
-from club.thinking.request import Control
+from club.thinking.request import ThinkingMode
 from club.variants.catalog import Catalog
 
 _Stamp = tuple[int, int, int] | None
@@ -17,11 +17,11 @@ _FRESH_S = 1  # a user's new variant shows within this time
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ModelSelector:
     base: str = ""
     variant: str | None = None  # if that is what `base` names
     preset: str | None = None
-    control: Control | None = None
+    mode: ThinkingMode | None = None
     may_switch: bool = False
 
 
@@ -50,10 +50,10 @@ class Models:
     def presets(self) -> list[str]:
         return list(dict.fromkeys([*self._grammars, *presets.LISTED]))
 
-    def read(self, model: object, served: list[str], may_switch: bool) -> Wanted:
+    def read(self, model: object, served: list[str], may_switch: bool) -> ModelSelector:
         """Any name will do for the model, so that a client outlasts a switch to another. A preset must be known."""
         if not isinstance(model, str):
-            return Wanted()
+            return ModelSelector()
         base, colon, preset = model.rpartition(":")
         if not colon or model in served:
             is_preset = model not in served and (
@@ -66,16 +66,16 @@ class Models:
             raise Refusal(
                 404, "model_not_found", f"There is no variant {shorten(base)}. {suggest(name, self._variants)}", "model"
             )
-        return Wanted(base, variant, preset or None, self._control(preset) if preset else None, may_switch)
+        return ModelSelector(base, variant, preset or None, self._control(preset) if preset else None, may_switch)
 
     def _is_among_variants(self, name: str) -> bool:
         """As `vllm/typo` is, while `Qwen/Qwen3.6-27B` is only a model's name."""
         group, slash, _ = name.partition("/")
         return bool(slash) and any(known.startswith(f"{group}/") for known in self._variants)
 
-    def _control(self, preset: str) -> Control:
-        if control := presets.without_grammar(preset):
-            return control
+    def _control(self, preset: str) -> ThinkingMode:
+        if mode := presets.without_grammar(preset):
+            return mode
         path = self._grammars.get(preset)
         if path is None:  # only ever a name: a client must not make the gateway open a path
             raise Refusal(
@@ -90,7 +90,7 @@ class Models:
                 self._files[preset] = stamp, load_grammar(self._home, preset)
             except ClubError as error:
                 raise Refusal(400, "bad_grammar", f"{error} {error.problem.hint}", "model") from None
-        return Control(grammar=self._files[preset][1])
+        return ThinkingMode(grammar=self._files[preset][1])
 
 
 def _stamp(path: Path) -> _Stamp:

@@ -13,13 +13,13 @@ from aiohttp import web
 from club.base.paths import Home
 from club.engines.base import Json
 from club.gateway.chat import other_routes
-from club.gateway.chat.request import Asked, read_asked
+from club.gateway.chat.request import ChatRequest, read_chat_request
 from club.gateway.chat.translate import translate
-from club.gateway.config import Config
+from club.gateway.config import GatewayConfig
 from club.gateway.proxy import guard
 from club.gateway.proxy.admission import Admission
 from club.gateway.proxy.connection import Lost
-from club.gateway.proxy.models import Models, Wanted
+from club.gateway.proxy.models import Models, ModelSelector
 from club.gateway.proxy.relay import THINKING_HEADER, Relay
 from club.gateway.proxy.stacks import in_background
 from club.gateway.proxy.upstream import Upstream
@@ -33,7 +33,7 @@ _MODELS = ("/v1/models", "/models")
 
 
 class Gateway:
-    def __init__(self, home: Home, config: Config, log: Callable[[str], None]) -> None:
+    def __init__(self, home: Home, config: GatewayConfig, log: Callable[[str], None]) -> None:
         self._config, self._log = config, log
         self._models, self._admission, self._relay = Models(home), Admission(home, config), Relay(bool(config.api_key))
 
@@ -88,22 +88,22 @@ class Gateway:
         raise Refusal(413, "body_too_large", f"The body is over the limit of {self._config.max_body_mib} MiB.")
 
     async def _forward(self, request: web.Request, raw: bytes, body: Json, is_chat: bool) -> web.StreamResponse:
-        stacks, passage = self._admission.stacks, self._admission.passage
+        stacks, traffic_lock = self._admission.stacks, self._admission.traffic_lock
         served = [name for upstream in await self._admission.serving() for name in upstream.names]
         may_switch = is_chat or (request.method == "POST" and request.path in _GENERATING)
-        wanted = self._models.read(body.get("model"), served, may_switch)
-        if wanted.preset and not is_chat:
+        selector = self._models.read(body.get("model"), served, may_switch)
+        if selector.preset and not is_chat:
             raise Refusal(400, "unsupported", "Presets work on /v1/chat/completions only.", "model")
-        asked, was_tried = read_asked(body) if is_chat else None, False
+        chat, was_tried = read_chat_request(body) if is_chat else None, False
         while True:
-            async with self._admission.admitted(wanted) as upstream:
-                era, thinking = passage.era, None
-                if asked:
+            async with self._admission.admitted(selector) as upstream:
+                generation, thinking = traffic_lock.generation, None
+                if chat:
                     is_shaped = bool(
-                        asked.grammar or asked.schema is not None or (wanted.control and wanted.control.grammar)
+                        chat.grammar or chat.schema is not None or (selector.mode and selector.mode.grammar)
                     )
-                    await stacks.await_probe(upstream, is_needed=is_shaped or asked.forces_tool or bool(asked.other))
-                    raw, thinking = await _translated(asked, wanted, upstream)
+                    await stacks.await_probe(upstream, is_needed=is_shaped or chat.forces_tool or bool(chat.other))
+                    raw, thinking = await _translated(chat, selector, upstream)
                 else:
                     other_routes.check_schemas(body, upstream)
                     other_routes.check_length(body, upstream)
@@ -113,17 +113,17 @@ class Gateway:
                 with suppress(Lost):
                     return await self._relay.carry(request, upstream, raw, thinking, is_chat and not body.get("stream"))
             # Cut off by a switch, it can always go again. Otherwise only once: it may be what crashed the engine.
-            if era == passage.era and was_tried:
+            if generation == traffic_lock.generation and was_tried:
                 raise Refusal(502, "engine_lost", "The engine went away before it answered. See `club status`.")
-            was_tried |= era == passage.era
-            stacks.forget()
+            was_tried |= generation == traffic_lock.generation
+            stacks.invalidate()
 
     async def _list(self, only: str) -> web.Response:
         """It never waits for a switch, since clients give up on this route quickly."""
-        self._admission.stacks.doubt()
+        self._admission.stacks.refresh_soon()
         upstreams = await self._admission.serving()
         contexts = {upstream.names[0]: upstream.context for upstream in upstreams}
-        contexts |= {upstream.expected.variant: upstream.context for upstream in upstreams if upstreams[1:]}
+        contexts |= {upstream.spec.variant: upstream.context for upstream in upstreams if upstreams[1:]}
         ids = {
             base + preset: context
             for base, context in contexts.items()
@@ -145,11 +145,11 @@ def _summary(response: web.StreamResponse) -> str:
     return f"{response.status} {response.headers.get(THINKING_HEADER, '')}".strip()
 
 
-async def _translated(asked: Asked, wanted: Wanted, upstream: Upstream) -> tuple[bytes, str]:
+async def _translated(chat: ChatRequest, selector: ModelSelector, upstream: Upstream) -> tuple[bytes, str]:
     """Converting a grammar takes long enough to stall other streams, but a thread takes longer than all the rest."""
-    file = wanted.control and wanted.control.grammar
-    is_slow = asked.grammar or (file and (asked.schema is not None or file not in upstream.ready))
-    work = partial(translate, asked, wanted, upstream)
+    file = selector.mode and selector.mode.grammar
+    is_slow = chat.grammar or (file and (chat.schema is not None or file not in upstream.ready))
+    work = partial(translate, chat, selector, upstream)
     body, thinking = await in_background(work) if is_slow else work()
     return msgspec.json.encode(body), thinking
 

@@ -11,18 +11,18 @@ from aiohttp import web
 
 from club.base.paths import Home
 from club.errors import ClubError
-from club.gateway.config import Config
+from club.gateway.config import GatewayConfig
 from club.gateway.proxy.routes import Gateway
 
 _LAST_REPLIES_S = 5
 
 
-def serve(home: Home, config: Config, on_ready: Callable[[], None], log: Callable[[str], None]) -> None:
+def serve(home: Home, config: GatewayConfig, on_ready: Callable[[], None], log: Callable[[str], None]) -> None:
     logging.disable()  # aiohttp would quote a malformed request, prompt and all
     uvloop.run(_serve(home, config, on_ready, log))
 
 
-async def _serve(home: Home, config: Config, on_ready: Callable[[], None], log: Callable[[str], None]) -> None:
+async def _serve(home: Home, config: GatewayConfig, on_ready: Callable[[], None], log: Callable[[str], None]) -> None:
     gateway, stop = Gateway(home, config, log), asyncio.Event()
     app = web.Application(client_max_size=(config.max_body_mib << 20) + 1)
     app.router.add_route("*", "/{path:.*}", gateway.handle)

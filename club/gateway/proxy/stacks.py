@@ -11,15 +11,15 @@ from typing import TypeVar
 
 from club.base.paths import Home
 from club.errors import ClubError
-from club.gateway.proxy.models import Wanted
+from club.gateway.proxy.models import ModelSelector
 from club.gateway.proxy.upstream import Upstream
-from club.rig.docker import Daemon
+from club.rig.docker import DockerRuntime
 from club.stacks.journal import Journal
 from club.stacks.stack import find_stacks
-from club.stacks.traffic import Spared
+from club.stacks.traffic import SwitchScope
 
 T = TypeVar("T")
-_LOOK_AGAIN_S = 0.25
+_REFRESH_S = 0.25
 _PROBE_AGAIN_S = 30
 _PROBE_ALONE_S = 10  # other requests would queue in front of the gate's, so at first they wait
 
@@ -40,57 +40,57 @@ def in_background(work: Callable[[], T]) -> "asyncio.Future[T]":
 
 
 @dataclass(frozen=True)
-class Sight:
-    era: int | None = None
+class UpstreamSnapshot:
+    generation: int | None = None
     at: float = float("-inf")
     serving: dict[tuple[str, float], Upstream] = field(default_factory=dict)  # by container and boot, the latest last
     booting: tuple[str, ...] = ()
     why_none: str = ""
 
-    def choose(self, wanted: Wanted, among: Spared | None = None) -> Upstream | None:
+    def choose(self, selector: ModelSelector, among: SwitchScope | None = None) -> Upstream | None:
         """A name that nobody serves gets the latest stack, unless it may be that of one which is being switched."""
         upstreams = [up for up in reversed(self.serving.values()) if among is None or up.key in among.keys]
-        if wanted.variant:
-            return next((upstream for upstream in upstreams if upstream.expected.variant == wanted.variant), None)
-        any_will_do = among is None or (among.is_all and wanted.base not in among.coming)
+        if selector.variant:
+            return next((upstream for upstream in upstreams if upstream.spec.variant == selector.variant), None)
+        any_will_do = among is None or (among.is_all and selector.base not in among.coming)
         latest = upstreams[0] if upstreams and any_will_do else None
-        return next((upstream for upstream in upstreams if wanted.base in upstream.names), latest)
+        return next((upstream for upstream in upstreams if selector.base in upstream.names), latest)
 
 
-class Stacks:
+class Upstreams:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self.last = self._mid_switch = Sight()
-        self._is_doubted = False
-        self._looking = asyncio.Lock()
+        self.last = self._mid_switch = UpstreamSnapshot()
+        self._needs_refresh = False
+        self._reading = asyncio.Lock()
         self._probes: dict[Upstream, tuple[asyncio.Future[None], float]] = {}
 
-    def doubt(self) -> None:
-        self._is_doubted = True
+    def refresh_soon(self) -> None:
+        self._needs_refresh = True
 
-    def forget(self) -> None:
-        self.last = replace(self.last, era=None)
+    def invalidate(self) -> None:
+        self.last = replace(self.last, generation=None)
 
-    def is_stale(self, era: int) -> bool:
-        is_unsettled = self._is_doubted or bool(self.last.booting) or not self.last.serving
-        return era != self.last.era or (is_unsettled and time.monotonic() - self.last.at > _LOOK_AGAIN_S)
+    def is_stale(self, generation: int) -> bool:
+        is_unsettled = self._needs_refresh or bool(self.last.booting) or not self.last.serving
+        return generation != self.last.generation or (is_unsettled and time.monotonic() - self.last.at > _REFRESH_S)
 
-    async def sight(self, era: int) -> Sight:
-        if not self.is_stale(era):
+    async def snapshot(self, generation: int) -> UpstreamSnapshot:
+        if not self.is_stale(generation):
             return self.last
-        async with self._looking:
-            if self.is_stale(era):
-                self.last, self._is_doubted = await in_background(lambda: self._look(era)), False
+        async with self._reading:
+            if self.is_stale(generation):
+                self.last, self._needs_refresh = await in_background(lambda: self._read(generation)), False
                 self._probes = {up: probe for up, probe in self._probes.items() if up in self.last.serving.values()}
         return self.last
 
-    async def sight_of(self, spared: Spared, era: int) -> Sight:
+    async def snapshot_during_switch(self, scope: SwitchScope, generation: int) -> UpstreamSnapshot:
         """What is seen during a switch is kept apart: it lacks the old stack, and the new one is not yet proved."""
-        if {upstream.key for upstream in self.last.serving.values()}.issuperset(spared.keys):
+        if {upstream.key for upstream in self.last.serving.values()}.issuperset(scope.keys):
             return self.last
-        async with self._looking:
-            if self._mid_switch.era != era:
-                self._mid_switch = await in_background(lambda: self._look(era))
+        async with self._reading:
+            if self._mid_switch.generation != generation:
+                self._mid_switch = await in_background(lambda: self._read(generation))
         return self._mid_switch
 
     async def await_probe(self, upstream: Upstream, is_needed: bool) -> None:
@@ -105,24 +105,24 @@ class Stacks:
                 [probe], timeout=None if is_needed else max(0, began + _PROBE_ALONE_S - time.monotonic())
             )
 
-    def _look(self, era: int) -> Sight:
+    def _read(self, generation: int) -> UpstreamSnapshot:
         try:
-            stacks = [stack for stack in find_stacks(Daemon(), self._home).values() if stack.container.is_up]
+            stacks = [stack for stack in find_stacks(DockerRuntime(), self._home).values() if stack.container.is_up]
             cut_short = Journal(self._home).is_open
         except ClubError as error:  # containers can outlive their daemon
             known = {key: upstream for key, upstream in self.last.serving.items() if upstream.client.is_healthy()}
-            return Sight(era, time.monotonic(), known, why_none=f"{error} {error.problem.hint}")
+            return UpstreamSnapshot(generation, time.monotonic(), known, why_none=f"{error} {error.problem.hint}")
         serving, booting, met = {}, [], self._mid_switch.serving | self.last.serving
         for stack in stacks:
             key = stack.container.id, stack.container.started_at
             with suppress(ClubError):
                 if stack.client().is_healthy():
-                    serving[key] = met.get(key) or Upstream(stack.client(), stack.expected, stack.key)
-            if key not in serving and time.time() - stack.container.started_at < stack.expected.boot_timeout:
+                    serving[key] = met.get(key) or Upstream(stack.client(), stack.spec, stack.key)
+            if key not in serving and time.time() - stack.container.started_at < stack.spec.boot_timeout:
                 booting.append(stack.variant)
         why = (
             "A switch was cut short: run `club rollback`."
             if cut_short
             else "See `club status`, or run `club switch VARIANT`."
         )
-        return Sight(era, time.monotonic(), serving, tuple(booting), why)
+        return UpstreamSnapshot(generation, time.monotonic(), serving, tuple(booting), why)

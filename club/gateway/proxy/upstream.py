@@ -12,15 +12,15 @@ from club.base.progress import Progress
 from club.engines.base import Json
 from club.engines.client import Client, ServerError
 from club.errors import BadInput, ClubError
-from club.gates.on_request import subject_for
+from club.gates.on_request import gate_context_for
 from club.gates.run import run_gates
 from club.gateway.proxy.pool import Pool
 from club.gateway.refusal import Refusal
 from club.gbnf.dialect import GrammarError
 from club.gbnf.lint import dead_ends
-from club.stacks.spec import Expectation
+from club.stacks.spec import StackSpec
 from club.thinking.grammars import DEFAULT_GRAMMAR, GrammarFile, load_built_in
-from club.thinking.request import Applied, Control
+from club.thinking.request import ThinkingMode, ThinkingRequest
 from club.thinking.schema import read_schema
 
 _KEPT_GRAMMARS = 32
@@ -35,13 +35,13 @@ class Converted:
 
 
 class Upstream:
-    def __init__(self, client: Client, expected: Expectation, key: str = "") -> None:
+    def __init__(self, client: Client, spec: StackSpec, key: str = "") -> None:
         self.key = key  # its stack's
-        self.client, self.expected, self.engine = client, expected, client.engine
-        self.names = list(dict.fromkeys(filter(None, (expected.model, *client.model_names))))
+        self.client, self.spec, self.engine = client, spec, client.engine
+        self.names = list(dict.fromkeys(filter(None, (spec.model, *client.model_names))))
         self.context, self.pool = client.context, Pool(client.url)
         self.fires: bool | None = None  # whether a grammar reaches the thinking; None until that is known
-        self.has_budget = bool(expected.budget)
+        self.has_budget = bool(spec.budget)
         self.probed_at: float | None = None
         # A preset's file lives on, so no run of clients' grammars can push its conversion out.
         self.ready: WeakKeyDictionary[GrammarFile, Converted] = WeakKeyDictionary()
@@ -50,7 +50,7 @@ class Upstream:
     def probe(self) -> None:
         """Runs the fire gate. Blocks."""
         try:
-            subject = subject_for(self.client, self.expected, load_built_in(DEFAULT_GRAMMAR))
+            subject = gate_context_for(self.client, self.spec, load_built_in(DEFAULT_GRAMMAR))
             [result] = run_gates(subject, ["fire"], Progress())
             self.fires = {"pass": True, "fail": False}.get(result.status) if self.client.is_healthy() else None
             self.has_budget = self.has_budget or (self.fires is False and subject.has_budget)
@@ -77,10 +77,10 @@ class Upstream:
     def _convert(self, file: GrammarFile, schema: str | None) -> Converted:
         if errors := [found for found in dead_ends(file.source) if found.severity == "error"]:
             raise GrammarError(*errors)
-        control = Control(grammar=file, schema=read_schema(schema, "The schema") if schema else None)
-        applied = Applied(control, self.client)
+        mode = ThinkingMode(grammar=file, schema=read_schema(schema, "The schema") if schema else None)
+        applied = ThinkingRequest(mode, self.client)
         return Converted(
-            applied.fields, applied.thinks_first, control.system, applied.caveat.message if applied.caveat else ""
+            applied.fields, applied.thinks_first, mode.system, applied.caveat.message if applied.caveat else ""
         )
 
 

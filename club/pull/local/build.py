@@ -8,48 +8,48 @@ from pathlib import Path
 from club.base.progress import Progress
 from club.errors import BadInput, ClubError, missing_extra, suggest
 from club.pull.local import images
-from club.rig.docker import Daemon
+from club.rig.docker import DockerRuntime
 from club.variants.file_checks import DOWNLOADABLE, file_problem
-from club.variants.resolved import Blueprint, ModelFile
+from club.variants.resolved import ModelFile, ResolvedVariant
 
 _RECIPES = ("tiny-mtp", "smollm2")
 
 
-def makeable(blueprint: Blueprint) -> frozenset[str]:
+def makeable(resolved: ResolvedVariant) -> frozenset[str]:
     """The codes of the preflight problems that `make` would solve."""
-    known = blueprint.files["weights"].known
+    known = resolved.files["weights"].known
     weights = DOWNLOADABLE if known and known.recipe else frozenset()
-    return weights | ({"no_image"} if blueprint.settings.image == images.ENGINE.image else set())
+    return weights | ({"no_image"} if resolved.settings.image == images.ENGINE.image else set())
 
 
-def make(blueprint: Blueprint, daemon: Daemon | None, cache: Path, progress: Progress) -> None:
+def make(resolved: ResolvedVariant, runtime: DockerRuntime | None, cache: Path, progress: Progress) -> None:
     """Without a daemon, the engine is only installed."""
-    make_weights(blueprint, cache, progress)
-    if daemon:
-        make_image(images.ENGINE, daemon, cache, progress)
+    make_weights(resolved, cache, progress)
+    if runtime:
+        make_image(images.ENGINE, runtime, cache, progress)
     else:
-        with one_maker(cache):
+        with build_lock(cache):
             images.install(images.ENGINE, cache, progress)
 
 
-def make_weights(blueprint: Blueprint, cache: Path, progress: Progress) -> bool:
+def make_weights(resolved: ResolvedVariant, cache: Path, progress: Progress) -> bool:
     """Returns whether they had to be made."""
-    with one_maker(cache):
-        problem = file_problem(blueprint, blueprint.files["weights"])
+    with build_lock(cache):
+        problem = file_problem(resolved, resolved.files["weights"])
         is_lacking = problem is not None and problem.code in DOWNLOADABLE
         if is_lacking:
-            _make_weights(blueprint.files["weights"], progress)
+            _make_weights(resolved.files["weights"], progress)
         return is_lacking
 
 
-def make_image(recipe: images.Recipe, daemon: Daemon, cache: Path, progress: Progress) -> None:
-    with one_maker(cache):
-        if daemon.image(recipe.image) is None:
-            images.build(recipe, daemon, cache, progress)
+def make_image(recipe: images.Recipe, runtime: DockerRuntime, cache: Path, progress: Progress) -> None:
+    with build_lock(cache):
+        if runtime.image(recipe.image) is None:
+            images.build(recipe, runtime, cache, progress)
 
 
 @contextmanager
-def one_maker(cache: Path) -> Iterator[None]:
+def build_lock(cache: Path) -> Iterator[None]:
     """Homes share the cache, and their own locks do not cover it."""
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "make.lock").open("w") as lock:
