@@ -17,7 +17,7 @@ import psutil
 from benchmarks.harness import CLUB, Bench, bench
 from club.base.waiting import wait_until
 from club.engines.client import Client
-from club.gateway.proxy.pool import IDLE_S
+from club.gateway.proxy.relay import IDLE_S
 from club.rig.host import free_port
 
 ROUNDS, PAUSED_ROUNDS, STREAMS, MANY = 600, 90, 20, 10_000

@@ -1,3 +1,20 @@
-"""Switch a home GPU rig between LLM serving stacks."""
+"""Switch a home GPU rig between LLM serving stacks.
+
+Public: `Club`, `club.results`, `club.events`, `club.errors` and `club.gbnf`. Everything else is private.
+"""
+
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+__all__ = ["Club", "__version__"]
+
+if TYPE_CHECKING:
+    from club.api.club import Club
+else:
+
+    def __getattr__(name):  # so that importing club.errors or club.gbnf loads nothing else
+        if name == "Club":
+            from club.api.club import Club
+
+            return Club
+        raise AttributeError(f"module 'club' has no attribute {name!r}")

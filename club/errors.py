@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+_MOST_CHOICES = 20
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -59,7 +61,7 @@ class Interrupted(ClubError):
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
-    """The nearest valid spelling as a sentence, or the whole choice when nothing is near."""
+    """The nearest valid spelling as a sentence. If nothing is near, the choices; of a long list, the nearest ones."""
     from difflib import get_close_matches
 
     choices = sorted(valid)
@@ -67,7 +69,10 @@ def suggest(word: str, valid: Iterable[str]) -> str:
     near = [choice for choice in choices if choice.endswith("/" + word)] or get_close_matches(word, choices, n=1)
     if near:
         return f"Did you mean {' or '.join(near)}?"
-    return f"Choose from: {', '.join(choices[:40])}."
+    if len(choices) <= _MOST_CHOICES:
+        return f"Choose from: {', '.join(choices)}."
+    nearest = get_close_matches(word, choices, n=5, cutoff=0)
+    return f"The nearest of {len(choices)} choices are: {', '.join(nearest)}."
 
 
 def shorten(text: str, limit: int = 60) -> str:
@@ -76,8 +81,23 @@ def shorten(text: str, limit: int = 60) -> str:
 
 
 def missing_extra(extra: str, error: ImportError) -> ClubError:
+    import sys
+    from pathlib import Path
+
+    source = f"'.[{extra}]'"
+    if Path(sys.prefix, "pipx_metadata.json").exists():
+        command = "pipx install --force '.[all]'"
+    elif Path(sys.prefix, "uv-receipt.toml").exists():
+        command = "uv tool install --force '.[all]'"
+    else:
+        command = f"{sys.executable} -m pip install {source}"
     return ClubError(
         "missing_extra",
         f"This needs club's `{extra}` extra ({error.name} is not installed).",
-        f"Install club again with it: in the checkout, pip install '.[{extra}]'",
+        f"Install club again with it, from where you got it (`.` is a checkout; a wheel's path works too): {command}",
     )
+
+
+def system_error(failure: OSError) -> ClubError:
+    message = f"{failure.filename or 'A file'}: {failure.strerror or failure}."
+    return ClubError("system_error", message, "Check the path, its permissions and the disk space.")

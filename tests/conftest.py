@@ -28,7 +28,7 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.write_line(f"Faults were sampled with FAULT_SEED={faults.SEED}")
 
 
-def _demo_blueprint(variant):
+def _resolved_demo(variant):
     return resolver(EMPTY_HOME, model_dir=CACHE / "models").resolve(variant)
 
 
@@ -48,8 +48,8 @@ def engine_program():
 
 @pytest.fixture(scope="session")
 def tiny_model(engine_program):
-    build.make(_demo_blueprint("demo/mtp"), None, CACHE, Progress())
-    return _demo_blueprint("demo/mtp").files["weights"].path
+    build.make(_resolved_demo("demo/mtp"), None, CACHE, Progress())
+    return _resolved_demo("demo/mtp").files["weights"].path
 
 
 @pytest.fixture(scope="session")
@@ -66,10 +66,10 @@ def qwen_model():
 @pytest.fixture(scope="session")
 def smol_model(engine_program):
     try:
-        build.make(_demo_blueprint("demo/chat"), None, CACHE, Progress())
+        build.make(_resolved_demo("demo/chat"), None, CACHE, Progress())
     except ClubError as error:
         unavailable(str(error))
-    return _demo_blueprint("demo/chat").files["weights"].path
+    return _resolved_demo("demo/chat").files["weights"].path
 
 
 @pytest.fixture
@@ -88,9 +88,10 @@ def llama(engine_program, tiny_model):
 def daemon(engine_program):
     try:
         daemon = DockerRuntime()
+        daemon.connect()
     except ClubError as error:
         unavailable(str(error))
-    build.make(_demo_blueprint("demo/mtp"), daemon, CACHE, Progress())
+    build.make(_resolved_demo("demo/mtp"), daemon, CACHE, Progress())
     return daemon
 
 

@@ -1,21 +1,25 @@
 """Reading text as editors really save it, and writing it so that a crash loses nothing."""
 
-import codecs
 import fcntl
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from club.errors import BadInput
 
 MAX_CONFIG_BYTES = 256 * 1024
-_COMMENT = re.compile(rb"""^([^#"'\r\n]*)(?<![^ \t\n])(#[^\r\n]*)""", re.MULTILINE)
+_RANKS = {"utf_8": 0, "utf_32": 1, "utf_16": 2, "cp1252": 3, "latin_1": 4, "utf_16_le": 5, "utf_16_be": 5}
+
+
+class Decoded(NamedTuple):
+    text: str  # without a byte-order mark
+    encoding: str
 
 
 def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
-    """UTF-8 or UTF-16, with or without a byte-order mark, with any line ending."""
+    """In any common encoding, and with any line ending."""
     try:
         with path.open("rb") as file:
             raw = file.read(limit + 1)
@@ -23,31 +27,19 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
         raise BadInput("unreadable_file", f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
     if len(raw) > limit:
         raise BadInput("file_too_large", f"{path} is over the limit of {limit:,} bytes.", "Is it the right file?")
-    try:
-        encoding = encoding_of(raw)
-        raw = _COMMENT.sub(_mended, raw) if encoding.startswith("utf-8") and not raw.isascii() else raw
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput("bad_encoding", f"{path}, line {line}: not UTF-8 or UTF-16.", "Save it as UTF-8.") from None
-    if "\0" in text:
+    return decode(raw, path).text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(raw: bytes, path: Path) -> Decoded:
+    from charset_normalizer import from_bytes
+
+    # The library's own ranking suits prose. It takes some short UTF-8 files, and grammars, for another encoding.
+    readings = from_bytes(raw, threshold=100, cp_isolation=list(_RANKS), preemptive_behaviour=False)
+    texts = (reading for reading in readings if "\0" not in str(reading))
+    match = min(texts, key=lambda reading: _RANKS[reading.encoding], default=None)
+    if match is None:
         raise BadInput("bad_encoding", f"{path} is not a text file.", "Save it as UTF-8.")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _mended(line: re.Match[bytes]) -> bytes:
-    """An accent from an older code page does no harm in a comment. In a value, it would have to be guessed."""
-    return line[1] + line[2].decode(errors="replace").encode()
-
-
-def encoding_of(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in raw[:2]:  # UTF-16 without a mark: these files all start with an ASCII character
-        return "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    return "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
+    return Decoded(str(match), match.encoding)
 
 
 @contextmanager

@@ -1,39 +1,60 @@
-"""How long-running work tells the user where it is, without knowing about terminals."""
+"""How a command reports progress and asks questions, without knowing who listens."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from club import events
+
+Confirm = Callable[[str, bool], bool]  # takes the question, and the answer to suggest
 
 
 class Progress:
-    """Says nothing; the command line overrides it."""
+    def __init__(
+        self, on_event: Callable[[events.Event], object] | None = None, confirm: Confirm | None = None
+    ) -> None:
+        self._on_event = on_event
+        self._confirm = confirm
 
-    def done(self, text: str) -> None:
-        """A step has finished."""
+    def emit(self, event: events.Event) -> None:
+        if self._on_event:
+            with suppress(Exception):  # a broken listener must not stop a switch halfway
+                self._on_event(event)
+
+    def step(self, name: events.StepName) -> None:
+        self.emit(events.StepStarted(name))
 
     def working(self, text: str, detail: str = "") -> None:
-        """What is under way. `detail` is the part that keeps changing, such as a countdown."""
+        self.emit(events.Working(text, detail))
+
+    def done(self, text: str) -> None:
+        self.emit(events.Done(text))
 
     def note(self, text: str) -> None:
-        """Something worth knowing."""
+        self.emit(events.Note(text))
 
     def warn(self, text: str) -> None:
-        """Something that may go wrong."""
+        self.emit(events.Warned(text))
 
-    def gate(self, name: str, status: str, detail: str) -> None:
-        """A gate has reached its verdict."""
+    @property
+    def can_ask(self) -> bool:
+        return self._confirm is not None
 
-    def confirm(self, question: str) -> bool:
-        """Whether to take a risk that has been warned of. With nobody to ask, the answer is yes."""
-        return True
+    def confirm(self, question: str, default: bool, if_unattended: bool) -> bool:
+        return self._confirm(question, default) if self._confirm else if_unattended
 
 
 def amount(size: float) -> str:
     """Bytes, as people read them."""
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    if size >= 1e6:
+        return f"{size / 1e6:.0f} MB"
+    return f"{size / 1e3:.0f} kB"
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds / 3600:.1f} h"
-        if seconds >= 5400
-        else f"{seconds / 60:.0f} min"
-        if seconds >= 90
-        else f"{seconds:.0f} s"
-    )
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} h"
+    if seconds >= 90:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds:.0f} s"

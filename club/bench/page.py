@@ -1,5 +1,6 @@
 """The report as one HTML page, with no script and nothing to fetch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import cycle
 from math import ceil, floor, hypot, log10
@@ -7,8 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from club.bench.report import BenchReport
-from club.bench.results import Result
+from club.bench.result import Result
 from club.bench.summary import ArmSummary, passes
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 700, 20, 320
@@ -33,23 +33,23 @@ class _Point:
     y: float
     low: float
     high: float
-    label_x: float  # moved aside where it would hide another arm's
+    label_x: float  # the number beside the dot, moved on where it would hide another arm's
 
 
-def page(report: BenchReport) -> str:
+def page(sections: Iterable[object], rows: Iterable[Result], arms: list[ArmSummary], lenient: bool) -> str:
     problems: dict[tuple[str, str], list[Result]] = {}
-    for row in report.results.rows:
+    for row in rows:
         problems.setdefault((row.set, row.problem), []).append(row)
     source = Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8")
     template: jinja2.Template = jinja2.Template(
         source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     return template.render(
-        sections=list(report.sections()),
+        sections=list(sections),
         problems=problems,
-        passes=lambda row: passes(row, report.lenient),
+        passes=lambda row: passes(row, lenient),
         box=(_LEFT, _RIGHT, _TOP, _BOTTOM),
-        **_plot(report.overall.arms),
+        **_plot(arms),
     )
 
 
@@ -80,6 +80,7 @@ def _plot(arms: list[ArmSummary]) -> dict[str, object]:
 
 def _free_x(x: float, y: float, taken: list[_Point]) -> float:
     step = _LABEL_WIDTH if x <= (_LEFT + _RIGHT) / 2 else -_LABEL_WIDTH
+    x += step / 1.5
     while any(hypot(x - point.label_x, y - point.y) < _LABEL_WIDTH - 1 for point in taken):
         x += step
     return round(x, 1)

@@ -40,7 +40,7 @@ def from_row(set_name: str, number: int, row: Mapping[str, Any]) -> CodingProble
 
 def _text(row: Mapping[str, Any], key: str) -> str:
     if not isinstance(row.get(key), str) or not row[key].strip():
-        raise ValueError(f"`{key}` is missing, or is no text")
+        raise ValueError(f"`{key}` is missing, or is not text")
     return str(row[key]).encode(errors="replace").decode()
 
 
@@ -84,7 +84,7 @@ def _is_stub(prompt: str, entry_point: str) -> bool:
 
 
 def _livecodebench(set_name: str, row: Mapping[str, Any]) -> CodingProblem | None:
-    """The published slice: LeetCode problems from 2025 on, judged by their public examples."""
+    """Only LeetCode problems from 2025 on, judged by their public examples."""
     if row.get("platform") != "leetcode" or str(row.get("contest_date")) < _LIVECODEBENCH_SINCE:
         return None
     try:

@@ -11,8 +11,9 @@ from club.bench.summary import ArmSummary, Summary, choose_baseline, summarise
 Table = Sequence[Sequence[str]]  # the heading first
 _LEGEND = (
     "Pass@1 counts {scoring}. Intervals are Wilson's, at 95%; p is from an exact McNemar test on the problems that"
-    " both arms have. Tokens and seconds are means, and 'less' compares them with {baseline}."
+    " both arms have. Tokens and seconds are means, and each 'vs' column is the change from {baseline}."
 )
+_SHOWN_SETTINGS = ("context", "max_tokens", "temperature", "time_limit")
 _STRICT = "what a client would have received; lenient also takes code from thinking that was cut off"
 _LENIENT = "leniently, as club-3090 did: code from thinking that was cut off passes too"
 
@@ -26,7 +27,8 @@ class Section:
 
 class BenchReport:
     def __init__(self, results: Results, baseline: str | None = None, lenient: bool = False) -> None:
-        self.results, self.lenient = results, lenient
+        self.results = results
+        self.lenient = lenient
         self.baseline = choose_baseline(results.rows, baseline)
         sets = list(dict.fromkeys(row.set for row in results.rows))
         self.overall = summarise("All problems" if sets[1:] else sets[0], results.rows, self.baseline, lenient)
@@ -49,22 +51,37 @@ class BenchReport:
     def sections(self) -> Iterator[Section]:
         for summary in (self.overall, *(self.by_set if self.by_set[1:] else ())):
             yield Section(summary.title, self._tables(summary), [compared.words for compared in summary.comparisons])
-        runs = [
-            f"{label}: {settings.get('variant') or settings.get('model')} on {settings.get('engine')},"
-            f" at most {settings.get('max_tokens')} tokens, temperature {settings.get('temperature')}."
-            for label, settings in self.results.settings.items()
-        ]
-        broken = [
-            f"The server did not hold {arm.not_obeyed} replies to {arm.name}."
-            for arm in self.overall.arms
-            if arm.not_obeyed
-        ]
+        runs = [self._describe_run(label) for label in self.results.settings]
+        broken = [f"{arm.not_obeyed} replies did not follow {arm.name}." for arm in self.overall.arms if arm.not_obeyed]
         legend = _LEGEND.format(scoring=_LENIENT if self.lenient else _STRICT, baseline=self.baseline)
         yield Section("Notes", [], [*runs, *self.results.notes, *broken, legend])
 
+    def _describe_run(self, label: str) -> str:
+        settings = self.results.settings[label]
+        facts = [f"{settings.get('variant') or settings.get('model')} on {settings.get('engine')}"]
+        facts += [
+            self.results.hardware[label] or "hardware not recorded",
+            self.results.dates[label] or "date not recorded",
+        ]
+        facts += [
+            f"{name.replace('_', ' ')} {settings[name]}" for name in _SHOWN_SETTINGS if settings.get(name) is not None
+        ]
+        return f"{label}: {', '.join(facts)}."
+
     def _tables(self, summary: Summary) -> list[Table]:
         accuracy = ["Arm", "Passed", "Pass@1", "Interval", "As received" if self.lenient else "Lenient", "Failures"]
-        cost = ["Arm", "Think", "less", "Total", "less", "Hit cap", "Seconds", "Tokens/s", "Drafts accepted"]
+        versus = f"vs {self.baseline}"
+        cost = [
+            "Arm",
+            "Think tokens",
+            versus,
+            "Total tokens",
+            versus,
+            "Hit cap",
+            "Seconds",
+            "Tokens/s",
+            "Drafts accepted",
+        ]
         paired = ["Arm", "Against", "Problems", "Rescued", "Lost", "p", "Verdict"]
         compared = [
             [c.arm, c.against, *map(str, (c.problems, len(c.rescued), len(c.lost))), f"{c.p:.2g}", c.verdict]
@@ -81,6 +98,11 @@ class BenchReport:
             ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in arm.failures.items()) or "-",
         ]
 
+    def html(self) -> str:
+        from club.bench.page import page
+
+        return page(self.sections(), self.results.rows, self.overall.arms, self.lenient)
+
     def markdown(self) -> str:
         blocks = ["# club bench"]
         for section in self.sections():
@@ -96,12 +118,12 @@ def _cost(arm: ArmSummary) -> list[str]:
     def shown(value: float | None, form: str) -> str:
         return "-" if value is None else form.format(value)
 
-    def times(less: float | None) -> str:
-        return "-" if not less else f"{less:.1f}x" if less > 0.95 else f"{1 / less:.1f}x more"
+    def change(compression: float | None) -> str:
+        return f"{1 / compression - 1:+.0%}" if compression and compression != 1 else "-"
 
     return [
-        *(arm.name, shown(arm.mean_think_tokens, "{:,.0f}"), times(arm.think_compression)),
-        *(f"{arm.mean_total_tokens:,.0f}", times(arm.total_compression), str(arm.hit_cap)),
+        *(arm.name, shown(arm.mean_think_tokens, "{:,.0f}"), change(arm.think_compression)),
+        *(f"{arm.mean_total_tokens:,.0f}", change(arm.total_compression), str(arm.hit_cap)),
         *(f"{arm.mean_seconds:.1f}", shown(arm.tokens_per_second, "{:.1f}"), shown(arm.draft_acceptance, "{:.0%}")),
     ]
 

@@ -147,10 +147,14 @@ class Runner:
         mode = thinking.mode
         if mode.think is False:
             return not answer.reply.reasoning
+        if not (mode.grammar or mode.budget):
+            return None
         try:
-            return ask.shortfall(self.setup.client, thinking, answer) is None if mode.grammar or mode.budget else None
+            if ask.find_violation(self.setup.client, thinking, answer):
+                return False
         except GrammarError:  # past the matcher's limit
             return None
+        return True if thinking.can_be_checked else None
 
     def _score(self, problem: CodingProblem, reply: StoredReply) -> None:
         scored = score(self.sandbox, problem, reply)

@@ -16,8 +16,7 @@ from club.bench.problems import CodingProblem
 from club.errors import ClubError, shorten
 from club.pull.local.build import make_image
 from club.pull.local.images import Recipe
-from club.rig.confined import FOLDER, ConfinedResult, Confinement, run_confined
-from club.rig.docker import DockerRuntime
+from club.rig.runtime import JOB_FOLDER, ConfinedResult, Confinement, Runtime
 
 PASS = "pass"
 IMAGE = Recipe(
@@ -39,7 +38,7 @@ def owner_of(run: Path) -> str:
 
 @dataclass(frozen=True)
 class Sandbox:
-    runtime: DockerRuntime | None  # None: on the host
+    runtime: Runtime | None  # None: on the host
     cache: Path
     owner: str  # marks its containers, so that the next run finds what a killed one left
     seconds: int
@@ -94,12 +93,12 @@ class Sandbox:
             "sandbox_failed", f"The sandbox gave no verdict: {shorten(ended.output, 300)}.", "Run it again: it resumes."
         )
 
-    def _in_container(self, runtime: DockerRuntime, folder: Path) -> ConfinedResult:
+    def _in_container(self, runtime: Runtime, folder: Path) -> ConfinedResult:
         limits = Confinement(
             self.image, MEMORY_MIB, PROCESSES, self.seconds + _GRACE_S, _VARIABLES, {LABEL: self.owner}
         )
-        command = ["python3", f"{FOLDER}/runner.py", f"{FOLDER}/job.json"]
-        return run_confined(runtime, limits, folder, command, self.stopping.is_set)
+        command = ["python3", f"{JOB_FOLDER}/runner.py", f"{JOB_FOLDER}/job.json"]
+        return runtime.run_confined(limits, folder, command, self.stopping.is_set)
 
     def _on_host(self, folder: Path) -> ConfinedResult:
         command = [sys.executable, "runner.py", "job.json"]

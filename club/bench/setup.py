@@ -1,7 +1,8 @@
-"""All that is settled and proved before a run spends hours."""
+"""What a run will do, and the checks that come before it spends hours."""
 
 import re
 import sys
+import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -46,21 +47,24 @@ class Setup:
     arms: Sequence[tuple[Arm, ThinkingRequest]]
     max_tokens: int
     temperature: float
+    hardware: str | None = None  # None for a server that club did not start
 
     def body(self, problem: CodingProblem, arm: Arm) -> Json:
         messages = [{"role": "system", "content": arm.system}, {"role": "user", "content": problem.question}]
         return {"messages": messages, "max_tokens": self.max_tokens, "temperature": self.temperature}
 
-    def described(self, sandbox: Sandbox) -> Run:
+    def describe(self, sandbox: Sandbox) -> Run:
         scoring = {"time_limit": sandbox.seconds, "sandbox": sandbox.image if sandbox.runtime else "none"}
         return Run(
             settings={**self.server, "max_tokens": self.max_tokens, "temperature": self.temperature, **scoring},
             arms={arm.name: {"system": arm.system, "fields": thinking.fields} for arm, thinking in self.arms},
             problems={p.key: StoredProblem(p.set, p.id, p.question, p.digest) for p in self.problems},
+            date=time.strftime("%Y-%m-%d"),
+            hardware=self.hardware,
         )
 
-    def prove(self, sandbox: Sandbox, proved: Collection[str], progress: Progress) -> None:
-        """`proved` are the problems that an earlier part of this run has tried already."""
+    def check(self, sandbox: Sandbox, checked: Collection[str], progress: Progress) -> None:
+        """`checked` are the problems that an earlier part of this run has tried already."""
         if self.client.context and self.max_tokens >= self.client.context:
             message = f"--max-tokens {self.max_tokens} leaves no room in a context of {self.client.context}."
             raise BadInput("usage", message, "Lower it.")
@@ -76,7 +80,7 @@ class Setup:
         }
         for module in sorted(imported - sys.stdlib_module_names):
             sandbox.ensure_it_imports(module)
-        own = [problem for problem in self.problems if problem.set not in NAMES and problem.key not in proved]
+        own = [problem for problem in self.problems if problem.set not in NAMES and problem.key not in checked]
         for number, problem in enumerate(own, 1):
             progress.working("Trying your tests", f"{number} of {len(own)}")
             _try_test(problem, sandbox)

@@ -11,7 +11,6 @@ from typing import Any
 
 import yaml
 
-from club.base.files import encoding_of
 from club.base.paths import absolute
 from club.base.progress import Progress
 from club.bench.problems import CodingProblem, from_row
@@ -62,7 +61,8 @@ def _from_hub(name: str, folder: Path, hub: Hub, progress: Progress) -> list[Cod
     try:
         if name == HUMANEVAL:
             return _read(name, fetched("evalplus/humanevalplus", "data", "parquet"))
-        # Each file adds one release's problems, and the LeetCode ones from 2025 are all in the sixth.
+        # Each file adds one release's problems. The fifth is several times larger, for a few days of 2025.
+        progress.note(f"{name} is not exactly club-3090's slice: about 7 of its 50 problems are other ones.")
         return _read(name, fetched("livecodebench/code_generation_lite", "", "test6.jsonl"))
     except ClubError as error:
         if not error.problem.code.startswith("download_"):
@@ -113,7 +113,7 @@ def _json_rows(path: Path, is_packed: bool) -> Iterator[Row]:
     with gzip.open(path, "rb") if is_packed else path.open("rb") as raw:
         start = raw.read(4)
         raw.seek(0)
-        text = io.TextIOWrapper(raw, encoding_of(start))
+        text = io.TextIOWrapper(raw, json.detect_encoding(start))
         for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_CHARS), ""), 1):
             try:
                 if line.strip():

@@ -1,6 +1,6 @@
 """The two pieces of statistics that a report needs."""
 
-from math import comb, sqrt
+from math import exp, lgamma, log, sqrt
 
 _Z = 1.959964  # 95%
 
@@ -15,4 +15,8 @@ def wilson(passed: int, total: int) -> tuple[float, float]:
 def mcnemar(rescued: int, lost: int) -> float:
     """Exact and two-sided: the chance of so uneven a split if each changed problem were a coin toss."""
     changed = rescued + lost
-    return min(1.0, 2 * sum(comb(changed, fewer) for fewer in range(min(rescued, lost) + 1)) / (1 << changed))
+
+    def chance(heads: int) -> float:
+        return exp(lgamma(changed + 1) - lgamma(heads + 1) - lgamma(changed - heads + 1) - changed * log(2))
+
+    return min(1.0, 2 * sum(chance(heads) for heads in range(min(rescued, lost) + 1)))

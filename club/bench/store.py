@@ -28,6 +28,8 @@ class Run(msgspec.Struct, kw_only=True):
     settings: dict[str, Any]  # of the server, the requests and the scoring
     arms: dict[str, dict[str, Any]]  # each one's system message and request fields
     problems: dict[str, StoredProblem]
+    date: str | None = None  # when it began
+    hardware: str | None = None
 
 
 class StoredReply(msgspec.Struct, frozen=True, kw_only=True):
@@ -88,7 +90,9 @@ class Store:
             "a+b"
         ) as file:
             is_torn = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
-            file.write(b"\n" * bool(is_torn) + msgspec.json.encode(record) + b"\n")
+            if is_torn:
+                file.write(b"\n")
+            file.write(msgspec.json.encode(record) + b"\n")
             file.flush()
             os.fsync(file.fileno())
 
@@ -118,8 +122,8 @@ class Store:
         ]
         if changes:
             message = f"{self.folder} holds a run with other settings. Changed: {'; '.join(changes[:5])}."
-            raise BadInput("run_differs", message, "Put that back to resume, or give -o a new folder.")
-        return Run(settings=old.settings, arms=old.arms | new.arms, problems=old.problems | new.problems)
+            raise BadInput("run_differs", message, "Undo that change to resume, or give -o a new folder.")
+        return msgspec.structs.replace(old, arms=old.arms | new.arms, problems=old.problems | new.problems)
 
     def save(self, run: Run) -> None:
         stored.save(self.folder / "run.json", run)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from club.bench.arms import FREE, plain_name
-from club.bench.results import Result
+from club.bench.result import Result
 from club.bench.sandbox import PASS
 from club.bench.statistics import mcnemar, wilson
 from club.errors import BadInput, shorten, suggest
@@ -92,12 +92,11 @@ def _ratio(above: float, below: float) -> float | None:
 
 
 def _arm(name: str, answers: Answers, baseline: Answers, lenient: bool) -> ArmSummary:
-    rows, both = list(answers.values()), [(baseline[key], row) for key, row in answers.items() if key in baseline]
-    passed, tokens, seconds = (
-        sum(passes(r, lenient) for r in rows),
-        sum(r.total_tokens for r in rows),
-        sum(r.seconds for r in rows),
-    )
+    rows = list(answers.values())
+    both = [(baseline[key], row) for key, row in answers.items() if key in baseline]
+    passed = sum(passes(row, lenient) for row in rows)
+    tokens = sum(row.total_tokens for row in rows)
+    seconds = sum(row.seconds for row in rows)
     thinking = [row.think_tokens for row in rows if row.think_tokens is not None]
     counted = [
         (a.think_tokens, b.think_tokens) for a, b in both if a.think_tokens is not None and b.think_tokens is not None
@@ -126,14 +125,17 @@ def _compare(name: str, against: str, answers: Answers, others: Answers, lenient
     both = [(row, others[key]) for key, row in answers.items() if key in others]
     rescued = [other for row, other in both if passes(row, lenient) and not passes(other, lenient)]
     lost = [other for row, other in both if passes(other, lenient) and not passes(row, lenient)]
-    p, from_cap = mcnemar(len(rescued), len(lost)), sum(other.hit_cap for other in rescued)
+    p = mcnemar(len(rescued), len(lost))
+    from_cap = sum(other.hit_cap for other in rescued)
     verdict = "noise" if p >= _SIGNIFICANT else "better" if len(rescued) > len(lost) else "worse"
     if verdict == "noise":
         words = f"{name} and {against} cannot be told apart: a difference like this is noise."
-        words += " Too few problems changed for any result to count." * (len(rescued) + len(lost) < _FEWEST_CHANGES)
+        if len(rescued) + len(lost) < _FEWEST_CHANGES:
+            words += " Too few problems changed for any result to count."
     else:
         words = f"{name} is {verdict} than {against}, by more than noise."
-        words += f" But among {comparisons} comparisons, one such may be luck." * (p * comparisons >= _SIGNIFICANT)
+        if p * comparisons >= _SIGNIFICANT:
+            words += f" But among {comparisons} comparisons, one such result may be luck."
     if from_cap:
         rest = len(rescued) - from_cap, sum(not other.hit_cap for other in lost)
         words += f" {from_cap} of the {len(rescued)} rescued are only where {against} hit the token cap;"

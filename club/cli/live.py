@@ -1,89 +1,128 @@
-"""Progress on stderr: one line that keeps changing on a terminal, plain lines anywhere else."""
+"""Shows progress events on stderr: one changing line on a terminal, and plain lines anywhere else."""
 
-import shutil
 import sys
 import threading
 import time
+from typing import TYPE_CHECKING
 
 import click
 
-from club.base.progress import Progress
-from club.cli import output
+from club import events
+from club.cli import layout, output
+
+if TYPE_CHECKING:
+    import rich.live
+    from rich.text import Text
 
 GATE_COLOURS = {"pass": "green", "skip": "bright_black", "fail": "red", "inconclusive": "yellow"}
 _TICK_S = 0.2
 _QUIET_S = 1  # in a log, work that ends sooner than this needs no line of its own
 _REPEAT_S = 10
-_CLEAR_LINE = "\r\x1b[K"
 
 
-class Live(Progress):
-    """A thread draws the line, so a slow terminal never lengthens the time without a server."""
+class _WorkingLine:
+    """A thread draws it, so a slow terminal never lengthens the downtime of a switch."""
 
-    def __init__(self, may_ask: bool = False) -> None:
-        self.is_attended = may_ask and sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        self._on_terminal = output.is_terminal(sys.stderr)
-        self._drawing = threading.Lock()
-        self._ended = threading.Event()
-        self._text, self._detail = "", ""
-        self._since = self._next_line_at = 0.0
+    def __init__(self) -> None:
+        self._event: events.Working | None = None
+        self._since = 0.0
 
-    def __enter__(self) -> "Live":
-        threading.Thread(target=self._keep_drawing, daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._ended.set()
-        with self._drawing:
-            self._clear()
-
-    def working(self, text: str, detail: str = "") -> None:
-        if text != self._text:
+    def show(self, event: events.Working) -> None:
+        if self._event is None or event.text != self._event.text:
             self._since = time.monotonic()
-            self._next_line_at = self._since + _QUIET_S
-        self._text, self._detail = text, detail
+        self._event = event
 
-    def done(self, text: str) -> None:
-        self._line(text, "  ok  ", fg="green")
+    def clear(self) -> None:
+        self._event = None
 
-    def note(self, text: str) -> None:
-        self._line(text, "      ")
+    def _text(self) -> str:
+        event = self._event
+        if event is None:
+            return ""
+        return output.printable(f" ...  {event.text} ({event.detail or f'{time.monotonic() - self._since:.0f} s'})")
 
-    def warn(self, text: str) -> None:
-        self._line(text, "warning: ", fg="yellow")
 
-    def gate(self, name: str, status: str, detail: str) -> None:
-        self._line(f"{name:<7}{detail}", f"{status:<4}  ", fg=GATE_COLOURS[status])
+class _TerminalLine(_WorkingLine):
+    _live: "rich.live.Live | None" = None
 
-    def confirm(self, question: str) -> bool:
-        self.pause()
-        return not self.is_attended or click.confirm(question, default=False, err=True)
+    def show(self, event: events.Working) -> None:
+        import rich.live
 
-    def heading(self, text: str) -> None:
-        self._line("", f"\n{text}", bold=True)
+        super().show(event)
+        if self._live is None:
+            self._live = rich.live.Live(
+                console=layout.console(sys.stderr),
+                get_renderable=self._render,
+                refresh_per_second=1 / _TICK_S,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
 
-    def pause(self) -> None:
-        """Makes room for other output, until the next `working`."""
-        with self._drawing:
-            self._clear()
+    def clear(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+        super().clear()
 
-    def _line(self, text: str, label: str, **style: object) -> None:
-        with self._drawing:
-            self._clear()
-            output.stderr(text, label, **style)
+    def _render(self) -> "Text":
+        from rich.text import Text
 
-    def _clear(self) -> None:
-        if self._on_terminal and self._text:
-            output.write(sys.stderr, _CLEAR_LINE)
-        self._text = ""
+        return Text(self._text(), no_wrap=True, overflow="ellipsis")
 
-    def _keep_drawing(self) -> None:
-        while not self._ended.wait(_TICK_S):
-            with self._drawing:
-                now = time.monotonic()
-                line = output.printable(f" ...  {self._text} ({self._detail or f'{now - self._since:.0f} s'})")
-                if self._text and self._on_terminal:
-                    output.write(sys.stderr, _CLEAR_LINE + line[: shutil.get_terminal_size().columns - 1])
-                elif self._text and now >= self._next_line_at:
-                    self._next_line_at = now + _REPEAT_S
-                    output.write(sys.stderr, line + "\n")
+
+class _LogLine(_WorkingLine):
+    _thread: threading.Thread | None = None
+
+    def show(self, event: events.Working) -> None:
+        super().show(event)
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._keep_logging, daemon=True)
+            self._thread.start()
+
+    def clear(self) -> None:
+        self._thread = None
+        super().clear()
+
+    def _keep_logging(self) -> None:
+        logged_at = 0.0
+        while self._thread is threading.current_thread():
+            now = time.monotonic()
+            is_due = now - self._since >= _QUIET_S and (logged_at < self._since or now - logged_at >= _REPEAT_S)
+            if is_due and (text := self._text()):
+                output.write(sys.stderr, text + "\n")
+                logged_at = now
+            time.sleep(_TICK_S)
+
+
+class Live:
+    def __init__(self) -> None:
+        self._line = _TerminalLine() if output.is_terminal(sys.stderr) else _LogLine()
+
+    def __call__(self, event: events.Event) -> None:
+        if isinstance(event, events.Working):
+            self._line.show(event)
+        elif not isinstance(event, events.StepStarted):
+            self.clear()
+            self.print(event)
+
+    def print(self, event: events.Event) -> None:
+        match event:
+            case events.Done(text):
+                output.stderr(text, "  ok  ", fg="green")
+            case events.Note(text):
+                output.stderr(text, "      ")
+            case events.Warned(text):
+                output.warn(text)
+            case events.Heading(text):
+                output.stderr("", f"\n{text}", bold=True)
+            case events.GateFinished(name, status, detail):
+                output.stderr(f"{name:<7}{detail}", f"{status:<4}  ", fg=GATE_COLOURS[status])
+
+    def confirm(self, question: str, default: bool) -> bool:
+        self.clear()
+        return click.confirm(output.printable(question), default=default, err=True)
+
+    def clear(self) -> None:
+        self._line.clear()

@@ -1,4 +1,4 @@
-"""Results on stdout, everything else on stderr. No text from outside can drive the terminal, or stop a switch."""
+"""Results on stdout, everything else on stderr. No text from outside can control the terminal or stop a switch."""
 
 import errno
 import io
@@ -6,8 +6,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -16,14 +15,13 @@ import click
 from club.errors import ClubError, Refused
 
 if TYPE_CHECKING:
-    from club.gates.verdicts import GateResult
+    from _typeshed import DataclassInstance
 
-# Control characters but tab and newline, and the marks that reorder a line.
+    from club.results import GateResult
+
+# Control characters except tab and newline, and the marks that reorder a line.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-class OutputLost(ClubError):
-    """stdout cannot be written, so this is reported on stderr even under --json."""
+_stdout_errors: list[OSError] = []
 
 
 def printable(text: str) -> str:
@@ -31,7 +29,7 @@ def printable(text: str) -> str:
 
 
 def write(stream: TextIO | None, text: str) -> None:
-    """When the terminal or the pipe is gone, the work goes on unseen. Any other loss of the result is an error."""
+    """Never raises. If the terminal or the pipe is gone, the work goes on; see `take_write_error` for the rest."""
     if stream is None:
         return
     try:
@@ -45,11 +43,15 @@ def write(stream: TextIO | None, text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         is_closed = error.errno in (errno.EPIPE, errno.ECONNRESET) or (error.errno == errno.EIO and is_device)
         if stream is sys.stdout and not is_closed:
-            raise OutputLost(
-                "output_lost",
-                f"The output could not be written: {error.strerror}.",
-                "Free some space, or send it elsewhere.",
-            ) from None
+            _stdout_errors.append(error)
+
+
+def take_write_error() -> ClubError | None:
+    """Whether output that somebody wanted was lost, as on a full disk."""
+    if not _stdout_errors:
+        return None
+    message = f"The output could not be written: {_stdout_errors.pop().strerror}."
+    return ClubError("output_lost", message, "Free some space, or send it elsewhere.")
 
 
 def document(text: str) -> None:
@@ -73,7 +75,7 @@ def stdout(text: str = "", end: str = "\n", **style: Any) -> None:
 
 
 def stderr(text: str, label: str = "", **style: Any) -> None:
-    """On stderr, with only the label in colour."""
+    """Only the label is in colour."""
     write(sys.stderr, styled(sys.stderr, label, **style) + printable(text) + "\n")
 
 
@@ -87,26 +89,19 @@ def gate_warnings(results: Iterable["GateResult"]) -> None:
             stderr(gate.hint, "\nWARNING: ", fg="yellow", bold=True)
 
 
-def columns(rows: Sequence[Sequence[str]]) -> None:
-    """A long cell pushes its own row out of line instead of widening every other."""
-    cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
-    widths = [max((len(cell) for cell in column if len(cell) <= 44), default=0) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
-    stdout(lines[0], bold=True)
-    stdout("\n".join(lines[1:]))
-
-
-def result(as_json: bool, data: Mapping[str, Any], for_people: Callable[[], None]) -> None:
+def result(
+    as_json: bool, data: "Mapping[str, Any] | DataclassInstance", as_text: Callable[[], None] = lambda: None
+) -> None:
     if as_json:
-        _json({"ok": True, **data})
+        _json({"ok": True, **(data if isinstance(data, Mapping) else asdict(data))})
     else:
-        for_people()
+        as_text()
 
 
 def failure(error: ClubError, as_json: bool) -> None:
-    if as_json and not isinstance(error, OutputLost):
-        with suppress(OutputLost):
-            _json({"ok": False, "error": asdict(error.problem), **error.details})
+    if as_json:
+        _json({"ok": False, "error": asdict(error.problem), **error.details})
+        if take_write_error() is None:
             return
     details = error.details
     listed = details.get("problems") if isinstance(error, Refused) else None

@@ -15,4 +15,4 @@ def club3090_variables() -> set[str]:
     return set(SHARED).union(*(engine.club3090_variables for engine in ENGINES.values()))
 
 
-__all__ = ["ENGINES", "Engine", "original_variables"]
+__all__ = ["ENGINES", "Engine", "club3090_variables"]

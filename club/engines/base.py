@@ -100,6 +100,10 @@ class Engine(ABC):
     def warnings(self, settings: Settings) -> list[str]:
         return []
 
+    def context_notes(self, settings: Settings) -> list[str]:
+        """Says so if one request gets less than the setting `context`."""
+        return []
+
     @abstractmethod
     def grammar_fields(self, grammar: str) -> Json: ...
 
@@ -120,6 +124,10 @@ class Engine(ABC):
 
     def check_schema_count(self, count: int) -> None:  # noqa: B027 - most engines take any
         """Raises ValueError for a length or a number of items that the engine would not enforce."""
+
+    def crashes_on_short_reply(self, drafter: str | None) -> bool:
+        """Whether a limit below `least_max_tokens` is dangerous for a server with this drafter."""
+        return False
 
     def biased_fields(self, token: int, bias: int) -> Json:
         return {"logit_bias": {str(token): bias}}

@@ -105,14 +105,14 @@ HOST_FAILURES = (
 
 
 def recognise(
-    text: str, signatures: Sequence[LogPattern], variant: str, assignments: Sequence[str] = ()
+    text: str, patterns: Sequence[LogPattern], variant: str, assignments: Sequence[str] = ()
 ) -> Problem | None:
-    for signature in signatures:
-        if found := re.search(signature.pattern, text):
+    for known in patterns:
+        if found := re.search(known.pattern, text):
             groups = [group for group in found.groups() if group]
-            command = _repeated(variant, assignments, signature.fix)
-            fix = signature.fix.format(*groups, switch=command, variant=shlex.quote(variant))
-            return Problem(signature.code, signature.cause.format(*groups), fix)
+            command = _repeated(variant, assignments, known.fix)
+            fix = known.fix.format(*groups, switch=command, variant=shlex.quote(variant))
+            return Problem(known.code, known.cause.format(*groups), fix)
     return None
 
 

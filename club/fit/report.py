@@ -1,14 +1,15 @@
-"""`club fit`: a forecast, for the cards that a switch would take or for cards that the user names."""
+"""`club fit`: a VRAM estimate, for the cards that a switch would take or for cards that the user names."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from club.engines.memory import GpuMemory
 from club.errors import BadInput, ClubError
 from club.fit import advice
+from club.fit.facts import forecast_of
 from club.fit.forecast import Forecast, Verdict
 from club.fit.named_cards import named_cards
-from club.fit.outlook import Outlook
-from club.fit.placement import VramRequest
+from club.fit.placement import Placement, VramRequest
+from club.fit.rig_facts import RigFacts
 from club.variants.resolved import ResolvedVariant
 
 
@@ -24,72 +25,79 @@ class FitReport:
     max_filled_context: int = 0
     safe_context: int = 0  # what context=auto takes
     free_mib: int | None = None
-    mib: dict[str, int] | None = None  # on each card
+    mib: dict[str, int] | None = None  # on each card, after the boot
     measured: bool = False  # corrected by a boot on this rig
     notes: tuple[str, ...] = ()
+    cards: int = 1
+    growth_mib: int = 0  # how much of the headroom is gone once the context is full
+
+    def raise_if_failed(self) -> None:
+        if self.verdict == "no":
+            hint = f"Add {self.remedy}" if self.remedy else "`club list` shows what does."
+            raise ClubError("does_not_fit", f"{self.variant} does not fit on {self.card}.", hint, **asdict(self))
 
 
-def verdict(resolved: ResolvedVariant, outlook: Outlook, named: str | None) -> Verdict | None:
-    """None where there is nothing to judge by."""
-    if resolved.settings.on_cpu or not (named or outlook.survey.cards):
+def place(resolved: ResolvedVariant, rig: RigFacts) -> Placement:
+    request = VramRequest.of(resolved, rig.history)
+    return Placement(request) if resolved.settings.on_cpu else rig.gpus.choose(request)
+
+
+def verdict(resolved: ResolvedVariant, rig: RigFacts, named: str | None) -> Verdict | None:
+    """None for a CPU variant, or if there are no cards to go by."""
+    if resolved.settings.on_cpu or not (named or rig.gpus.cards):
         return None
     if named:
         memories = named_cards(named)
-        forecast = _forecast(resolved, outlook).sized_for(memories)
-        return forecast.verdict(memories[0]) if len(memories) >= resolved.settings.cards else "no"
-    placement = outlook.placement(resolved)
+        if len(memories) < resolved.settings.cards:
+            return "no"
+        return _forecast(resolved, rig).sized_for(memories).verdict(memories[0])
+    placement = place(resolved, rig)
     if placement.problems or placement.request.forecast is None:
         return "no"
-    return placement.request.forecast.verdict(min((gpu.likely for gpu in placement.gpus), key=_free))
+    return placement.request.forecast.verdict(placement.least_memory)
 
 
-def fit_report(resolved: ResolvedVariant, outlook: Outlook, named: str | None) -> FitReport:
-    name, wanted = resolved.variant.name, resolved.settings.cards
+def fit_report(resolved: ResolvedVariant, rig: RigFacts, named: str | None) -> FitReport:
+    name = resolved.variant.name
     if resolved.settings.on_cpu:
-        raise BadInput(
-            "usage", f"{name} runs on the CPU, so it needs no VRAM.", "Add --set gpu=auto to try it on a card."
-        )
+        hint = "Add --set gpu=auto to try it on a card."
+        raise BadInput("usage", f"{name} runs on the CPU, so it needs no VRAM.", hint)
     if named:
-        memories, card, notes = named_cards(named), named.strip(), ["The cards are taken as idle, driving no screen."]
-        if len(memories) < wanted:
-            return FitReport(name, card, "no", f"It needs {wanted} cards.")
-    else:
-        placement = outlook.placement(resolved)
-        for problem in placement.problems:
-            if problem.code == "too_few_cards":
-                return FitReport(name, "this rig", "no", problem.message)
-            raise ClubError(
-                problem.code, problem.message, f'To ask about another rig, add --card "RTX 3090". {problem.hint}'
-            )
-        memories, card = [gpu.likely for gpu in placement.gpus], ", ".join(str(gpu.card) for gpu in placement.gpus)
-        notes = [
-            *placement.warnings,
-            *(_about_release(gpu.released_mib) for gpu in placement.gpus[:1] if gpu.released_mib != 0),
-        ]
-    return _judged(name, card, _forecast(resolved, outlook).sized_for(memories), min(memories, key=_free), notes)
+        memories = named_cards(named)
+        if len(memories) < resolved.settings.cards:
+            return FitReport(name, named.strip(), "no", f"It needs {resolved.settings.cards} cards.")
+        notes = ["This assumes idle cards with no screen attached."]
+        return _report(resolved, named.strip(), _forecast(resolved, rig).sized_for(memories), memories[0], notes)
+    placement = place(resolved, rig)
+    if placement.problems:
+        problem = placement.problems[0]
+        if problem.code == "too_few_cards":
+            return FitReport(name, "this rig", "no", problem.message)
+        hint = f'To ask about another rig, add --card "RTX 3090". {problem.hint}'
+        raise ClubError(problem.code, problem.message, hint)
+    cards = ", ".join(str(gpu.card) for gpu in placement.gpus)
+    forecast = _forecast(resolved, rig).sized_for([gpu.likely for gpu in placement.gpus])
+    notes = [f"{warning.message} {warning.hint}" for warning in placement.warnings]
+    notes += _release_notes(placement.gpus[0].released_mib)
+    return _report(resolved, cards, forecast, placement.least_memory, notes)
 
 
-def _forecast(resolved: ResolvedVariant, outlook: Outlook) -> Forecast:
-    forecast = VramRequest.of(resolved, outlook.history).forecast
-    assert forecast is not None
-    return forecast
+def _forecast(resolved: ResolvedVariant, rig: RigFacts) -> Forecast:
+    return forecast_of(resolved, rig.history.correction_mib(resolved))
 
 
-def _free(memory: GpuMemory) -> int:
-    return memory.free_mib
-
-
-def _about_release(released_mib: int | None) -> str:
+def _release_notes(released_mib: int | None) -> list[str]:
     if released_mib is None:
-        return "The driver does not say what the running stack holds, so the free memory is a low guess."
-    return f"That counts {released_mib:,} MiB which the running stack would give back."
+        return ["The driver does not say what the running stack holds, so the free memory is a low guess."]
+    return [f"That counts {released_mib:,} MiB which the running stack would give back."] if released_mib else []
 
 
-def _judged(name: str, card: str, forecast: Forecast, memory: GpuMemory, notes: list[str]) -> FitReport:
-    use, found = forecast.use, forecast.verdict(memory)
-    parts = {part: getattr(use, part) for part in ("weights", "kv", "recurrent", "drafter", "workspace")}
+def _report(resolved: ResolvedVariant, card: str, forecast: Forecast, memory: GpuMemory, notes: list[str]) -> FitReport:
+    found = forecast.verdict(memory)
+    parts = {part: getattr(forecast.use, part) for part in ("weights", "kv", "recurrent", "drafter", "workspace")}
+    parts["headroom"] = forecast.headroom(memory)
     return FitReport(
-        variant=name,
+        variant=resolved.variant.name,
         card=card,
         verdict=found,
         reason=advice.reason(forecast, memory),
@@ -99,7 +107,9 @@ def _judged(name: str, card: str, forecast: Forecast, memory: GpuMemory, notes: 
         max_filled_context=forecast.largest_filled(memory),
         safe_context=forecast.largest_safe(memory),
         free_mib=memory.free_mib,
-        mib={part: round(mib) for part, mib in (parts | {"headroom": forecast.headroom(memory)}).items()},
+        mib={part: round(mib) for part, mib in parts.items()},
         measured=forecast.correction_mib is not None,
-        notes=(*notes, *advice.caveats(forecast)),
+        notes=(*notes, *advice.caveats(forecast), *resolved.engine.context_notes(forecast.settings)),
+        cards=resolved.settings.cards,
+        growth_mib=round(forecast.headroom(memory) - forecast.headroom_when_full(memory)),
     )

@@ -10,6 +10,7 @@ from club.engines.base import EngineStatus, Json, thinking_fields
 from club.engines.client import Client, TooSlow
 from club.engines.replies import Reply
 from club.gates.verdicts import Fail, Inconclusive
+from club.rig.cards import Cards
 from club.stacks.spec import StackSpec
 from club.thinking.budget import QUICK_REACH, has_server_budget
 from club.thinking.grammars import GrammarFile
@@ -33,12 +34,13 @@ def question(text: str = QUESTION) -> list[Json]:
 
 @dataclass(frozen=True)
 class ContainerFacts:
-    """What is known about a stack of ours from outside its HTTP."""
+    """What Docker and the driver know about one of club's stacks."""
 
     command: Sequence[str]
     cards: Sequence[str]
     weights_mib: int
     pids: Callable[[], set[int]]
+    read_cards: Callable[[], Cards]
     free_before: Mapping[str, int]  # MiB by card, just before it started
 
 

@@ -3,7 +3,6 @@
 from club.errors import ClubError
 from club.gates.context import GateContext
 from club.gates.verdicts import Fail, Inconclusive, Skip
-from club.rig.cards import read_cards
 
 # Engines keep the token embeddings, and any unused vision tower, off the card.
 _SHARE_OF_WEIGHTS = 0.75
@@ -14,13 +13,15 @@ def gpu(context: GateContext) -> str:
     if container is None or not container.cards:
         raise Skip("it runs on the CPU (gpu=none)" if container else "club did not start this server")
     try:
-        cards = [card for card in read_cards().working if card.uuid in container.cards]
+        cards = [card for card in container.read_cards().working if card.uuid in container.cards]
     except ClubError as error:
         raise Inconclusive(str(error), error.problem.hint) from None
-    pids, wanted = container.pids(), container.weights_mib * _SHARE_OF_WEIGHTS / len(container.cards)
+    pids = container.pids()
+    wanted = container.weights_mib * _SHARE_OF_WEIGHTS / len(container.cards)
     if len(cards) < len(container.cards):
         raise Fail("One of its cards can no longer be read.", "See whether `nvidia-smi` works.")
-    total, is_ours = 0, True
+    total = 0
+    is_ours = True
     for card in cards:
         held = card.held_by(pids)
         if held is None:  # as under WSL2
@@ -28,7 +29,7 @@ def gpu(context: GateContext) -> str:
             held = max(0, container.free_before.get(card.uuid, card.total_mib) - card.free_mib)
         if held < wanted:
             raise Fail(
-                f"Use of {card} rose by {held:,} MiB, for {container.weights_mib:,} MiB of weights: they are not on it.",
+                f"The weights ({container.weights_mib:,} MiB) are not on {card}: its memory use rose by {held:,} MiB.",
                 "Check the driver against the image's CUDA. If you offload on purpose, add --set skip_gates=gpu.",
             )
         total += held

@@ -13,7 +13,7 @@ from club.gates.verdicts import Fail, Inconclusive, PassWithWarning, Skip
 from club.gbnf.lint import objections
 from club.gbnf.nodes import CLOSE_TAG
 from club.thinking.budget import SERVER_BUDGET
-from club.thinking.request import NO_TOKEN_LIMITS, fits, grammar_text_for, loses_limits, prefixed
+from club.thinking.request import NO_TOKEN_LIMITS, fits, grammar_text_for, loses_limits, names_unknown_tokens, prefixed
 
 _PARSE_TOKENS = 12
 _CONTROL_TOKENS = 32
@@ -41,7 +41,7 @@ def parse(context: GateContext) -> str:
         raise _unparsed(context, f"{client.engine.title} refused {file.name}. {error}") from None
     if word not in reply.reasoning + reply.content:
         raise _unparsed(context, f"{client.engine.title} answered 200 but ignored {file.name}.")
-    return f"a nonce in front of {file.name} came back ({word})"
+    return f"the server accepted the {file.name} grammar"
 
 
 def _ensure_no_budget(context: GateContext) -> None:
@@ -69,11 +69,14 @@ def fire(context: GateContext) -> str | PassWithWarning:
     reply = obeyed(context, probe)
     control = context.chat(_CONTROL_TOKENS, **context.thinking(probe.think is not None))
     free_text = control.reasoning if probe.think else control.content
-    proof = "a control without it did not"
-    if free_text.strip() and fits(probe.think or probe.answer, free_text, cut_off=True):
-        # The model might have written that shape anyway. It cannot have guessed a nonce.
+    proof = "a reply without the grammar did not match"
+    if names_unknown_tokens(probe.whole, context.client):
         reply = obeyed(context, probe.starting_with(nonce()))
-        proof = "so did a control, but a nonce in the grammar came back too"
+        proof = "a random word in the grammar came back; club cannot tell whether tokens named by number matched"
+    elif free_text.strip() and fits(probe.think or probe.answer, free_text, cut_off=True):
+        # The model might have written that shape anyway. It cannot have guessed a random word.
+        reply = obeyed(context, probe.starting_with(nonce()))
+        proof = "a random word in the grammar came back too"
     context.bound_reply = reply
     if probe.think is None:
         detail = f"{context.grammar.name} has no think block; with thinking off the answer matched it; {proof}"
@@ -128,7 +131,7 @@ def _did_not_fire(context: GateContext, reply: Reply) -> Fail:
     if context.client.prompt_end == CLOSE_TAG and not context.asks_to_think:
         return Fail("Thinking is off on the server, so the plan lands in the answer.", engine.thinking_off_fix)
     if context.client.prompt_end == "":
-        return Fail("The prompt opens no think block, so the plan lands in the answer.", engine.no_think_block_fix)
+        return Fail("This model or its chat template does not think.", engine.no_think_block_fix)
     if not reply.reasoning and reply.content:
         return Fail("The server does not split the thinking from the answer.", engine.not_split_fix)
     message = f"The grammar did not apply inside the think block, which began {shorten(reply.reasoning, 40)}."

@@ -15,23 +15,23 @@ from club.weights.files import size_on_disk
 
 
 def gate_context(session: Session, stack: Stack, free_before: Mapping[str, int] | None = None) -> GateContext:
-    container = stack.container
     facts = ContainerFacts(
-        container.command,
-        container.cards,
-        _weights_mib(stack),
-        lambda: session.runtime.pids(container),
-        free_before or {},
+        command=stack.container.command,
+        cards=stack.container.cards,
+        weights_mib=_weights_mib(stack),
+        pids=lambda: session.runtime.pids(stack.container),
+        read_cards=session.host.read_cards,
+        free_before=free_before or {},
     )
     return GateContext(stack.client(), stack.spec, load_built_in(DEFAULT_GRAMMAR), container=facts)
 
 
-def prove(session: Session, stack: Stack, free_before: Mapping[str, int]) -> list[GateResult]:
+def run_stack_gates(session: Session, stack: Stack, free_before: Mapping[str, int] | None = None) -> list[GateResult]:
     return run_gates(gate_context(session, stack, free_before), stack.spec.gates.split(), session.progress)
 
 
 def gate_failure(gate: GateResult) -> ClubError:
-    return ClubError("gate_failed", f"The gate {gate.name} failed. {gate.detail}", gate.hint)
+    return ClubError("gate_failed", f'Gate "{gate.name}" failed. {gate.detail}', gate.hint)
 
 
 def _weights_mib(stack: Stack) -> int:

@@ -7,6 +7,7 @@ from tenacity import Retrying, retry_if_result, wait_fixed
 
 from club.base.progress import Progress
 from club.engines.client import NoAnswer, ServerError
+from club.events import GateFinished
 from club.gates import budget, gpu, grammar, mtp, recall, serves, tools, vision
 from club.gates.context import GateContext
 from club.gates.verdicts import Fail, GateResult, Inconclusive, PassWithWarning, Skip
@@ -32,7 +33,7 @@ def run_gates(context: GateContext, names: Sequence[str], progress: Progress) ->
         progress.working(f"Gate {name}")
         result = _blocked(name, results) or _confirmed(name, GATES[name], context)
         results[name] = result
-        progress.gate(name, result.status, result.detail)
+        progress.emit(GateFinished(name, result.status, result.detail))
     return list(results.values())
 
 

@@ -22,7 +22,9 @@ def _carried(environ: Mapping[str, str]) -> list[str]:
 def unit(command: Sequence[str], environ: Mapping[str, str], config_folder: Path, needs_key: bool) -> str:
     """The key is never in it: units are readable by everyone."""
     key_file = _plain(str(config_folder / KEY_FILE))
-    keys = ["CLUB_GATEWAY_KEY"] * needs_key + ["CLUB_API_KEY"] * bool(environ.get("CLUB_API_KEY"))
+    keys = ["CLUB_GATEWAY_KEY"] if needs_key else []
+    if environ.get("CLUB_API_KEY"):
+        keys.append("CLUB_API_KEY")
     lines = [
         "# Save as ~/.config/systemd/user/club-gateway.service, then run:",
         "#   systemctl --user enable --now club-gateway && loginctl enable-linger",

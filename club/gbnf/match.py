@@ -12,7 +12,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from club.gbnf.dialect import Finding, GrammarError
 from club.gbnf.graph import is_nullable, nullable_rules, trimmed
-from club.gbnf.nodes import ANY, ROOT, Chars, Choice, Grammar, Node, Ref, Repeat, Seq, Text, Token, repeat
+from club.gbnf.nodes import ANY, ROOT, Chars, Choice, Grammar, Node, Ref, Repeat, Seq, Text, Token, repeat, walk
 
 MAX_STEPS = 5_000_000
 LONGEST_TOKEN = 128  # characters, in Qwen's vocabulary
@@ -30,6 +30,12 @@ def matches(grammar: Grammar, text: str) -> bool:
 def starts(grammar: Grammar, text: str) -> bool:
     """Whether `text` is the beginning of something in the language, as a cut-off reply would be."""
     return bool(_Run(grammar).after(text))
+
+
+def has_unknown_tokens(grammar: Grammar) -> bool:
+    """Whether it names a token whose text is not known. A mismatch is then certain, but a match is not."""
+    nodes = (node for body in trimmed(grammar).rules.values() for node in walk(body))
+    return any(isinstance(node, Token) and (node.negated or not node.text) for node in nodes)
 
 
 def as_text(node: Node) -> Node:

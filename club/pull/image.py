@@ -10,12 +10,12 @@ from typing import Any
 from club.base.progress import Progress, amount
 from club.engines.failures import HOST_FAILURES, recognise
 from club.errors import ClubError
-from club.rig.docker import DockerLost, DockerRuntime
+from club.rig.runtime import DockerLost, Runtime
 
 ROOM_BYTES = 30 * 10**9  # a generous allowance for a CUDA image, whose size no registry tells before the pull
 
 
-def pull_image(runtime: DockerRuntime, image: str, variant: str, progress: Progress) -> None:
+def pull_image(runtime: Runtime, image: str, variant: str, progress: Progress) -> None:
     free = docker_free_bytes(runtime)
     if free is not None and free < ROOM_BYTES:
         progress.warn(f"Docker's disk has {amount(free)} free, which may be too little for a CUDA image.")
@@ -33,7 +33,7 @@ def pull_image(runtime: DockerRuntime, image: str, variant: str, progress: Progr
     progress.done(f"Pulled {image}")
 
 
-def docker_free_bytes(runtime: DockerRuntime) -> int | None:
+def docker_free_bytes(runtime: Runtime) -> int | None:
     """None where Docker's folder is out of sight, as under Docker Desktop."""
     with suppress(OSError, KeyError):
         return shutil.disk_usage(image_folder(runtime.info())).free

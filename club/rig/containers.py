@@ -77,7 +77,7 @@ class Container:
             image_id=found["Image"],
             labels=config.get("Labels") or {},
             command=tuple(config.get("Cmd") or ()),
-            variables=dict(pair.partition("=")[::2] for pair in config.get("Env") or ()),
+            variables=parse_variables(config.get("Env")),
             ports=tuple(Port(port["HostIp"] or "0.0.0.0", int(port["HostPort"])) for port in ports),
             cards=tuple(device.removeprefix(CDI_PREFIX) for device in devices),
             has_gpu=bool(host.get("DeviceRequests")) or host.get("Runtime") == "nvidia",
@@ -90,6 +90,10 @@ class Container:
             started_at=_seconds(state["StartedAt"]),
             finished_at=_seconds(state["FinishedAt"]),
         )
+
+
+def parse_variables(pairs: list[str] | None) -> dict[str, str]:
+    return dict(pair.partition("=")[::2] for pair in pairs or ())
 
 
 def _seconds(stamp: str) -> float:

@@ -1,46 +1,68 @@
-"""The Docker Engine API, with every failure turned into a cause and a fix."""
+"""The Runtime on a local Docker engine. The SDK is slow to import, so that waits until the first call."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-import docker
-import requests
-import urllib3
-from docker.errors import APIError, DockerException, NotFound
-from docker.utils import kwargs_from_env
-
+from club.base.waiting import wait_until
 from club.errors import ClubError
-from club.rig.containers import Container
-from club.rig.endpoint import docker_endpoint
+from club.rig.compose import Compose
+from club.rig.containers import Container, parse_variables
+from club.rig.runtime import JOB_FOLDER, ConfinedResult, Confinement, DockerLost, Image, Runtime
+
+_NOBODY = "65534:65534"
+_NOT_FOUND = 404
 
 
-class DockerLost(ClubError):
-    """The daemon does not answer, as opposed to answering no."""
+class DockerRuntime(Runtime):
+    @cached_property
+    def endpoint(self) -> str:
+        """Chosen once, as the docker command would, so that the SDK and Compose cannot pick different engines."""
+        endpoint = os.environ.get("DOCKER_HOST") or _context_endpoint()
+        parts = urlsplit(endpoint)
+        is_local = parts.scheme != "ssh" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+        if parts.scheme != "unix" and not is_local:
+            raise ClubError(
+                "remote_docker",
+                f"Docker is set to {parts.scheme}://{parts.hostname}, but club needs it on this machine.",
+                "Run club on the rig itself, or unset DOCKER_HOST and run `docker context use default`.",
+            )
+        return endpoint
 
+    @cached_property
+    def api(self) -> Any:
+        from docker import APIClient
+        from docker.utils import kwargs_from_env
 
-class DockerRuntime:
-    def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
-        self.endpoint = docker_endpoint(environ)
         with self.calling("connect"):
-            options = kwargs_from_env({**environ, "DOCKER_HOST": self.endpoint})
-            self.api: Any = docker.APIClient(**options)
+            return APIClient(**kwargs_from_env({**os.environ, "DOCKER_HOST": self.endpoint}))
 
     @contextmanager
-    def calling(self, action: str) -> Iterator[None]:
+    def calling(self, action: str, may_be_gone: bool = False) -> Iterator[None]:
+        """Turns the SDK's errors into club's."""
+        import requests
+        import urllib3
+        from docker.errors import APIError, DockerException
+
         try:
             yield
         except APIError as error:
-            message = f"Docker could not {action}: {error.explanation or error}"
-            raise ClubError("docker_refused", message, "See `docker info` and `journalctl -u docker`.") from None
+            if not (may_be_gone and error.status_code == _NOT_FOUND):
+                raise _refused(action, error.explanation or error) from None
         except (DockerException, requests.RequestException, urllib3.exceptions.HTTPError) as error:
             if "PermissionError" in str(error):
                 hint = "Run `sudo usermod -aG docker $USER`, then log in again."
                 raise DockerLost("docker_permission", f"This user may not open {self.endpoint}.", hint) from None
             hint = "Start it with `sudo systemctl start docker`, or install Docker Engine."
             raise DockerLost("no_docker", f"No Docker engine answers at {self.endpoint}.", hint) from None
+
+    def connect(self) -> str:
+        _ = self.api
+        return self.endpoint
 
     def answers(self) -> bool:
         with suppress(ClubError), self.calling("answer"):
@@ -57,22 +79,22 @@ class DockerRuntime:
         return [container for entry in listed if (container := self.inspect(entry["Id"]))]
 
     def inspect(self, container_id: str) -> Container | None:
-        with self.calling("inspect a container"), suppress(NotFound):
+        with self.calling("inspect a container", may_be_gone=True):
             return Container.inspected(self.api.inspect_container(container_id))
         return None
 
-    def image(self, name: str) -> dict[str, Any] | None:
-        with self.calling(f"look for the image {name}"), suppress(NotFound):
-            return dict(self.api.inspect_image(name))
+    def image(self, name: str) -> Image | None:
+        with self.calling(f"look for the image {name}", may_be_gone=True):
+            found = self.api.inspect_image(name)
+            return Image(found["Id"], parse_variables(found["Config"].get("Env")))
         return None
 
     def pull(self, name: str) -> Iterator[tuple[int, int]]:
-        """Yields the bytes downloaded, and the bytes of the layers that have begun."""
         layers: dict[str, tuple[int, int]] = {}
         with self.calling(f"pull {name}"):
             for event in self.api.pull(name, stream=True, decode=True):
                 if "error" in event:  # it has answered 200 by then
-                    raise APIError("", explanation=event["error"])
+                    raise _refused(f"pull {name}", event["error"])
                 detail, layer = event.get("progressDetail") or {}, event.get("id", "")
                 if event.get("status") == "Downloading" and detail.get("total"):
                     layers[layer] = (detail.get("current", 0), detail["total"])
@@ -88,18 +110,24 @@ class DockerRuntime:
         if self.image(name) is None:
             raise ClubError("docker_refused", f"Docker could not import {name}: {answer}", "Check its disk space.")
 
+    def find_compose(self, chosen: str | None) -> Compose:
+        return Compose.find(chosen)
+
+    def create(self, compose: Compose, file: Path, secrets: Mapping[str, str], keep_open: Sequence[int]) -> None:
+        compose.create(file, self.endpoint, secrets, keep_open)
+
     def start(self, container: Container) -> None:
         with self.calling("start the container"):
             self.api.start(container.id)
 
     def stop(self, container: Container, grace_s: int) -> None:
-        with self.calling("stop the container"), suppress(NotFound):
+        with self.calling("stop the container", may_be_gone=True):
             if container.status == "paused":
                 self.api.unpause(container.id)
             self.api.stop(container.id, timeout=grace_s)
 
     def remove(self, container_id: str) -> None:
-        with self.calling("remove a container"), suppress(NotFound):
+        with self.calling("remove a container", may_be_gone=True):
             self.api.remove_container(container_id, force=True, v=True)
 
     def set_restart_policy(self, container: Container, policy: str) -> None:
@@ -107,8 +135,9 @@ class DockerRuntime:
             self.api.update_container(container.id, restart_policy={"Name": policy})
 
     def pids(self, container: Container) -> set[int]:
-        """Of all its processes: under `init`, the engine is not the first."""
-        with self.calling("list a container's processes"), suppress(APIError):
+        from docker.errors import APIError
+
+        with self.calling("list a container's processes"), suppress(APIError):  # it has stopped
             table = self.api.top(container.id)
             return {int(row[table["Titles"].index("PID")]) for row in table["Processes"] or ()}
         return set()
@@ -116,9 +145,8 @@ class DockerRuntime:
     def log(
         self, container: Container, tail: int | None = None, follow: bool = False, since: float | None = None
     ) -> Iterator[bytes]:
-        """In pieces of bounded size."""
         since = max(container.log_begins_at if since is None else since, 1)
-        with self.calling("read the log"), suppress(NotFound):
+        with self.calling("read the log", may_be_gone=True):
             yield from self.api.logs(
                 container.id, stream=True, follow=follow, since=since, tail="all" if tail is None else tail
             )
@@ -126,8 +154,10 @@ class DockerRuntime:
     def try_cards(
         self, image: str, devices: Sequence[str], driver: str, variables: Mapping[str, str], labels: Mapping[str, str]
     ) -> str | None:
-        """Docker's complaint, if it cannot hand these cards to this image. Only a start shows that, not a create."""
-        request = docker.types.DeviceRequest(driver=driver, device_ids=list(devices), capabilities=[["gpu"]])
+        from docker.errors import APIError
+        from docker.types import DeviceRequest
+
+        request = DeviceRequest(driver=driver, device_ids=list(devices), capabilities=[["gpu"]])
         with self.calling("try the GPU in a container"):
             host = self.api.create_host_config(device_requests=[request], network_mode="none")
             probe = self.api.create_container(
@@ -140,3 +170,58 @@ class DockerRuntime:
             finally:
                 self.remove(probe)
         return None
+
+    def run_confined(
+        self, limits: Confinement, folder: Path, command: Sequence[str], give_up: Callable[[], bool]
+    ) -> ConfinedResult:
+        from docker.types import LogConfig, Mount
+
+        with self.calling("run the sandbox"):
+            host = self.api.create_host_config(
+                network_mode="none",
+                read_only=True,
+                cap_drop=["ALL"],
+                security_opt=["no-new-privileges"],
+                mem_limit=limits.memory_mib << 20,
+                memswap_limit=limits.memory_mib << 20,
+                pids_limit=limits.processes,
+                cpu_shares=256,  # the engine comes first
+                tmpfs={"/tmp": "size=16m,mode=1777"},
+                mounts=[Mount(JOB_FOLDER, str(folder), "bind", read_only=True)],
+                log_config=LogConfig(type="json-file", config={"max-size": "1m", "max-file": "1"}),
+            )
+            options = {
+                "user": _NOBODY,
+                "working_dir": "/tmp",
+                "environment": dict(limits.variables),
+                "labels": dict(limits.labels),
+            }
+            made = self.api.create_container(limits.image, entrypoint=list(command), host_config=host, **options)["Id"]
+            try:
+                self.api.start(made)
+                has_ended = wait_until(
+                    lambda: give_up() or not ((now := self.inspect(made)) and now.is_up), limits.seconds
+                )
+                state = self.inspect(made)
+                output = self.api.logs(made, tail=5).decode(errors="replace")
+                return ConfinedResult(output, not has_ended, bool(state and state.out_of_memory))
+            finally:
+                self.remove(made)
+
+
+def _refused(action: str, reason: object) -> ClubError:
+    message = f"Docker could not {action}: {reason}"
+    return ClubError("docker_refused", message, "See `docker info` and `journalctl -u docker`.")
+
+
+def _context_endpoint() -> str:
+    from docker.context import ContextAPI
+
+    hint = "See `docker context ls`, then run `docker context use NAME`."
+    try:
+        endpoint = ContextAPI.kwargs_from_context().get("base_url")
+    except Exception as error:  # noqa: BLE001 - the SDK raises plain Exception for a corrupt context
+        raise ClubError("no_docker", f"The current Docker context cannot be read: {error}", hint) from None
+    if not endpoint:
+        raise ClubError("no_docker", "The current Docker context does not exist.", hint)
+    return str(endpoint).removeprefix("http+")

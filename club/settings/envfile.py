@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from club.base.files import encoding_of, read_text, replacing
+from club.base.files import decode, read_text, replacing
 from club.errors import BadInput
 
 
@@ -47,9 +47,7 @@ def read_env_file(path: Path) -> Iterator[Variable]:
 def set_variable(path: Path, name: str, value: str | None) -> None:
     """None removes it. Every other line, the encoding and the permissions stay as they are."""
     path = path.resolve()
-    raw = path.read_bytes() if path.exists() else b""
-    encoding = encoding_of(raw)
-    text = raw.decode(encoding, "surrogateescape")
+    text, encoding = decode(path.read_bytes() if path.exists() else b"", path)
     newline = "\r\n" if "\r\n" in text else "\n"
     text = re.sub(rf"(?im)^[ \t]*(export[ \t]+)?{re.escape(name)}[ \t]*=.*\n?", "", text)
     if value is not None:
@@ -59,4 +57,4 @@ def set_variable(path: Path, name: str, value: str | None) -> None:
         scratch.touch()
         if path.exists():
             shutil.copymode(path, scratch)
-        scratch.write_bytes(text.encode(encoding, "surrogateescape"))
+        scratch.write_bytes(text.encode(encoding))

@@ -76,6 +76,8 @@ def format_value(value: Any, key: str = "") -> str:
         return "auto"
     if isinstance(value, bool):
         return "on" if value else "off"
-    if isinstance(value, tuple):
-        return shlex.join("=".join(item) if isinstance(item, tuple) else item for item in value)
+    if isinstance(value, dict):
+        value = tuple(value.items())
+    if isinstance(value, tuple | list):
+        return shlex.join(f"{item[0]}={item[1]}" if isinstance(item, tuple) else str(item) for item in value)
     return "none" if value is None else str(value)

@@ -15,6 +15,7 @@ Reader = Callable[[Raw], Any]
 
 MAX_VALUE_CHARS = 8192
 AUTO_CONTEXT = 0
+_LEAST_CONTEXT = 256
 MAX_CONTEXT = 16_777_216
 BUDGET_MESSAGE = "\n\nMy time to think is up, so I will answer now.\n"
 SECRET_NAME = re.compile(r"(_KEY|_TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
@@ -74,12 +75,16 @@ def whole(low: int, high: int) -> Reader:
 
 
 def context(raw: Raw) -> int:
-    if text(raw).strip().lower() == "auto":
+    typed = text(raw).strip().lower()
+    if typed == "auto":
         return AUTO_CONTEXT
+    unit = 1024 if typed.endswith("k") else 1
     try:
-        return int(whole(256, MAX_CONTEXT)(raw))
+        return unit * int(whole(max(1, _LEAST_CONTEXT // unit), MAX_CONTEXT // unit)(typed.removesuffix("k")))
     except ValueError:
-        raise ValueError(f"Give auto, or a whole number from 256 to {MAX_CONTEXT}, in digits only.") from None
+        raise ValueError(
+            f"Give auto, or a number from {_LEAST_CONTEXT} to {MAX_CONTEXT}, as in 32768 or 32k."
+        ) from None
 
 
 def number(low: float, high: float) -> Reader:

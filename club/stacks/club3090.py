@@ -7,7 +7,7 @@ from dataclasses import replace
 from club.engines import ENGINES
 from club.rig.cards import Card
 from club.rig.containers import Container
-from club.rig.docker import DockerRuntime
+from club.rig.runtime import Runtime
 from club.stacks.spec import StackSpec
 from club.stacks.stack import CLUB3090_PREFIX, Stack
 
@@ -29,24 +29,24 @@ def recognised(container: Container) -> Stack | None:
     return Stack(CLUB3090_PREFIX + container.id[:12], container, spec, engine)
 
 
-def running(runtime: DockerRuntime, cards: Sequence[Card]) -> list[Stack]:
+def running(runtime: Runtime, cards: Sequence[Card]) -> list[Stack]:
     """Each with the cards that it really uses: most are handed all of them."""
     found = [stack for stack in map(recognised, runtime.containers(stopped_too=False)) if stack]
     return [replace(s, container=replace(s.container, cards=_used(runtime, s.container, cards))) for s in found]
 
 
-def names(runtime: DockerRuntime) -> list[str]:
+def names(runtime: Runtime) -> list[str]:
     return [stack.container.name for stack in running(runtime, ())]
 
 
-def remembered(runtime: DockerRuntime, keys: Iterable[str]) -> dict[str, Stack]:
+def remembered(runtime: Runtime, keys: Iterable[str]) -> dict[str, Stack]:
     """Those that club stopped, and may have to bring back."""
     ids = [key.removeprefix(CLUB3090_PREFIX) for key in keys if key.startswith(CLUB3090_PREFIX)]
     found = (recognised(container) for container in map(runtime.inspect, ids) if container)
     return {stack.key: stack for stack in found if stack}
 
 
-def _used(runtime: DockerRuntime, container: Container, cards: Sequence[Card]) -> tuple[str, ...]:
+def _used(runtime: Runtime, container: Container, cards: Sequence[Card]) -> tuple[str, ...]:
     pids = runtime.pids(container) if cards else set()
     seen = tuple(card.uuid for card in cards if any(holder.pid in pids for holder in card.holders or ()))
     if seen or not container.has_gpu:

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from club.engines.failures import HOST_FAILURES, LogPattern, recognise
@@ -13,7 +13,7 @@ from club.errors import ClubError, Problem
 from club.stacks.logs import log_lines
 from club.stacks.session import Session
 from club.stacks.stack import Stack
-from club.weights.defects import part_problem
+from club.weights.defects import first_problem
 from club.weights.files import weight_files
 
 KEPT_LOGS = 10
@@ -35,15 +35,15 @@ class Diagnosis:
     first_exception: str | None  # later ones only say that a worker or the engine has died
 
 
-def signatures_for(stack: Stack) -> list[LogPattern]:
+def log_patterns_for(stack: Stack) -> list[LogPattern]:
     """A stack that is meant for the CPU logs that it found no GPU too."""
     return [*stack.engine.failures, *(s for s in HOST_FAILURES if stack.container.has_gpu or s.code != "no_cuda")]
 
 
 def diagnose(session: Session, stack: Stack, assignments: Sequence[str] = ()) -> Diagnosis:
     """`stack` is as it was before its start. All the log since is read: vLLM's real error comes long before the end."""
-    signatures = signatures_for(stack)
-    any_signature = re.compile("|".join(f"(?:{signature.pattern})" for signature in signatures))
+    patterns = log_patterns_for(stack)
+    any_pattern = re.compile("|".join(f"(?:{each.pattern})" for each in patterns))
     known: deque[str] = deque(maxlen=50)
     errors: list[str] = []
     last: deque[str] = deque(maxlen=_SHOWN_LINES)
@@ -54,11 +54,11 @@ def diagnose(session: Session, stack: Stack, assignments: Sequence[str] = ()) ->
             exception = exception or _EXCEPTION.match(line)
             if line.strip():
                 last.append(line)
-            if any_signature.search(line):
+            if any_pattern.search(line):
                 known.append(line)
             elif len(errors) < _SHOWN_LINES and _ERROR_LINE.search(line) and not _TRACEBACK.search(line):
                 errors.append(line)
-    problem = weights_problem(stack) or recognise("\n".join(known), signatures, stack.variant, assignments)
+    problem = weights_problem(stack) or recognise("\n".join(known), patterns, stack.variant, assignments)
     first = [exception.string] if exception else []
     shown = [*dict.fromkeys([*first, *known, *errors])][:_SHOWN_LINES] or list(last)
     first_exception = exception["exception"][:_SHOWN_CHARS] if exception else None
@@ -69,9 +69,9 @@ def weights_problem(stack: Stack) -> Problem | None:
     """From the files, not the log: llama-server can exit sooner than its logging thread says why."""
     is_gguf = not stack.engine.weights_are_folder
     with suppress(OSError):
-        for part in weight_files(Path(stack.spec.weights)) if stack.spec.weights else ():
-            if problem := part_problem(part, "weights", is_gguf, "Put the file back, or fetch it again."):
-                return problem
+        parts = weight_files(Path(stack.spec.weights)) if stack.spec.weights else []
+        if problem := first_problem(parts, "weights", is_gguf):
+            return replace(problem, hint="Put the file back, or download it again.")
     return None
 
 

@@ -1,6 +1,7 @@
-"""A line a step, synced before the step's effect, so that the next command can finish what a killed one began."""
+"""One line for each step, synced before the step runs, so that the next command can finish or undo a killed switch."""
 
 import os
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -35,6 +36,11 @@ class Journal:
             os.fsync(file.fileno())
         if step == "create":
             sync(self._path.parent)
+
+    def write_if_possible(self, intent: Intent, step: Step) -> None:
+        """For `commit` and `undo`: a full disk must not stop them, and recovery can tell them apart anyway."""
+        with suppress(OSError):
+            self.write(intent, step)
 
     def unfinished(self) -> Intent | None:
         lines = stored.read(self._path).splitlines()

@@ -1,5 +1,6 @@
 """A container of this home, read through its labels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from club.base.paths import Home
@@ -7,10 +8,10 @@ from club.engines import ENGINES, Engine
 from club.engines.client import Client
 from club.rig.compose import PROJECT_LABEL
 from club.rig.containers import Container
-from club.rig.docker import DockerRuntime
+from club.rig.runtime import Runtime
 from club.stacks.spec import CARDS_LABEL, HOME_LABEL, StackSpec
 
-CLUB3090_PREFIX = "original-"
+CLUB3090_PREFIX = "original-"  # of the keys of club-3090's containers; it is stored in state.json
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Stack:
         return self.container.ports[0].url
 
     @property
+    def port(self) -> int:
+        return self.container.ports[0].number
+
+    @property
     def api_key(self) -> str | None:
         return self.container.variables.get(self.engine.key_variable)
 
@@ -55,15 +60,15 @@ class Stack:
         return Client(self.url, self.api_key, self.engine)
 
 
-def home_containers(runtime: DockerRuntime, home: Home) -> list[Container]:
+def home_containers(runtime: Runtime, home: Home) -> list[Container]:
     return runtime.containers(f"{HOME_LABEL}={home.label}")
 
 
-def find_stacks(runtime: DockerRuntime, home: Home) -> dict[str, Stack]:
+def find_stacks(runtime: Runtime, home: Home) -> dict[str, Stack]:
     """By key, stopped ones too, in the order that they last started."""
     containers = sorted(home_containers(runtime, home), key=lambda container: container.started_at)
     return {stack.key: stack for stack in map(Stack.of, containers) if stack}
 
 
-def names(stacks: "list[Stack]") -> str:
+def names(stacks: Iterable[Stack]) -> str:
     return " and ".join(stack.variant for stack in stacks)

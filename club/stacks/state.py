@@ -1,12 +1,16 @@
-"""Which stacks are current, and what each replaced. The containers are the truth; this only orders them."""
+"""state.json: which stacks are current, their gate results, and what each replaced."""
 
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 import msgspec
 
 from club.base import stored
 from club.base.paths import Home
+from club.stacks.journal import Intent
 from club.stacks.stack import Stack
+
+Phase = Literal["tested", "untested", "failed"]
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -15,6 +19,12 @@ class Entry(msgspec.Struct, frozen=True):
     failed: bool = False  # left in place by --no-rollback
     proved: bool = True  # False after --no-wait, and once it has failed to start again
     gates: dict[str, str] | None = None  # each gate's latest status; None if they were not recorded
+
+    @property
+    def phase(self) -> Phase:
+        if self.failed:
+            return "failed"
+        return "tested" if self.proved else "untested"
 
     def missing_gates(self, wanted: Iterable[str]) -> list[str]:
         if self.gates is None:
@@ -29,14 +39,14 @@ class State(msgspec.Struct):
     @classmethod
     def load(cls, home: Home, stacks: Mapping[str, Stack]) -> "State":
         path = home.state / "state.json"
-        state = stored.decode(stored.read(path), cls, path) or cls._guessed(stacks)
+        state = stored.decode(stored.read(path), cls, path) or cls._from_containers(stacks)
         for key, stack in stacks.items():  # started by hand
             if stack.container.is_up and key not in state.current:
                 state.current[key] = Entry(stack.variant)
         return state
 
     @classmethod
-    def _guessed(cls, stacks: Mapping[str, Stack]) -> "State":
+    def _from_containers(cls, stacks: Mapping[str, Stack]) -> "State":
         """Without a readable file, the last stack to start is current and the last to stop is what it replaced."""
         booted = [stack for stack in stacks.values() if stack.container.started_at]
         if not booted:
@@ -53,20 +63,43 @@ class State(msgspec.Struct):
         return {*self.current, *(key for entry in self.current.values() for key in entry.replaced)}
 
     def last_good(self, leaving: Iterable[str], stacks: Mapping[str, Stack]) -> tuple[str, ...]:
-        """What to return to from whatever replaces `leaving`: a stack that failed or is gone passes on its own."""
+        """What a rollback returns to once `leaving` is replaced. A failed or missing stack yields what it replaced."""
         keys: list[str] = []
         for key in leaving:
             entry = self.current.get(key)
-            keys += entry.replaced if entry and _is_passed_over(entry, stacks.get(key)) else (key,)
+            keys += entry.replaced if entry and _is_unusable(entry, stacks.get(key)) else (key,)
         return tuple(key for key in dict.fromkeys(keys) if key in stacks)
+
+    def others(self, keys: Iterable[str]) -> tuple[str, ...]:
+        """The current stacks besides these."""
+        excluded = set(keys)
+        return tuple(key for key in self.current if key not in excluded)
+
+    def record_undo(self, intent: Intent, restored: Iterable[Stack]) -> None:
+        """After a switch was undone, with these stacks serving again."""
+        restored = list(restored)
+        back = {stack.key: self.current.get(stack.key, Entry(stack.variant)) for stack in restored if stack.is_ours}
+        dropped = [key for key in intent.incoming if key not in intent.leaving]
+        if restored:
+            dropped += [key for key in intent.leaving if self._was_skipped(key, intent)]
+        for key in self.current.keys() & intent.incoming:
+            self.current[key] = msgspec.structs.replace(self.current[key], proved=False)
+        self.replace(dropped, back)
+
+    def _was_skipped(self, key: str, intent: Intent) -> bool:
+        """Whether the stack that this one had replaced was restored instead of it."""
+        entry = self.current.get(key)
+        if entry is None or key in intent.restore:
+            return False
+        return entry.failed or bool(set(entry.replaced) & set(intent.restore))
 
     def replace(self, leaving: Iterable[str], incoming: Mapping[str, Entry]) -> None:
         gone = {*leaving, *incoming}
         self.current = {key: entry for key, entry in self.current.items() if key not in gone} | dict(incoming)
 
 
-def _is_passed_over(entry: Entry, stack: Stack | None) -> bool:
+def _is_unusable(entry: Entry, stack: Stack | None) -> bool:
     if entry.failed or stack is None:
         return True
-    has_fallen = stack.container.status != "running" or stack.container.restarts > 0
-    return has_fallen and not entry.proved and bool(entry.replaced)
+    has_crashed = stack.container.status != "running" or stack.container.restarts > 0
+    return has_crashed and not entry.proved and bool(entry.replaced)

@@ -1,1 +1,1 @@
-"""The switch: check, create, stop, start, prove, and commit or undo."""
+"""The switch and the rollback. Start with switch.py, which shows every step."""

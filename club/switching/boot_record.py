@@ -7,7 +7,6 @@ from club.base.optional import optional_step
 from club.engines.memory import GpuMemory
 from club.fit.facts import forecast_of
 from club.fit.history import History
-from club.rig.cards import read_cards
 from club.stacks.logs import log_lines
 from club.stacks.session import Session
 from club.stacks.stack import Stack
@@ -39,11 +38,13 @@ def _extra_mib(
     session: Session, stack: Stack, resolved: ResolvedVariant, free_before: Mapping[str, int], is_up: bool
 ) -> float | None:
     forecast = forecast_of(resolved)
-    cards = [card for card in read_cards().working if card.uuid in stack.container.cards and card.uuid in free_before]
+    working = session.host.read_cards().working
+    cards = [card for card in working if card.uuid in stack.container.cards and card.uuid in free_before]
     container = session.runtime.inspect(stack.container.id)
     if not (cards and container and forecast.knows_cache) or forecast.unknown_arguments:
         return None
-    rule, pids = forecast.rule, session.runtime.pids(container)
+    rule = forecast.rule
+    pids = session.runtime.pids(container)
     lines = log_lines(session.runtime.log(container), None) if rule.log_marks else ()
     log = "\n".join(line for line in lines if any(mark in line for mark in rule.log_marks))
     room = min(rule.room(resolved.settings, GpuMemory(card.total_mib, free_before[card.uuid])) for card in cards)

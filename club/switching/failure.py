@@ -1,28 +1,35 @@
-"""Turns a failed switch into the one error that the user sees, with the exit code that says what still serves."""
+"""Ends a failed switch, and builds the one error that the user sees. Its exit code says what still serves."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NoReturn
 
+from club.base.optional import optional_step
+from club.base.waiting import wait_until
 from club.engines.failures import HOST_FAILURES, recognise
 from club.errors import ClubError, Interrupted, NothingServes, Problem, Refused, RolledBack
 from club.gates.verdicts import GateResult
+from club.rig.runtime import DockerLost
 from club.stacks.diagnosis import diagnose
+from club.stacks.journal import Intent, Step
 from club.stacks.session import Session
 from club.stacks.stack import Stack
-from club.switching.settle import UndoResult
+from club.switching.boot_record import record_boot
+from club.switching.commit import leave_failed, remove_unused
+from club.switching.plan import Plan
+from club.switching.undo import UndoResult, undo
 
-_LOG_EXPLAINS = ("boot_crashed", "boot_timeout", "engine_died")
+DOCKER_RETURN_S: float = 10  # a daemon that is restarted is back within this time
+_DOCKER_LOSSES = 3
+_EXPLAINED_BY_LOG = ("boot_crashed", "boot_timeout", "engine_died")
 
 
 def abandon(session: Session, failure: BaseException) -> NoReturn:
     """For a failure before anything was stopped."""
-    session.interrupts.ignore_from_now()
-    try:
-        session.sweep(session.read_stacks()[1].kept)
+    with suppress(ClubError, OSError):  # the journal then stays open, so the next switch cleans up
+        remove_unused(session, session.read_stacks().state)
         session.journal.close()
-    except (ClubError, OSError):
-        pass  # the journal stays open, so the next switch tidies up
     if isinstance(failure, KeyboardInterrupt):
         raise Interrupted("interrupted", "Interrupted. Nothing was stopped.", "") from None
     if isinstance(failure, ClubError) and failure.exit_code != 1:
@@ -41,49 +48,109 @@ def _problem_of(failure: BaseException) -> Problem:
     return Problem("internal_error", f"club itself failed: {failure!r}.", "Please report this.")
 
 
-class FailureReport:
-    def __init__(self, session: Session, variant: str, failure: BaseException, gates: list[GateResult]) -> None:
-        self._rig, self._variant = session, variant
-        self._interrupted = isinstance(failure, KeyboardInterrupt)
-        self._problem = _problem_of(failure)
-        if self._problem.code == "docker_refused":
-            self._problem = (
-                recognise(self._problem.message, HOST_FAILURES, variant, session.assignments) or self._problem
-            )
-        self._details: dict[str, Any] = {"variant": variant, "gates": [asdict(gate) for gate in gates]}
+@dataclass
+class FailedSwitch:
+    """A switch that failed after it had begun to stop the old stacks."""
 
-    def read_log(self, stacks: Sequence[Stack]) -> None:
-        for stack in () if self._interrupted else stacks[:1]:
-            diagnosis = diagnose(self._rig, stack, self._rig.assignments)
-            self._details["log"] = diagnosis.path and str(diagnosis.path)
-            if self._problem.code in _LOG_EXPLAINS:
-                if diagnosis.problem:
-                    self._problem = diagnosis.problem
-                elif diagnosis.first_exception:
-                    message = f"{self._problem.message} Its first error was: {diagnosis.first_exception}"
-                    self._problem = replace(self._problem, message=message)
-                self._details["log_lines"] = diagnosis.lines
-            elif self._problem.code == "gate_failed" and diagnosis.problem:  # as when it fell back to the CPU
-                failed, cause = self._problem, diagnosis.problem
-                message = f"{failed.message} From its log: {cause.message}"
-                self._problem = Problem(failed.code, message, f"{cause.hint} {failed.hint}")
+    session: Session
+    plan: Plan
+    intent: Intent
+    step: Step
+    incoming: Sequence[Stack]
+    free_before: Mapping[str, int]
+    failure: BaseException
+    _cause: Problem = field(init=False)
+    _details: dict[str, Any] = field(default_factory=dict)
 
-    def after(self, undone: UndoResult) -> ClubError:
-        self._details["serving"] = [stack.variant for stack in undone.serving]
-        if undone.problems:
-            causes = " ".join(problem.message for problem in undone.problems)
-            fixes = " ".join(problem.hint for problem in undone.problems)
-            return self.error(NothingServes, causes, f"{fixes} Then run `club rollback`, or switch again.")
-        was_asked = self._rig.interrupts.has_arrived  # perhaps only during the rollback
-        if not undone.serving:
-            kind = Interrupted if was_asked else NothingServes
-            can_go_back = any(entry.replaced for entry in self._rig.read_stacks()[1].current.values())
-            next_step = "`club rollback` goes back to an earlier one." if can_go_back else ""
-            return self.error(kind, "No stack was running in its place before, so none is now.", next_step)
-        outcome = " ".join(f"{stack.variant} serves again at {stack.url}." for stack in undone.serving)
-        return self.error(Interrupted if was_asked else RolledBack, outcome)
+    def __post_init__(self) -> None:
+        cause = _problem_of(self.failure)
+        if cause.code == "docker_refused":
+            cause = recognise(cause.message, HOST_FAILURES, self.plan.name, self.session.assignments) or cause
+        self._cause = cause
 
-    def error(self, kind: type[ClubError], outcome: str, next_step: str = "") -> ClubError:
-        cause = self._problem
-        message = cause.message if self._interrupted else f"{self._variant} failed. {cause.message}"
-        return kind(cause.code, message, cause.hint, outcome=f"{outcome} {next_step}".strip(), **self._details)
+    @property
+    def _was_interrupted(self) -> bool:
+        return isinstance(self.failure, KeyboardInterrupt)
+
+    def resolve(self, gates: Sequence[GateResult], may_roll_back: bool) -> ClubError:
+        self._details = {"variant": self.plan.name, "gates": [asdict(gate) for gate in gates]}
+        must_undo = may_roll_back or self.step != "start" or self._was_interrupted
+        lost = self.failure if isinstance(self.failure, DockerLost) else None
+        for _ in range(_DOCKER_LOSSES):  # both endings can safely be repeated
+            if lost and not self._docker_returns():
+                break
+            try:
+                return self._undo() if must_undo else self._leave_in_place()
+            except DockerLost as error:
+                lost = error
+            except ClubError as error:
+                return self._could_not_undo(error)
+        assert lost is not None
+        return self._could_not_undo(lost)
+
+    def _docker_returns(self) -> bool:
+        self.session.progress.working("Waiting for Docker to answer again")
+        return wait_until(self.session.runtime.answers, DOCKER_RETURN_S)
+
+    def _undo(self) -> ClubError:
+        result = undo(self.session, self.intent, self.step == "stop", self.free_before, self._read_log)
+        self._details["serving"] = [stack.variant for stack in result.serving]
+        if result.problems:
+            causes = " ".join(problem.message for problem in result.problems)
+            fixes = " ".join(problem.hint for problem in result.problems)
+            return self._error(NothingServes, f"{causes} {fixes} Then run `club rollback`, or switch again.")
+        return self._error_after(result)
+
+    def _error_after(self, result: UndoResult) -> ClubError:
+        got_signal = self.session.interrupts.has_arrived or self._was_interrupted  # perhaps only during the undo
+        if result.serving:
+            outcome = " ".join(f"{stack.variant} serves again at {stack.url}." for stack in result.serving)
+            return self._error(Interrupted if got_signal else RolledBack, outcome)
+        outcome = "There was no previous stack to restore. Nothing is serving in its place."
+        if any(entry.replaced for entry in self.plan.snapshot.state.current.values()):
+            outcome += " `club rollback` goes back to an earlier one."
+        return self._error(Interrupted if got_signal else NothingServes, outcome)
+
+    def _leave_in_place(self) -> ClubError:
+        with optional_step():
+            self._read_log()
+        leave_failed(self.session, self.intent)
+        return self._error(NothingServes, "It is left in place. `club rollback` brings the last stack back.")
+
+    def _could_not_undo(self, error: ClubError) -> ClubError:
+        """Docker cannot be asked, so only the ports can tell whether anything serves."""
+        outcome = f"The switch could not be undone. {error}"
+        next_step = "Once Docker works again, run `club rollback`."
+        for stack in (*self.plan.outgoing, *self.incoming):
+            if stack.client().is_healthy():
+                return self._error(ClubError, f"{outcome} A server still answers at {stack.url}. {next_step}")
+        return self._error(NothingServes, f"{outcome} {next_step}")
+
+    def _read_log(self) -> None:
+        """Looks for the real cause in the new stack's log, and saves that log."""
+        if self.step != "start":
+            return
+        stack = self.incoming[0]
+        if not self._was_interrupted:
+            self._diagnose(stack)
+        record_boot(self.session, stack, self.plan.new.resolved if self.plan.new else None, self.free_before, None)
+
+    def _diagnose(self, stack: Stack) -> None:
+        diagnosis = diagnose(self.session, stack, self.session.assignments)
+        cause = self._cause
+        self._details["log"] = diagnosis.path and str(diagnosis.path)
+        if cause.code in _EXPLAINED_BY_LOG:
+            self._details["log_lines"] = diagnosis.lines
+            if diagnosis.problem:
+                self._cause = diagnosis.problem
+            elif diagnosis.first_exception:
+                message = f"{cause.message} Its first error was: {diagnosis.first_exception}"
+                self._cause = replace(cause, message=message)
+        elif cause.code == "gate_failed" and diagnosis.problem:  # as when it fell back to the CPU
+            message = f"{cause.message} From its log: {diagnosis.problem.message}"
+            self._cause = Problem(cause.code, message, f"{diagnosis.problem.hint} {cause.hint}")
+
+    def _error(self, kind: type[ClubError], outcome: str) -> ClubError:
+        cause = self._cause
+        message = cause.message if self._was_interrupted else f"{self.plan.name} failed. {cause.message}"
+        return kind(cause.code, message, cause.hint, outcome=outcome, **self._details)

@@ -1,47 +1,52 @@
-"""Runs the gates that a running stack still lacks, after --no-wait or an inconclusive result."""
+"""Runs the gates that a running stack has not passed yet, after --no-wait or an inconclusive result."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import msgspec
 
 from club.base.optional import optional_step
-from club.errors import NothingServes, Refused, RolledBack
-from club.gates.of_stack import gate_context, gate_failure
-from club.gates.run import run_gates
+from club.errors import ClubError, NothingServes, Refused, RolledBack
+from club.gates.of_stack import gate_failure, run_stack_gates
+from club.gates.verdicts import GateResult
+from club.stacks.restart import rollback_targets
 from club.stacks.session import Session
+from club.stacks.snapshot import Snapshot
 from club.stacks.stack import Stack
-from club.stacks.way_back import rollback_targets
-from club.switching.rollback import go_back
-from club.switching.transaction import SwitchOptions, SwitchResult, addresses
+from club.switching.options import SwitchOptions, SwitchResult, addresses
+from club.switching.rollback import roll_back_to
 
 
 def run_missing_gates(session: Session, stack: Stack, options: SwitchOptions) -> SwitchResult:
-    stacks, state = session.read_stacks()
-    entry = state.current[stack.key]
-    wanted = stack.spec.gates.split()
-    if options.dry_run or not options.wait or not entry.missing_gates(wanted):
-        return SwitchResult(stack.variant, stack.url, stacks=addresses([stack]))
-    results = run_gates(gate_context(session, stack), wanted, session.progress)  # all, since some build on others
-    failed = next((gate for gate in results if gate.status == "fail"), None)
+    snapshot = session.read_stacks()
+    entry = snapshot.state.current[stack.key]
+    unchanged = SwitchResult(stack.variant, stack.url, stacks=addresses([stack]), model=stack.spec.model)
+    if not options.wait or not entry.missing_gates(stack.spec.gates.split()):
+        return unchanged
+    results = run_stack_gates(session, stack)  # all of them, since some build on others
+    has_failed = any(gate.status == "fail" for gate in results)
     statuses = {gate.name: gate.status for gate in results}
-    entry = msgspec.structs.replace(entry, gates=statuses, proved=not failed, failed=bool(failed))
-    state.current[stack.key] = entry
+    entry = msgspec.structs.replace(entry, gates=statuses, proved=not has_failed, failed=has_failed)
+    snapshot.state.current[stack.key] = entry
     with optional_step():
-        state.save(session.home)
-    if failed is None:
-        return SwitchResult(stack.variant, stack.url, gates=results, stacks=addresses([stack]))
+        snapshot.state.save(session.home)
+    if has_failed:
+        raise _roll_back(session, snapshot, stack, results, options)
+    return replace(unchanged, gates=results)
 
-    cause = gate_failure(failed).problem
+
+def _roll_back(
+    session: Session, snapshot: Snapshot, stack: Stack, results: list[GateResult], options: SwitchOptions
+) -> ClubError:
+    cause = gate_failure(next(gate for gate in results if gate.status == "fail")).problem
     message = f"{stack.variant} failed. {cause.message}"
     details = {"variant": stack.variant, "gates": [asdict(gate) for gate in results]}
-    outcome = "It is left in place."
-    if options.rollback and (targets := rollback_targets(session, stack.key, entry, stacks)):
-        try:
-            back = go_back(session, targets, options).stacks
-        except Refused as refusal:
-            outcome += f" {refusal}"
-        else:
-            outcome = " ".join(f"{each.variant} serves again at {each.url}." for each in back)
-            serving = [each.variant for each in back]
-            raise RolledBack(cause.code, message, cause.hint, outcome=outcome, serving=serving, **details)
-    raise NothingServes(cause.code, message, cause.hint, outcome=outcome, **details)
+    targets = rollback_targets(session, snapshot, stack.key) if options.rollback else []
+    if not targets:
+        return NothingServes(cause.code, message, cause.hint, outcome="It is left in place.", **details)
+    try:
+        back = roll_back_to(session, snapshot, targets, options).stacks
+    except Refused as refusal:
+        return NothingServes(cause.code, message, cause.hint, outcome=f"It is left in place. {refusal}", **details)
+    outcome = " ".join(f"{each.variant} serves again at {each.url}." for each in back)
+    serving = [each.variant for each in back]
+    return RolledBack(cause.code, message, cause.hint, outcome=outcome, serving=serving, **details)

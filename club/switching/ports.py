@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 from club.errors import Problem
 from club.rig.containers import Container, Port
-from club.rig.host import bind_error, listeners, process_name
+from club.rig.host import Host
 
 
-def port_problem(port: Port, running: Sequence[Container], outgoing: Sequence[Container]) -> Problem | None:
+def port_problem(host: Host, port: Port, running: Sequence[Container], outgoing: Sequence[Container]) -> Problem | None:
     hint = f"Stop it, or choose another port with --set port={port.number % 65535 + 1}."
     leaving = {container.id for container in outgoing}
     for container in running:
         if container.id not in leaving and any(port.collides(taken) for taken in container.ports):
             return Problem("port_taken", f"Port {port.number} is held by the container {container.name}.", hint)
-    error = bind_error(port)
+    error = host.bind_error(port)
     if error is None:
         return None
     if error != errno.EADDRINUSE:
@@ -23,8 +23,8 @@ def port_problem(port: Port, running: Sequence[Container], outgoing: Sequence[Co
     freed = [taken for container in outgoing for taken in container.ports if port.collides(taken)]
     if port in freed:
         return None
-    others = [pid for taken, pid in listeners(port) if not any(taken.collides(ours) for ours in freed)]
+    others = [pid for taken, pid in host.listeners(port) if not any(taken.collides(ours) for ours in freed)]
     if freed and not others:
         return None
-    holder = process_name(others[0]) if others else "another program"
+    holder = host.process_name(others[0]) if others else "another program"
     return Problem("port_taken", f"Port {port.number} is held by {holder}.", hint)

@@ -1,96 +1,80 @@
-"""Tries everything that can be tried while the running stack still serves, and reports every problem at once."""
+"""Reads the rig, plans, and refuses a plan that cannot work, while the running stack still serves."""
 
-import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
-from club.engines.failures import HOST_FAILURES, recognise
-from club.errors import ClubError, Problem
-from club.fit.facts import weights_bytes
-from club.rig.compose import Compose
-from club.rig.containers import CDI_PREFIX, Port
-from club.rig.docker import DockerRuntime
-from club.rig.host import host_memory
+from club.errors import ClubError, Problem, Refused
+from club.fit.placement import VramRequest
+from club.fit.rig_facts import read_rig
+from club.stacks.restart import restart_problem
 from club.stacks.session import Session
-from club.stacks.spec import HOME_LABEL
-from club.stacks.stack import Stack
-from club.switching.ports import port_problem
-from club.variants.card_variables import device_ids
+from club.switching.checks import Finding, run_checks
+from club.switching.options import SwitchOptions
+from club.switching.plan import NewStack, Plan, plan_switch
 from club.variants.resolved import ResolvedVariant
 
 
-def find_compose(chosen: str | None, problems: list[Problem]) -> Compose | None:
+def read_and_plan(session: Session, resolved: ResolvedVariant, keep: bool = False) -> Plan:
+    """Works without Docker, too, so that the checks can list everything that is missing."""
+    rig = read_rig(session, needs_cards=not resolved.settings.on_cpu)
+    image = None if rig.problem else session.runtime.image(resolved.settings.image)
+    return plan_switch(rig, resolved, VramRequest.of(resolved, rig.history), image, keep)
+
+
+def blocking_problems(plan: Plan, findings: Sequence[Finding], force: bool) -> list[Problem]:
+    blocking = ("fail",) if force else ("fail", "forceable")
+    if plan.rig_problem:
+        # Without Docker, a busy port or card may well be held by the stack that this switch would replace.
+        found = [finding.problem for finding in findings if finding.severity == "fail" and finding.check != "port"]
+        return list(dict.fromkeys([plan.rig_problem, *found]))
+    return [finding.problem for finding in findings if finding.severity in blocking]
+
+
+def preflight(session: Session, plan: Plan, options: SwitchOptions, excused: Collection[str] = ()) -> None:
+    """Reports every problem at once. `excused` are the codes of problems that a download would solve."""
+    progress = session.progress
+    progress.step("check")
+    progress.working("Checking the rig")
+    findings = run_checks(session, plan)
+    problems = [problem for problem in blocking_problems(plan, findings, options.force) if problem.code not in excused]
+    if problems:
+        raise Refused.because(problems)
+    for finding in findings:
+        if finding.severity == "forceable":
+            progress.warn(f"Continuing because of --force: {finding.problem.message}")
+        elif finding.severity == "warn":
+            progress.warn(f"{finding.problem.message} {finding.problem.hint}".strip())
+    _confirm_if_no_way_back(session, plan, may_ask=not (options.force or options.dry_run))
+    if plan.new:
+        _report_choices(session, plan.new)
+
+
+def _confirm_if_no_way_back(session: Session, plan: Plan, may_ask: bool) -> None:
+    """A running engine does not notice that its files are gone, but it could not start again."""
+    stacks = plan.snapshot.existing(plan.restore)
+    problems = [problem for stack in stacks if (problem := restart_problem(session, stack))]
+    for problem in problems:
+        session.progress.warn(f"There is no way back: if the new stack fails, nothing will serve. {problem.message}")
+    if problems and may_ask and not session.progress.confirm("Stop it anyway?", default=False, if_unattended=True):
+        raise Refused.because([Problem("no_way_back", problems[0].message, "Put the file back, or add --force.")])
+
+
+def _report_choices(session: Session, new: NewStack) -> None:
+    settings = new.resolved.settings
+    if new.has_auto_context:
+        session.progress.note(f"context=auto comes to {settings.context}")
+    for note in new.resolved.engine.context_notes(settings):
+        session.progress.note(note)
+    cards = ", ".join(f"{gpu.card} with {gpu.certain_mib:,} MiB free" for gpu in new.placement.gpus)
+    session.progress.done(f"Checked Docker, image, weights and port; running on {cards or 'the CPU'}")
+
+
+@contextmanager
+def failures_as_refusals() -> Iterator[None]:
+    """For the steps before anything is stopped, where exit code 3 tells the user that the old stack still serves."""
     try:
-        return Compose.find(chosen)
+        yield
     except ClubError as error:
-        problems.append(error.problem)
-        return None
-
-
-def docker_problems(
-    session: Session,
-    resolved: ResolvedVariant,
-    cards: Sequence[str],
-    variables: Mapping[str, str],
-    outgoing: Sequence[Stack],
-) -> list[Problem]:
-    settings = resolved.settings
-    has_image = session.runtime.image(settings.image) is not None
-    running = session.runtime.containers(stopped_too=False)
-    found = [
-        None if has_image else no_image(resolved),
-        None if settings.on_cpu else gpu_problem(session, resolved, cards if has_image else (), variables),
-        port_problem(Port(settings.bind, settings.port), running, [stack.container for stack in outgoing]),
-    ]
-    return [problem for problem in found if problem]
-
-
-def no_image(resolved: ResolvedVariant) -> Problem:
-    message = f"The image {resolved.settings.image} is not on this machine."
-    return Problem("no_image", message, f"Run `{resolved.command('pull')}`, or add --pull to the switch.")
-
-
-def wsl_ram_problem(resolved: ResolvedVariant) -> Problem | None:
-    """WSL2 gets half of the machine's RAM, and too little of it shows as a GPU memory error."""
-    weights_gib, ram_gib = weights_bytes(resolved.files["weights"]) / 2**30, host_memory()[0] / 2**30
-    if ram_gib >= weights_gib + 2:
-        return None
-    return Problem(
-        "wsl_memory",
-        f"WSL2 has {ram_gib:.0f} GiB of RAM for {weights_gib:.0f} GiB of weights, so loading may fail.",
-        f"In %UserProfile%\\.wslconfig, set memory={weights_gib + 6:.0f}GB under [wsl2], then run `wsl --shutdown`.",
-    )
-
-
-def gpu_problem(
-    session: Session, resolved: ResolvedVariant, cards: Sequence[str], variables: Mapping[str, str]
-) -> Problem | None:
-    settings = resolved.settings
-    if cards:
-        devices = device_ids(resolved, cards)
-        environment = {**variables, **dict(settings.env)}
-        with session.interrupts.held():
-            complaint = session.runtime.try_cards(
-                settings.image, devices, settings.gpu_driver, environment, {HOME_LABEL: session.home.label}
-            )
-    else:  # with no image or no card to try, look for what the daemon itself looks for
-        has_hook = shutil.which("nvidia-container-runtime-hook") or "nvidia" in session.runtime.info().get(
-            "Runtimes", ()
-        )
-        complaint = None if has_hook else "could not select device driver"
-        if settings.gpu_driver == "cdi":
-            complaint = None if _has_cdi_spec(session.runtime) else "unresolvable CDI devices"
-    if complaint is None:
-        return None
-    unknown = Problem("no_gpu_runtime", f"Docker cannot start the image with a GPU: {complaint}", "See `docker info`.")
-    return recognise(complaint, HOST_FAILURES, resolved.variant.name, session.assignments) or unknown
-
-
-def _has_cdi_spec(runtime: DockerRuntime) -> bool:
-    folders = runtime.info().get("CDISpecDirs") or ("/etc/cdi", "/var/run/cdi")
-    for spec in (spec for folder in folders for spec in Path(folder).glob("*")):
-        with suppress(OSError):
-            if CDI_PREFIX.rstrip("=").encode() in spec.read_bytes():
-                return True
-    return False
+        if error.exit_code != 1:
+            raise
+        raise Refused.because([error.problem]) from None

@@ -44,19 +44,22 @@ def stop(session: Session, stack: Stack, at_once: bool = False) -> None:
         raise ClubError("would_not_stop", f"{stack.variant} still runs after Docker stopped it.", hint)
 
 
-def await_healthy(session: Session, stack: Stack) -> None:
+def wait_until_healthy(session: Session, stack: Stack) -> None:
     """Raises ClubError as soon as the container exits. Call it only after the start has returned."""
-    client, limit_s = stack.client(), stack.spec.boot_timeout
-    first = _alive(session, stack, None)
-    phase, phase_read_at = "", time.monotonic()
+    client = stack.client()
+    limit_s = stack.spec.boot_timeout
+    first = _require_running(session, stack, None)
+    phase = ""
+    phase_read_at = time.monotonic()
     usual_s = History.load(session.home).usual_boot_s(stack.variant)
     usually = f"; it usually takes {max(1, usual_s):.0f} s" if usual_s is not None else ""
 
     def report(waited: float) -> None:
         nonlocal phase, phase_read_at
-        _alive(session, stack, first)
+        _require_running(session, stack, first)
         if time.monotonic() - phase_read_at > _PHASE_EVERY_S:
-            phase, phase_read_at = _phase(session, stack, first) or phase, time.monotonic()
+            phase = _read_phase(session, stack, first) or phase
+            phase_read_at = time.monotonic()
         session.progress.working(f"Booting {stack.variant}{': ' if phase else ''}{phase}", f"{waited:.0f} s{usually}")
 
     if not wait_until(client.is_healthy, limit_s, report):
@@ -64,19 +67,19 @@ def await_healthy(session: Session, stack: Stack) -> None:
         raise ClubError("boot_timeout", message, f"If it is only slow, add --set boot_timeout={limit_s * 2}.")
 
 
-def _alive(session: Session, stack: Stack, first: Container | None) -> Container:
+def _require_running(session: Session, stack: Stack, first: Container | None) -> Container:
     now = session.runtime.inspect(stack.container.id)
     if now is None:
         raise ClubError("container_gone", "Its container was removed while it booted.", "Switch again.")
     if now.status == "running" and (first is None or now.restarts == first.restarts):
         return now
     if now.out_of_memory:
-        raise ClubError("host_memory", "The kernel killed it for want of host RAM.", "Free some RAM, or add swap.")
+        raise ClubError("host_memory", "The engine ran out of system RAM (OOM-killed).", "Free some RAM, or add swap.")
     ending = f"exited with code {now.exit_code}" if now.exit_code else "exited"
     raise ClubError("boot_crashed", f"The engine {ending} while booting.", "Read its log for the cause.")
 
 
-def _phase(session: Session, stack: Stack, container: Container) -> str | None:
+def _read_phase(session: Session, stack: Stack, container: Container) -> str | None:
     lines = []
     with optional_step():  # some log drivers cannot be read back
         lines = list(log_lines(session.runtime.log(container, tail=100), None))

@@ -83,7 +83,7 @@ def _think_tokens(client: Client, reply: Reply) -> int | None:
     return None if tokens is None else len(tokens)
 
 
-def shortfall(client: Client, thinking: ThinkingRequest, answer: Answer) -> Problem | None:
+def find_violation(client: Client, thinking: ThinkingRequest, answer: Answer) -> Problem | None:
     """What was asked for and silently not done."""
     mode, reply = thinking.mode, answer.reply
     if not thinking.was_obeyed(reply):

@@ -13,7 +13,7 @@ from club.gbnf.emit import emit
 from club.gbnf.fast import fast_form, has_token_limits, without_token_limits
 from club.gbnf.graph import combine
 from club.gbnf.lint import objections
-from club.gbnf.match import matches, starts
+from club.gbnf.match import has_unknown_tokens, matches, starts
 from club.gbnf.nodes import ANY, CLOSE_TAG, OPEN_TAG, ROOT, Grammar, Text, repeat, seq
 from club.gbnf.parse import parse
 from club.gbnf.think import Halves, closing_with_token, join, naming_close_token, split
@@ -28,6 +28,7 @@ NO_TOKEN_LIMITS = Problem(
     "This vLLM cannot limit a line in tokens, so each line of thinking is bounded only by max_tokens.",
     "Use vLLM 0.32 or later.",
 )
+UNKNOWN_TOKENS = "club cannot tell whether a reply follows a grammar that names tokens by number, or negates one."
 _ANY_TEXT = Grammar({ROOT: repeat(ANY, 0, None)})
 _BLANK_LINE = Grammar({ROOT: Text("\n\n")})
 
@@ -61,6 +62,10 @@ def grammar_text_for(grammar: Grammar, client: Client) -> str:
 
 def split_think_block(grammar: Grammar, client: Client) -> Halves | None:
     return split(naming_close_token(grammar, client.close_token or QWEN_CLOSE_TOKEN))
+
+
+def names_unknown_tokens(grammar: Grammar, client: Client) -> bool:
+    return has_unknown_tokens(naming_close_token(grammar, client.close_token or QWEN_CLOSE_TOKEN))
 
 
 def fits(grammar: Grammar, text: str, cut_off: bool = False) -> bool:
@@ -99,10 +104,11 @@ class ThinkingMode:
 
 
 class ThinkingRequest:
-    """A control, for one server. Raises GrammarError where its grammar has no form there."""
+    """A way of thinking, for one server. Raises GrammarError where its grammar has no form there."""
 
     def __init__(self, mode: ThinkingMode, client: Client, budget_message: str | None = None) -> None:
-        self.mode, self._client = mode, client
+        self.mode = mode
+        self._client = client
         self._budget_message = budget_message or BUDGET_MESSAGE
         file = mode.grammar
         self._halves = split_think_block(file.source.grammar, client) if file else None
@@ -147,6 +153,11 @@ class ThinkingRequest:
             return engine.budget_fields(mode.budget) | message | thinking_fields(True)
         think = False if mode.budget == 0 else mode.think
         return {} if think is None else thinking_fields(think)
+
+    @property
+    def can_be_checked(self) -> bool:
+        """If not, `was_obeyed` finds only some violations."""
+        return self._whole is None or not names_unknown_tokens(self._whole, self._client)
 
     def was_obeyed(self, reply: Reply) -> bool:
         """Whether the grammar held, as far as the reply got."""

@@ -2,12 +2,13 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from club.errors import Problem
 from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights import gguf
-from club.weights.defects import part_problem
+from club.weights.defects import first_problem
 from club.weights.files import INDEX, size_on_disk, weight_files
 
 DOWNLOADABLE = frozenset({"no_weights", "broken_weights"})  # the problems that a download solves
@@ -28,10 +29,9 @@ def looks_downloaded(resolved: ResolvedVariant, file: ModelFile) -> bool:
 def file_problem(resolved: ResolvedVariant, file: ModelFile) -> Problem | None:
     is_gguf = file.key != "chat_template" and not _is_folder(resolved, file)
     with suppress(PermissionError):  # the engine runs as root, and may read what this user cannot
-        for part in _parts(resolved, file):
-            if problem := part_problem(part, file.key, is_gguf, _how_to_get(resolved, file)):
-                return problem
-        return _headless(resolved, file) if is_gguf and file.key == "weights" else None
+        if problem := first_problem(_parts(resolved, file), file.key, is_gguf):
+            return replace(problem, hint=_how_to_get(resolved, file))
+        return _missing_mtp_head(resolved, file) if is_gguf and file.key == "weights" else None
     return None
 
 
@@ -46,7 +46,7 @@ def _parts(resolved: ResolvedVariant, file: ModelFile) -> list[Path]:
     return [file.path / "config.json", *optional, *weight_files(file.path)]
 
 
-def _headless(resolved: ResolvedVariant, file: ModelFile) -> Problem | None:
+def _missing_mtp_head(resolved: ResolvedVariant, file: ModelFile) -> Problem | None:
     settings = resolved.settings
     if not settings.draft or settings.drafter != "mtp" or gguf.read_header(file.path).has_mtp_head:
         return None

@@ -29,6 +29,7 @@ class _NamesFile(msgspec.Struct, frozen=True):
     format: int
     aliases: dict[str, _Alias]
     defaults: dict[str, dict[str, str]]
+    recommended: dict[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ class ResolvedName:
 
 class Names:
     def __init__(self, catalog: Catalog, environment: Environment, count_cards: Callable[[], int]) -> None:
-        self._catalog, self._environment, self._count_cards = catalog, environment, count_cards
+        self._catalog = catalog
+        self._environment = environment
+        self._count_cards = count_cards
 
     @cached_property
     def _document(self) -> yamlfile.Document:
@@ -53,6 +56,11 @@ class Names:
     @property
     def defaults(self) -> list[str]:
         return [f"{group}/default" for group in self._file.defaults]
+
+    @property
+    def recommended(self) -> dict[str, tuple[str, ...]]:
+        """For each purpose, the variants that suit it, the best first."""
+        return self._file.recommended
 
     def meaning(self, typed: str) -> ResolvedName:
         name = typed.strip().lower()

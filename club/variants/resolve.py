@@ -1,6 +1,6 @@
 """A variant with every setting resolved. Preflight and rendering both work from it, so they cannot disagree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,6 @@ from club.base.paths import Home
 from club.engines import ENGINES, Engine, club3090_variables
 from club.engines.settings import FIELDS, Settings
 from club.errors import BadInput, shorten, suggest
-from club.rig.cards import working_cards
 from club.settings.club3090 import SHARED, for_model
 from club.settings.environment import Environment
 from club.variants.catalog import Catalog, Variant
@@ -27,21 +26,26 @@ class Resolver:
     """Precedence: flag, environment, .env, the config file, the variant."""
 
     def __init__(
-        self, home: Home, environment: Environment, flags: Sequence[Override] = (), cards: int | None = None
+        self,
+        home: Home,
+        environment: Environment,
+        flags: Sequence[Override] = (),
+        count_cards: Callable[[], int] = int,
     ) -> None:
-        """`cards` stands in for the number in this rig, which NAME/default goes by."""
+        """`count_cards` gives the number of cards in the rig, which decides what NAME/default means."""
         self.home = home
         self.catalog = Catalog(home)
         self.environment = environment
-        self.names = Names(self.catalog, environment, lambda: cards or self._count_cards())
+        self.names = Names(self.catalog, environment, self._count_usable_cards)
+        self._count_cards = count_cards
         self._config = UserConfig(home)
         self._flags = flags
 
-    def _count_cards(self) -> int:
+    def _count_usable_cards(self) -> int:
         """Those that the user named for every variant, or else all that there are."""
         shared = [*self._config.overrides(""), *environment_overrides(self.environment, SHARED)[0], *self._flags]
         named = next((override.value() for override in reversed(shared) if override.key == "gpu"), ("auto",))
-        return len(working_cards() if named == ("auto",) else named)
+        return self._count_cards() if named == ("auto",) else len(named)
 
     def warnings(self) -> list[str]:
         return self._config.warnings(self.catalog.paths) + environment_warnings(self.environment, club3090_variables())

@@ -1,6 +1,7 @@
 """What is wrong with one file, told from its first bytes and its size."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from club.errors import Problem
@@ -20,7 +21,9 @@ def defect(path: Path, is_gguf: bool) -> str | None:
     try:
         if is_gguf:
             return (
-                _short(path, gguf.read_header(path).least_bytes) if start.startswith(gguf.MAGIC) else "is no GGUF file"
+                _short(path, gguf.read_header(path).least_bytes)
+                if start.startswith(gguf.MAGIC)
+                else "is not a GGUF file"
             )
         if path.suffix == ".safetensors":
             return _short(path, _safetensors_bytes(path))
@@ -60,9 +63,12 @@ def _safetensors_bytes(path: Path) -> int:
     return 8 + length + int(max(ends, default=0))
 
 
-def part_problem(part: Path, key: str, is_gguf: bool, fix: str) -> Problem | None:
-    if not part.is_file():
-        why = f"{part} is a broken link" if part.is_symlink() else f"there is no file {part}"
-        return Problem("no_weights", f"{_MISSING[key]} missing: {why}.", fix)
-    fault = defect(part, is_gguf)
-    return Problem("broken_weights", f"{part} {fault}.", fix) if fault else None
+def first_problem(parts: Iterable[Path], key: str, is_gguf: bool) -> Problem | None:
+    """`key` is the setting that names the files. The caller adds the hint."""
+    for part in parts:
+        if not part.is_file():
+            why = f"{part} is a broken link" if part.is_symlink() else f"there is no file {part}"
+            return Problem("no_weights", f"{_MISSING[key]} missing: {why}.", "")
+        if fault := defect(part, is_gguf):
+            return Problem("broken_weights", f"{part} {fault}.", "")
+    return None

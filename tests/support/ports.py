@@ -4,7 +4,7 @@ import itertools
 import os
 
 from club.rig.containers import Port
-from club.rig.host import bind_error
+from club.rig.host import LocalHost
 
 _BLOCK = 200
 _offsets = itertools.cycle(range(_BLOCK))
@@ -12,4 +12,6 @@ _offsets = itertools.cycle(range(_BLOCK))
 
 def reserve_port():
     first = 12000 + os.getpid() % 100 * _BLOCK
-    return next(first + offset for offset in _offsets if bind_error(Port("0.0.0.0", first + offset)) is None)
+    return next(
+        first + offset for offset in _offsets if LocalHost().bind_error(Port("0.0.0.0", first + offset)) is None
+    )

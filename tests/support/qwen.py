@@ -30,13 +30,13 @@ def _last_merge(token, ranks):
 def vocabulary():
     ranks, letters = qwen.ranks(), byte_vocabulary().pieces
 
-    def format_value(token):
+    def spelled(token):
         return "".join(letters[byte] for byte in token)
 
-    known = {number: format_value(token) for token, number in ranks.items()}
+    known = {number: spelled(token) for token, number in ranks.items()}
     known |= {number: text for text, number in qwen.ADDED_TOKENS.items()}
     pieces = [known.get(number, f"<|unused_{number}|>") for number in range(qwen.SIZE)]
-    merges = [" ".join(map(format_value, pair)) for token in ranks if (pair := _last_merge(token, ranks))]
+    merges = [" ".join(map(spelled, pair)) for token in ranks if (pair := _last_merge(token, ranks))]
     control = frozenset(pieces[len(ranks) :]) - set(qwen.VISIBLE_TAGS)
     return Vocabulary(pieces, control, merges, "qwen35", qwen.chat_template(), qwen.VISIBLE_TAGS)
 

@@ -1,4 +1,4 @@
-"""completion."""
+"""club completion."""
 
 import os
 import sys
@@ -12,10 +12,10 @@ from club.errors import BadInput
 _SHELLS = ("bash", "zsh", "fish")
 
 
-@click.command()
+@click.command("completion")
 @click.argument("shell", required=False, type=click.Choice(_SHELLS, case_sensitive=False))
 @click.pass_context
-def completion(ctx: click.Context, shell: str | None) -> None:
+def command(ctx: click.Context, shell: str | None) -> None:
     """Print the completion script for your shell.
 
     \b

@@ -1,22 +1,16 @@
-"""demo."""
-
-import os
-from dataclasses import asdict
+"""club demo."""
 
 import click
 
-from club.base.paths import Home
 from club.cli import output
-from club.cli.live import Live
-from club.cli.options import json_option
-from club.demo.tour import Tour
+from club.cli.options import json_option, running_club
 
 
-@click.command()
+@click.command("demo")
 @json_option
-def demo(as_json: bool) -> None:
+def command(as_json: bool) -> None:
     """Take a tour that needs no GPU: a real switch, the gates, and a rollback. It touches no stack of yours."""
-    with Live() as live:
-        toured = Tour(Home.locate(), os.environ.get("COMPOSE_BIN"), live, live.heading).run()
+    with running_club() as club:
+        result = club.demo()
     closing = "\nThe gates passed the good stack and caught the broken one. Next: `club list`."
-    output.result(as_json, asdict(toured), lambda: output.stdout(closing))
+    output.result(as_json, result, lambda: output.stdout(closing))

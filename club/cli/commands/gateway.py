@@ -1,4 +1,4 @@
-"""gateway."""
+"""club gateway."""
 
 import os
 import re
@@ -9,9 +9,12 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from club.base.paths import own_command
+from club.api.context import Context
+from club.base.paths import Home, own_command
+from club.base.progress import Progress
 from club.cli import output
-from club.cli.options import json_option, resolver, settings_options
+from club.cli.live import Live
+from club.cli.options import json_option, settings_options
 from club.errors import BadInput, missing_extra, shorten
 from club.gateway.config import GatewayConfig
 from club.gateway.proxy.guard import is_loopback
@@ -23,32 +26,57 @@ from club.variants.overrides import Override, from_flags
 _KEY = "CLUB_GATEWAY_KEY"
 
 
-@click.command()
-@click.option("--port", type=click.IntRange(1, 65535), default=8008, show_default=True, metavar="N")
-@click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Any other needs a key.")
+@click.command("gateway")
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=8008, show_default=True, metavar="N", help="Port to listen on."
+)
+@click.option(
+    "--bind",
+    default="127.0.0.1",
+    show_default=True,
+    metavar="ADDRESS",
+    help="Address to listen on. Any but loopback needs --api-key.",
+)
 @click.option("--api-key", metavar="KEY", help=f"What clients must send; {_KEY} keeps it out of your shell's history.")
 @click.option("--on-demand", is_flag=True, help="Switch to a variant that a request names as its model.")
 @click.option("--allow-origin", multiple=True, metavar="URL", help="Let this web page use the gateway.")
 @click.option(
-    "--max-wait", type=click.IntRange(0, 86400), default=600, show_default=True, metavar="S", help="For a switch."
+    "--max-wait",
+    type=click.IntRange(0, 86400),
+    default=600,
+    show_default=True,
+    metavar="S",
+    help="Seconds a request may wait for a switch.",
 )
 @click.option(
-    "--max-waiting", type=click.IntRange(1, 900), default=64, show_default=True, metavar="N", help="Requests."
+    "--max-waiting",
+    type=click.IntRange(1, 900),
+    default=64,
+    show_default=True,
+    metavar="N",
+    help="Most requests that may wait.",
 )
-@click.option("--max-body", type=click.IntRange(1, 1024), default=32, show_default=True, metavar="MIB")
+@click.option(
+    "--max-body",
+    type=click.IntRange(1, 1024),
+    default=32,
+    show_default=True,
+    metavar="MIB",
+    help="Largest request, in MiB.",
+)
 @click.option("--print-unit", is_flag=True, help="Print a systemd user unit with these options, and exit.")
 @settings_options
 @json_option
 @click.pass_context
-def gateway(
-    ctx: click.Context, /, assignments: tuple[str, ...], env_file: Path | None, as_json: bool, **options: Any
+def command(
+    ctx: click.Context, /, settings: tuple[str, ...], env_file: Path | None, as_json: bool, **options: Any
 ) -> None:
-    """Serve one OpenAI-compatible address, with thinking chosen by model name, that outlasts switches."""
-    among = resolver(assignments, env_file)
-    config = _config(among.environment, assignments, env_file, options)
+    """Serve one address that outlasts switches. Clients choose the thinking by model name."""
+    context = Context(Home.locate(), env_file, Progress(Live()))
+    config = _config(context.resolver(settings).environment, settings, env_file, options)
     needs_key = bool(config.api_key) or not is_loopback(config.address.address)
     if options["print_unit"]:
-        text = unit([*own_command(), "gateway", *_flags(ctx, config)], os.environ, among.home.config, needs_key)
+        text = unit([*own_command(), "gateway", *_flags(ctx, config)], os.environ, context.home.config, needs_key)
         output.result(as_json, {"unit": text}, lambda: output.document(text))
         return
     if needs_key and not config.api_key:
@@ -63,7 +91,7 @@ def gateway(
     url = config.address.url
     ready = f"The gateway serves at {url}/v1. Choose the thinking by model name, from {url}/v1/models."
     serve(
-        among.home,
+        context.session(),
         config,
         on_ready=lambda: output.result(as_json, {"url": url}, lambda: output.stdout(ready)),
         log=lambda line: output.stderr(line, time.strftime("%X "), dim=True),
@@ -71,9 +99,9 @@ def gateway(
 
 
 def _config(
-    environment: Environment, assignments: tuple[str, ...], env_file: Path | None, options: dict[str, Any]
+    environment: Environment, settings: tuple[str, ...], env_file: Path | None, options: dict[str, Any]
 ) -> GatewayConfig:
-    for override in from_flags(assignments):
+    for override in from_flags(settings):
         override.value()
         if override.key == "api_key" or not options["on_demand"]:
             message = "--set is for the switches that --on-demand starts, and takes no api_key."
@@ -88,9 +116,9 @@ def _config(
     for origin in origins:
         if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/\s*]+", origin):
             raise BadInput(
-                "usage", f"--allow-origin {shorten(origin)} is no origin.", "Write it as http://localhost:3000."
+                "usage", f"--allow-origin {shorten(origin)} is not an origin.", "Write it as http://localhost:3000."
             )
-    flags = [word for assignment in assignments for word in ("--set", assignment)]
+    flags = [word for assignment in settings for word in ("--set", assignment)]
     return GatewayConfig(
         address=Port(Override("bind", options["bind"], "--bind").value(), options["port"]),
         api_key=secret and secret.value,

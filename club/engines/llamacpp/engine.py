@@ -90,6 +90,15 @@ class LlamaCpp(Engine):
             return [Conflict("vision", "llama.cpp needs a projector for that.", "Add --set projector=FILE.")]
         return []
 
+    def context_notes(self, settings: Settings) -> list[str]:
+        if settings.slots == 1 or not settings.context:
+            return []
+        each = settings.context // settings.slots
+        return [f"llama.cpp divides the context among {settings.slots} slots: each request gets {each:,} tokens."]
+
+    def crashes_on_short_reply(self, drafter: str | None) -> bool:
+        return drafter != "mtp"
+
     def grammar_fields(self, grammar: str) -> Json:
         return {"grammar": grammar}
 

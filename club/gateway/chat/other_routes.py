@@ -3,40 +3,41 @@
 from club.engines.base import Json
 from club.gateway.chat.request import read_chat_request
 from club.gateway.chat.schemas import for_engine
+from club.gateway.chat.target import Target, clients_grammar
 from club.gateway.chat.translate import grammar_obstacle, too_few_tokens
-from club.gateway.proxy.upstream import Upstream, clients_grammar
 from club.gateway.refusal import Refusal
 from club.gbnf.lint import objections
 
 _GRAMMAR_KEYS = ("grammar", "guided_grammar", "structured_outputs")
 
 
-def check_schemas(body: Json, upstream: Upstream) -> None:
+def check_schemas(body: Json, target: Target) -> None:
     for key in ("json_schema", "response_format", "text", "tools"):
-        for_engine(body.get(key), upstream.engine, key, must_hold=False)
+        for_engine(body.get(key), target.engine, key, must_hold=False)
 
 
-def check_length(body: Json, upstream: Upstream) -> None:
-    for key in too_few_tokens(body, upstream) if upstream.spec.drafter != "mtp" else ():
-        message = f"Without MTP, a reply this short can crash {upstream.engine.title}."
-        raise Refusal(400, "too_few_tokens", f"{message} Ask for {upstream.engine.least_max_tokens} or more.", key)
+def check_length(body: Json, target: Target) -> None:
+    keys = too_few_tokens(body, target)
+    if keys and target.engine.crashes_on_short_reply(target.spec.drafter):
+        message = f"Without MTP, a reply this short can crash {target.engine.title}."
+        raise Refusal(400, "too_few_tokens", f"{message} Ask for {target.engine.least_max_tokens} or more.", keys[0])
 
 
 def may_hold_grammar(body: Json) -> bool:
     return any(body.get(key) for key in _GRAMMAR_KEYS)
 
 
-def check_grammar(path: str, body: Json, upstream: Upstream) -> None:
-    chat, engine = read_chat_request(body), upstream.engine
+def check_grammar(path: str, body: Json, target: Target) -> None:
+    chat, engine = read_chat_request(body), target.engine
     if not chat.grammar:
         return
     file = clients_grammar(chat.grammar)
-    upstream.converted(file)  # refuses what is no grammar at all
+    target.converted(file)  # refuses what is no grammar at all
     [(key, value)] = engine.grammar_fields(chat.grammar).items()
     sent = body.get(key)
     is_native = value.items() <= sent.items() if isinstance(value, dict) and isinstance(sent, dict) else sent == value
     faults = [found for found in objections(file.source, engine.dialect) if found.severity == "error"]
-    is_unsafe = chat.budget or chat.schema is not None or grammar_obstacle(chat, upstream, thinks=False)
+    is_unsafe = chat.budget or chat.schema is not None or grammar_obstacle(chat, target, thinks=False)
     if faults or is_unsafe or not is_native or path.startswith("/v1/messages"):
         message = f"On this route {engine.title} would drop this grammar, or crash on it. Use /v1/chat/completions."
         raise Refusal(400, "bad_grammar", f"{message} {faults[0] if faults else ''}".strip(), "grammar")

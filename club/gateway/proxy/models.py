@@ -1,11 +1,11 @@
 """Model names: a served model or a variant, and after a colon a way of thinking."""
 
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from club.base.paths import Home
 from club.errors import ClubError, shorten, suggest
+from club.gateway.chat.target import ModelSelector
 from club.gateway.refusal import Refusal
 from club.thinking import presets
 from club.thinking.grammars import GrammarFile, grammar_paths, load_grammar
@@ -14,15 +14,6 @@ from club.variants.catalog import Catalog
 
 _Stamp = tuple[int, int, int] | None
 _FRESH_S = 1  # a user's new variant shows within this time
-
-
-@dataclass(frozen=True)
-class ModelSelector:
-    base: str = ""
-    variant: str | None = None  # if that is what `base` names
-    preset: str | None = None
-    mode: ThinkingMode | None = None
-    may_switch: bool = False
 
 
 class Models:

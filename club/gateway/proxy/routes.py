@@ -8,40 +8,54 @@ from contextlib import suppress
 from functools import partial
 
 import msgspec
-from aiohttp import web
+from aiohttp import ClientError, web
+from aiohttp.typedefs import Handler
 
-from club.base.paths import Home
 from club.engines.base import Json
 from club.gateway.chat import other_routes
 from club.gateway.chat.request import ChatRequest, read_chat_request
+from club.gateway.chat.target import ModelSelector
 from club.gateway.chat.translate import translate
 from club.gateway.config import GatewayConfig
 from club.gateway.proxy import guard
 from club.gateway.proxy.admission import Admission
-from club.gateway.proxy.connection import Lost
-from club.gateway.proxy.models import Models, ModelSelector
+from club.gateway.proxy.models import Models
 from club.gateway.proxy.relay import THINKING_HEADER, Relay
 from club.gateway.proxy.stacks import in_background
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import Refusal
+from club.stacks.session import Session
 
-_CHAT = ("/v1/chat/completions", "/chat/completions")
 _BEGUN = web.RequestKey("begun", str)
 _GENERATING = ("/v1/completions", "/v1/responses", "/v1/messages")
 _LOG_DELAY_S = 0.002  # so that the reply goes out first
-_MODELS = ("/v1/models", "/models")
 
 
 class Gateway:
-    def __init__(self, home: Home, config: GatewayConfig, log: Callable[[str], None]) -> None:
-        self._config, self._log = config, log
-        self._models, self._admission, self._relay = Models(home), Admission(home, config), Relay(bool(config.api_key))
+    def __init__(self, session: Session, config: GatewayConfig, log: Callable[[str], None]) -> None:
+        self._config = config
+        self._log = log
+        self._models = Models(session.home)
+        self._admission = Admission(session, config)
+        self._relay = Relay(bool(config.api_key))
 
-    async def handle(self, request: web.Request) -> web.StreamResponse:
+    def application(self) -> web.Application:
+        app = web.Application(client_max_size=(self._config.max_body_mib << 20) + 1, middlewares=[self._logged])
+        for prefix in ("/v1", ""):
+            app.router.add_post(prefix + "/chat/completions{slash:/*}", self._chat)
+            app.router.add_get(prefix + "/models{slash:/*}", self._list, allow_head=False)
+        app.router.add_get("/v1/models/{name:.+}", self._list, allow_head=False)
+        app.router.add_route("*", "/{path:.*}", self._pass_through)
+        app.on_response_prepare.append(self.on_prepare)
+        app.on_cleanup.append(lambda _: self._relay.close())
+        return app
+
+    @web.middleware
+    async def _logged(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         """The log gets no body, no query and no error text, any of which can hold a prompt."""
         began, outcome = time.monotonic(), None
         try:
-            response = await self._route(request)
+            response = await self._guarded(request, handler)
             outcome = _summary(response)
         except Refusal as refusal:
             outcome = f"{refusal.status} {refusal.code}"
@@ -64,18 +78,20 @@ class Gateway:
             response.headers["Access-Control-Allow-Headers"] = request.headers.get("Access-Control-Request-Headers", "")
             response.headers["Access-Control-Expose-Headers"] = f"{THINKING_HEADER}, Retry-After"
 
-    async def _route(self, request: web.Request) -> web.StreamResponse:
+    async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         guard.check_origin(self._config, request.headers)
         if request.method == "OPTIONS" and request.headers.get("Origin", "").lower() in self._config.origins:
             return web.Response(status=204)  # a browser asks this before it will send a key
         guard.check_key(self._config, request.headers)
-        path = request.path.rstrip("/")
-        if request.method == "GET" and (path in _MODELS or path.startswith("/v1/models/")):
-            return await self._list(path.partition("/v1/models/")[2])
+        return await handler(request)
+
+    async def _chat(self, request: web.Request) -> web.StreamResponse:
         raw = await self._read(request)
-        is_chat = request.method == "POST" and path in _CHAT
-        body = _chat_body(raw) if is_chat else _json_object(raw) or {}
-        return await self._forward(request, raw, body, is_chat)
+        return await self._forward(request, raw, _chat_body(raw), is_chat=True)
+
+    async def _pass_through(self, request: web.Request) -> web.StreamResponse:
+        raw = await self._read(request)
+        return await self._forward(request, raw, _json_object(raw) or {}, is_chat=False)
 
     async def _read(self, request: web.Request) -> bytes:
         try:
@@ -110,7 +126,7 @@ class Gateway:
                     if other_routes.may_hold_grammar(body):
                         await stacks.await_probe(upstream, is_needed=True)
                         await in_background(partial(other_routes.check_grammar, request.path, body, upstream))
-                with suppress(Lost):
+                with suppress(ClientError):
                     return await self._relay.carry(request, upstream, raw, thinking, is_chat and not body.get("stream"))
             # Cut off by a switch, it can always go again. Otherwise only once: it may be what crashed the engine.
             if generation == traffic_lock.generation and was_tried:
@@ -118,7 +134,7 @@ class Gateway:
             was_tried |= generation == traffic_lock.generation
             stacks.invalidate()
 
-    async def _list(self, only: str) -> web.Response:
+    async def _list(self, request: web.Request) -> web.Response:
         """It never waits for a switch, since clients give up on this route quickly."""
         self._admission.stacks.refresh_soon()
         upstreams = await self._admission.serving()
@@ -134,6 +150,7 @@ class Gateway:
             {"id": name, "object": "model", "created": 0, "owned_by": "club", "max_model_len": context}
             for name, context in ids.items()
         ]
+        only = request.match_info.get("name", "").rstrip("/")
         if not only:
             return web.json_response({"object": "list", "data": entries})
         for entry in (entry for entry in entries if entry["id"] == only):

@@ -9,24 +9,24 @@ from collections.abc import Callable
 import uvloop
 from aiohttp import web
 
-from club.base.paths import Home
 from club.errors import ClubError
 from club.gateway.config import GatewayConfig
 from club.gateway.proxy.routes import Gateway
+from club.stacks.session import Session
 
 _LAST_REPLIES_S = 5
 
 
-def serve(home: Home, config: GatewayConfig, on_ready: Callable[[], None], log: Callable[[str], None]) -> None:
+def serve(session: Session, config: GatewayConfig, on_ready: Callable[[], None], log: Callable[[str], None]) -> None:
     logging.disable()  # aiohttp would quote a malformed request, prompt and all
-    uvloop.run(_serve(home, config, on_ready, log))
+    uvloop.run(_serve(session, config, on_ready, log))
 
 
-async def _serve(home: Home, config: GatewayConfig, on_ready: Callable[[], None], log: Callable[[str], None]) -> None:
-    gateway, stop = Gateway(home, config, log), asyncio.Event()
-    app = web.Application(client_max_size=(config.max_body_mib << 20) + 1)
-    app.router.add_route("*", "/{path:.*}", gateway.handle)
-    app.on_response_prepare.append(gateway.on_prepare)
+async def _serve(
+    session: Session, config: GatewayConfig, on_ready: Callable[[], None], log: Callable[[str], None]
+) -> None:
+    app = Gateway(session, config, log).application()
+    stop = asyncio.Event()
     # Cancelling the handler of a client that hangs up closes the connection to the engine, which then stops.
     runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=_LAST_REPLIES_S)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -35,6 +35,7 @@ async def _serve(home: Home, config: GatewayConfig, on_ready: Callable[[], None]
     try:
         await web.TCPSite(runner, config.address.address, config.address.number).start()
     except OSError as error:
+        await runner.cleanup()
         message = f"The gateway cannot listen on {config.address}: {os.strerror(error.errno or 0)}."
         raise ClubError("port_taken", message, "Choose another with --port or --bind.") from None
     on_ready()

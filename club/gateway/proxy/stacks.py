@@ -9,13 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from club.base.paths import Home
 from club.errors import ClubError
-from club.gateway.proxy.models import ModelSelector
+from club.gateway.chat.target import ModelSelector
 from club.gateway.proxy.upstream import Upstream
-from club.rig.docker import DockerRuntime
-from club.stacks.journal import Journal
-from club.stacks.stack import find_stacks
+from club.stacks.session import Session
 from club.stacks.traffic import SwitchScope
 
 T = TypeVar("T")
@@ -58,8 +55,8 @@ class UpstreamSnapshot:
 
 
 class Upstreams:
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self.last = self._mid_switch = UpstreamSnapshot()
         self._needs_refresh = False
         self._reading = asyncio.Lock()
@@ -107,8 +104,8 @@ class Upstreams:
 
     def _read(self, generation: int) -> UpstreamSnapshot:
         try:
-            stacks = [stack for stack in find_stacks(DockerRuntime(), self._home).values() if stack.container.is_up]
-            cut_short = Journal(self._home).is_open
+            stacks = self._session.read_stacks().usable
+            cut_short = self._session.journal.is_open
         except ClubError as error:  # containers can outlive their daemon
             known = {key: upstream for key, upstream in self.last.serving.items() if upstream.client.is_healthy()}
             return UpstreamSnapshot(generation, time.monotonic(), known, why_none=f"{error} {error.problem.hint}")

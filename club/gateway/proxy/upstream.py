@@ -1,11 +1,8 @@
 """A running stack, with what the gateway has found out about it."""
 
 import json
-import re
 import time
-from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from club.base.progress import Progress
@@ -14,7 +11,7 @@ from club.engines.client import Client, ServerError
 from club.errors import BadInput, ClubError
 from club.gates.on_request import gate_context_for
 from club.gates.run import run_gates
-from club.gateway.proxy.pool import Pool
+from club.gateway.chat.target import Converted
 from club.gateway.refusal import Refusal
 from club.gbnf.dialect import GrammarError
 from club.gbnf.lint import dead_ends
@@ -26,20 +23,14 @@ from club.thinking.schema import read_schema
 _KEPT_GRAMMARS = 32
 
 
-@dataclass(frozen=True)
-class Converted:
-    fields: Json
-    thinks: bool  # it has a think block
-    system: str | None
-    caveat: str = ""  # what is given up on this stack
-
-
 class Upstream:
     def __init__(self, client: Client, spec: StackSpec, key: str = "") -> None:
         self.key = key  # its stack's
-        self.client, self.spec, self.engine = client, spec, client.engine
+        self.client = client
+        self.spec = spec
+        self.engine = client.engine
         self.names = list(dict.fromkeys(filter(None, (spec.model, *client.model_names))))
-        self.context, self.pool = client.context, Pool(client.url)
+        self.context = client.context
         self.fires: bool | None = None  # whether a grammar reaches the thinking; None until that is known
         self.has_budget = bool(spec.budget)
         self.probed_at: float | None = None
@@ -50,10 +41,10 @@ class Upstream:
     def probe(self) -> None:
         """Runs the fire gate. Blocks."""
         try:
-            subject = gate_context_for(self.client, self.spec, load_built_in(DEFAULT_GRAMMAR))
-            [result] = run_gates(subject, ["fire"], Progress())
+            context = gate_context_for(self.client, self.spec, load_built_in(DEFAULT_GRAMMAR))
+            [result] = run_gates(context, ["fire"], Progress())
             self.fires = {"pass": True, "fail": False}.get(result.status) if self.client.is_healthy() else None
-            self.has_budget = self.has_budget or (self.fires is False and subject.has_budget)
+            self.has_budget = self.has_budget or (self.fires is False and context.has_budget)
         except ClubError:
             self.fires = None
         finally:
@@ -82,9 +73,3 @@ class Upstream:
         return Converted(
             applied.fields, applied.thinks_first, mode.system, applied.caveat.message if applied.caveat else ""
         )
-
-
-def clients_grammar(text: str) -> GrammarFile:
-    """Its comments are only comments, even those that look like a file's `#:` lines."""
-    plain = text.lstrip("\ufeff").replace("\r\n", "\n")
-    return GrammarFile("The grammar", Path("request"), re.sub("(?m)^#: ", "#  ", plain))

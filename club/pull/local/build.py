@@ -8,7 +8,7 @@ from pathlib import Path
 from club.base.progress import Progress
 from club.errors import BadInput, ClubError, missing_extra, suggest
 from club.pull.local import images
-from club.rig.docker import DockerRuntime
+from club.rig.runtime import Runtime
 from club.variants.file_checks import DOWNLOADABLE, file_problem
 from club.variants.resolved import ModelFile, ResolvedVariant
 
@@ -22,7 +22,7 @@ def makeable(resolved: ResolvedVariant) -> frozenset[str]:
     return weights | ({"no_image"} if resolved.settings.image == images.ENGINE.image else set())
 
 
-def make(resolved: ResolvedVariant, runtime: DockerRuntime | None, cache: Path, progress: Progress) -> None:
+def make(resolved: ResolvedVariant, runtime: Runtime | None, cache: Path, progress: Progress) -> None:
     """Without a daemon, the engine is only installed."""
     make_weights(resolved, cache, progress)
     if runtime:
@@ -42,7 +42,7 @@ def make_weights(resolved: ResolvedVariant, cache: Path, progress: Progress) -> 
         return is_lacking
 
 
-def make_image(recipe: images.Recipe, runtime: DockerRuntime, cache: Path, progress: Progress) -> None:
+def make_image(recipe: images.Recipe, runtime: Runtime, cache: Path, progress: Progress) -> None:
     with build_lock(cache):
         if runtime.image(recipe.image) is None:
             images.build(recipe, runtime, cache, progress)

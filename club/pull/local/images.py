@@ -11,7 +11,7 @@ from pathlib import Path
 
 from club.base.progress import Progress
 from club.errors import ClubError, missing_extra
-from club.rig.docker import DockerRuntime
+from club.rig.runtime import Runtime
 
 _SYSROOT = "x86_64-conda-linux-gnu/sysroot"
 _GLIBC = ("ld-*", "libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1")
@@ -68,14 +68,14 @@ def install(recipe: Recipe, cache: Path, progress: Progress) -> Path:
     return prefix
 
 
-def build(recipe: Recipe, runtime: DockerRuntime, cache: Path, progress: Progress) -> None:
+def build(recipe: Recipe, runtime: Runtime, cache: Path, progress: Progress) -> None:
     prefix = install(recipe, cache, progress)
     progress.working(f"Making the image {recipe.image}")
     pack(prefix, recipe, runtime, {})
     progress.done(f"Made the image {recipe.image}")
 
 
-def pack(prefix: Path, recipe: Recipe, runtime: DockerRuntime, extra_files: Mapping[str, Path]) -> None:
+def pack(prefix: Path, recipe: Recipe, runtime: Runtime, extra_files: Mapping[str, Path]) -> None:
     glibc = [path for pattern in _GLIBC for path in (prefix / _SYSROOT / "lib64").glob(pattern)]
     files = {str(path.relative_to(prefix)): path for pattern in recipe.files for path in prefix.glob(pattern)}
     files |= {f"lib64/{path.name}": path.resolve() for path in glibc} | dict(extra_files)

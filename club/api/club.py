@@ -1,0 +1,319 @@
+"""One method for each command. Each imports its code when it is called, so that short commands start quickly."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from club.api.context import Context, SettingsArgument
+from club.base.paths import Home
+from club.base.progress import Progress
+from club.errors import system_error
+from club.events import Event
+
+if TYPE_CHECKING:
+    from club import results
+
+StrPath = str | os.PathLike[str]
+MAIN_VARIANT = "vllm/bounded-thinking"
+
+
+@contextmanager
+def _command() -> Iterator[None]:
+    try:
+        yield
+    except OSError as failure:
+        raise system_error(failure) from failure
+
+
+class Club:
+    """Every method raises the errors of `club.errors`, prints nothing, and works in any thread.
+
+    `home` has the effect of CLUB_HOME, and `env_file` that of --env-file. `on_event` gets the events of
+    `club.events`. `confirm` gets a question and the suggested answer; without it, club behaves as it does in a script.
+    """
+
+    def __init__(
+        self,
+        home: StrPath | None = None,
+        *,
+        env_file: StrPath | None = None,
+        on_event: Callable[[Event], object] | None = None,
+        confirm: Callable[[str, bool], bool] | None = None,
+    ) -> None:
+        located = Home.locate(os.environ if home is None else {**os.environ, "CLUB_HOME": os.fspath(home)})
+        self._context = Context(located, None if env_file is None else Path(env_file), Progress(on_event, confirm))
+
+    # Variants
+
+    @_command()
+    def list(self, *, card: str | None = None, settings: SettingsArgument = ()) -> results.VariantList:
+        from club.api.listing import list_variants
+
+        return list_variants(self._context, card, settings)
+
+    @_command()
+    def show(self, variant: str, *, settings: SettingsArgument = ()) -> results.VariantSettings:
+        from club.api.show import show
+
+        return show(self._context, variant, settings)
+
+    @_command()
+    def render(
+        self, variant: str, *, output: StrPath | None = None, settings: SettingsArgument = ()
+    ) -> results.Rendered:
+        """`output` is a folder to write compose.yaml to."""
+        from club.api.show import render
+
+        return render(self._context, variant, None if output is None else Path(output), settings)
+
+    @_command()
+    def fit(self, variant: str, *, card: str | None = None, settings: SettingsArgument = ()) -> results.FitReport:
+        from club.api.setup import fit
+
+        return fit(self._context, variant, card, settings)
+
+    @_command()
+    def doctor(
+        self, variant: str = MAIN_VARIANT, *, report: bool = False, settings: SettingsArgument = ()
+    ) -> results.Checkup:
+        """With `report`, the result includes Markdown for a bug report."""
+        from club.api.setup import doctor
+
+        return doctor(self._context, variant, report, settings)
+
+    @_command()
+    def pull(
+        self,
+        variant: str,
+        *,
+        only: Literal["weights", "image"] | None = None,
+        verify: bool = False,
+        latest: bool = False,
+        settings: SettingsArgument = (),
+    ) -> results.PullResult:
+        from club.api.setup import pull
+
+        return pull(self._context, variant, only, verify, latest, settings)
+
+    # Stacks
+
+    @_command()
+    def switch(
+        self,
+        variant: str,
+        *,
+        settings: SettingsArgument = (),
+        dry_run: bool = False,
+        force: bool = False,
+        keep: bool = False,
+        now: bool = False,
+        pull: bool = False,
+        queue: bool = False,
+        rollback: bool = True,
+        wait: bool = True,
+    ) -> results.SwitchResult:
+        from club.api.switch import switch
+        from club.switching.options import SwitchOptions
+
+        options = SwitchOptions(dry_run, force, keep, now, queue, wait, rollback)
+        return switch(self._context, variant, settings, options, pull)
+
+    @_command()
+    def rollback(
+        self, stack: str | int | None = None, *, force: bool = False, now: bool = False, queue: bool = False
+    ) -> results.SwitchResult:
+        """`stack` is a variant name or a port, here and below."""
+        from club.api.switch import rollback
+        from club.switching.options import SwitchOptions
+
+        return rollback(self._context, _name(stack), SwitchOptions(force=force, now=now, queue=queue))
+
+    @_command()
+    def status(self, stack: str | int | None = None) -> results.RigStatus:
+        from club.stacks.status import read_status
+
+        return read_status(self._context.session(), _name(stack))
+
+    @_command()
+    def logs(self, stack: str | int | None = None, *, tail: int | None = None, follow: bool = False) -> results.Log:
+        from club.api.stacks import logs
+
+        return logs(self._context, _name(stack), tail, follow)
+
+    @_command()
+    def down(self, stack: str | int | None = None, *, now: bool = False, queue: bool = False) -> results.DownResult:
+        from club.api.stacks import down
+
+        return down(self._context, _name(stack), now, queue)
+
+    @_command()
+    def demo(self) -> results.DemoResult:
+        from club.demo.tour import Tour
+        from club.settings.environment import Environment
+
+        return Tour(self._context.session(Environment(os.environ))).run()
+
+    # Talking to a server: a stack of club's, or any vLLM or llama.cpp at `url`
+
+    @_command()
+    def verify(
+        self,
+        stack: str | int | None = None,
+        *,
+        url: str | None = None,
+        api_key: str | None = None,
+        gates: Sequence[str] | None = None,
+        grammar: StrPath | None = None,
+        as_published: bool = False,
+        line_limit: int | None = None,
+        timeout: int | None = None,
+    ) -> results.Verification:
+        from club.api.grammar_choice import GrammarChoice
+        from club.api.target import Server
+        from club.api.verify import verify
+
+        choice = GrammarChoice.of(grammar, as_published, line_limit)
+        return verify(self._context, Server(_name(stack), url, api_key), gates, choice, timeout)
+
+    @_command()
+    def ask(
+        self,
+        text: str,
+        *,
+        grammar: StrPath | None = None,
+        as_published: bool = False,
+        line_limit: int | None = None,
+        budget: int | None = None,
+        think: bool = True,
+        schema: StrPath | dict[str, Any] | None = None,
+        system: str | None = None,
+        compare: bool = False,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        stack: str | int | None = None,
+        url: str | None = None,
+        api_key: str | None = None,
+    ) -> results.AskResult:
+        """The reply streams as `Generated` events, except with `compare`."""
+        from club.api.ask import Question, ask, thinking_mode
+        from club.api.grammar_choice import GrammarChoice
+        from club.api.target import Server
+
+        choice = GrammarChoice.of(grammar, as_published, line_limit)
+        mode = thinking_mode(self._context, choice, budget, think, schema, compare)
+        question = Question(text, system, max_tokens, temperature)
+        return ask(self._context, Server(_name(stack), url, api_key), question, mode, compare)
+
+    # Grammars: `grammar` is a name or a path
+
+    @_command()
+    def grammar_list(self) -> Sequence[results.GrammarSummary]:
+        from club.api.grammars import list_grammars
+
+        return list_grammars(self._context)
+
+    @_command()
+    def grammar_show(
+        self, grammar: StrPath, *, engine: str | None = None, as_published: bool = False, line_limit: int | None = None
+    ) -> results.GrammarDetails:
+        from club.api.grammar_choice import GrammarChoice
+        from club.api.grammars import show
+
+        return show(self._context, GrammarChoice.of(grammar, as_published, line_limit), engine)
+
+    @_command()
+    def grammar_check(
+        self, grammar: StrPath, *, engine: str | None = None, as_published: bool = False, line_limit: int | None = None
+    ) -> results.GrammarCheck:
+        from club.api.grammar_choice import GrammarChoice
+        from club.api.grammars import check
+
+        return check(self._context, GrammarChoice.of(grammar, as_published, line_limit), engine)
+
+    @_command()
+    def grammar_convert(
+        self,
+        grammar: StrPath,
+        *,
+        engine: str,
+        output: StrPath | None = None,
+        as_published: bool = False,
+        line_limit: int | None = None,
+    ) -> results.ConvertedGrammar:
+        from club.api.grammar_choice import GrammarChoice
+        from club.api.grammars import convert
+
+        path = None if output is None else Path(output)
+        return convert(self._context, GrammarChoice.of(grammar, as_published, line_limit), engine, path)
+
+    # The benchmark
+
+    @_command()
+    def bench_run(
+        self,
+        output: StrPath,
+        *,
+        problems: Sequence[str] = ("builtin",),
+        arms: Sequence[str] = ("free", "no-think", "scratchpad"),
+        as_published: bool = False,
+        limit: int | None = None,
+        max_tokens: int | None = None,
+        temperature: float = 0,
+        time_limit: int = 30,
+        sandbox_image: str | None = None,
+        unsafe_on_host: bool = False,
+        stack: str | int | None = None,
+        url: str | None = None,
+        api_key: str | None = None,
+    ) -> results.BenchReport:
+        from club.api.bench import Questions, Scoring, run
+        from club.api.target import Server
+
+        questions = Questions(_several(problems), _several(arms), as_published, limit, max_tokens, temperature)
+        scoring = Scoring(time_limit, sandbox_image, unsafe_on_host)
+        return run(self._context, Path(output), Server(_name(stack), url, api_key), questions, scoring)
+
+    @_command()
+    def bench_report(self, *runs: StrPath, baseline: str | None = None, lenient: bool = False) -> results.BenchReport:
+        from club.bench.report import BenchReport
+        from club.bench.results import read_results
+
+        return BenchReport(read_results([Path(run) for run in runs]), baseline, lenient)
+
+    # The other flags of club-3090's switch.sh
+
+    @_command()
+    def explain(self, variant: str, *, settings: SettingsArgument = ()) -> results.Explanation:
+        from club.api.defaults import explain
+
+        return explain(self._context, variant, settings)
+
+    @_command()
+    def defaults(self) -> Sequence[results.Default]:
+        from club.api.defaults import list_defaults
+
+        return list_defaults(self._context)
+
+    @_command()
+    def set_default(self, variant: str) -> results.Pin:
+        from club.api.defaults import set_default
+
+        return set_default(self._context, variant)
+
+    @_command()
+    def clear_default(self, model: str) -> results.Pin:
+        from club.api.defaults import clear_default
+
+        return clear_default(self._context, model)
+
+
+def _name(stack: str | int | None) -> str | None:
+    return None if stack is None else str(stack)
+
+
+def _several(given: Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given

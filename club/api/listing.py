@@ -1,0 +1,95 @@
+"""`club list`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from club.api.context import Context, SettingsArgument
+from club.errors import BadInput, Problem
+from club.fit.facts import weights_bytes
+from club.fit.forecast import Verdict
+from club.fit.report import place, verdict
+from club.fit.rig_facts import read_rig
+from club.variants.file_checks import looks_downloaded
+from club.variants.resolve import Resolver
+from club.variants.resolved import ResolvedVariant
+
+
+@dataclass(frozen=True)
+class VariantSummary:
+    name: str
+    engine: str
+    context: int
+    model: str
+    summary: str
+    cards: int  # 0 for the CPU
+    fits: Verdict | None  # None for the CPU, or without cards to go by
+    downloaded: bool
+    running: bool
+    size_bytes: int | None  # of the weights
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    purpose: str
+    variant: str
+
+
+@dataclass(frozen=True)
+class VariantList:
+    variants: list[VariantSummary]  # GPU variants first, by model
+    problems: list[Problem]  # of variant files that cannot be read
+    recommended: list[Recommendation]
+
+
+def list_variants(context: Context, card: str | None, settings: SettingsArgument) -> VariantList:
+    resolver = context.resolver(settings)
+    found, problems = _resolve_all(resolver)
+    for problem in problems:
+        context.progress.warn(f"{problem.message} {problem.hint}")
+    rig = read_rig(context.session())
+    named_cards = card or resolver.environment.get("CLUB3090_CARD")
+    running = {stack.variant for stack in rig.snapshot.running}
+    on_disk: dict[Path, bool] = {}  # most variants share their files
+
+    def summarise(resolved: ResolvedVariant) -> VariantSummary:
+        for file in resolved.files.values():
+            if file.path not in on_disk:
+                on_disk[file.path] = looks_downloaded(resolved, file)
+        return VariantSummary(
+            name=resolved.variant.name,
+            engine=resolved.engine.name,
+            context=resolved.settings.context or place(resolved, rig).with_auto_context(resolved).settings.context,
+            model=resolved.variant.model.name,
+            summary=resolved.variant.summary,
+            cards=0 if resolved.settings.on_cpu else resolved.settings.cards,
+            fits=verdict(resolved, rig, named_cards),
+            downloaded=all(on_disk[file.path] for file in resolved.files.values()),
+            running=resolved.variant.name in running,
+            size_bytes=weights_bytes(resolved.files["weights"]) or None,
+        )
+
+    variants = sorted(map(summarise, found), key=lambda each: (not each.cards, each.model.lower(), each.cards))
+    return VariantList(variants, problems, _recommend(resolver, variants))
+
+
+def _resolve_all(resolver: Resolver) -> tuple[list[ResolvedVariant], list[Problem]]:
+    found = []
+    errors: dict[str, BadInput] = {}  # by message, since one bad setting can break every variant
+    for name in resolver.catalog.paths:
+        try:
+            found.append(resolver.resolve(name))
+        except BadInput as error:
+            errors[str(error)] = error
+    if not found:
+        raise next(iter(errors.values()))
+    return found, [error.problem for error in errors.values()]
+
+
+def _recommend(resolver: Resolver, variants: list[VariantSummary]) -> list[Recommendation]:
+    verdicts = {variant.name: variant.fits for variant in variants}
+    recommended = []
+    for purpose, candidates in resolver.names.recommended.items():
+        usable = [name for wanted in ("fits", "tight") for name in candidates if verdicts.get(name) == wanted]
+        if usable:
+            recommended.append(Recommendation(purpose, usable[0]))
+    return recommended

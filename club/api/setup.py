@@ -1,0 +1,52 @@
+"""The commands that prepare a rig: `club fit`, `club doctor` and `club pull`."""
+
+from dataclasses import replace
+
+from club.api.context import Context, SettingsArgument
+from club.doctor.checks import Checkup, examine
+from club.doctor.report import report
+from club.errors import BadInput, Interrupted, shorten
+from club.fit.driver import cuda_problem
+from club.fit.gpus import GpuSnapshot
+from club.fit.named_cards import named_cards
+from club.fit.report import FitReport, fit_report
+from club.fit.rig_facts import read_rig
+from club.pull.variant import Puller, PullResult
+from club.variants.file_checks import weights_problems
+
+
+def fit(context: Context, variant: str, card: str | None, settings: SettingsArgument) -> FitReport:
+    resolver = context.resolver(settings, None if card is None else len(named_cards(card)))
+    resolved = context.resolve(resolver, variant)
+    return fit_report(resolved, read_rig(context.session()), card or resolver.environment.get("CLUB3090_CARD"))
+
+
+def doctor(context: Context, variant: str, with_report: bool, settings: SettingsArgument) -> Checkup:
+    resolver = context.resolver(settings)
+    resolved = context.resolve(resolver, variant)
+    context.progress.working("Checking the rig")
+    checkup = examine(context.session(resolver.environment), resolved)
+    if not with_report:
+        return checkup
+    return replace(checkup, report=report(context.home, resolved, checkup.checks, resolver.environment.secrets))
+
+
+def pull(
+    context: Context, variant: str, only: str | None, verify: bool, latest: bool, settings: SettingsArgument
+) -> PullResult:
+    if only not in (None, "weights", "image"):
+        raise BadInput("usage", f"`only` cannot be {shorten(str(only))}.", "Give weights or image.")
+    resolver = context.resolver(settings)
+    resolved = context.resolve(resolver, variant)
+    cards = None if resolved.settings.on_cpu else GpuSnapshot.read(context.host).cards
+    if too_old := cuda_problem(resolved, None, cards):
+        context.progress.warn(f"{too_old.message} {too_old.hint}")
+    try:
+        result = Puller(context.session(), resolved, resolver.environment).pull(only, verify, latest)
+    except KeyboardInterrupt:
+        raise Interrupted("interrupted", "Interrupted.", "Run it again: it resumes.") from None
+    problems = [] if only == "image" else weights_problems(resolved)
+    for problem in problems:
+        hint = problem.hint if verify else f"{problem.hint} --verify compares it with the repository's."
+        context.progress.warn(f"{problem.message} {hint}")
+    return result if only or problems else replace(result, next_command=resolved.command("switch"))

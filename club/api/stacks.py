@@ -1,0 +1,32 @@
+"""`club logs` and `club down`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from club.api.context import Context
+from club.stacks import club3090
+from club.stacks.logs import log_lines
+from club.switching.down import down as take_down
+from club.switching.options import SwitchOptions
+
+
+@dataclass(frozen=True)
+class Log:
+    variant: str
+    lines: Iterator[str]  # read as they are needed
+
+
+@dataclass(frozen=True)
+class DownResult:
+    stopped: list[str]
+    originals: list[str]  # club-3090's containers that are still running
+
+
+def logs(context: Context, name: str | None, tail: int | None, follow: bool) -> Log:
+    stack = context.session().read_stacks().select_one(name, must_run=False)
+    return Log(stack.variant, log_lines(context.runtime.log(stack.container, tail, follow), stack.api_key))
+
+
+def down(context: Context, name: str | None, now: bool, queue: bool) -> DownResult:
+    stopped = take_down(context.session(), name, SwitchOptions(now=now, queue=queue))
+    return DownResult(stopped, club3090.names(context.runtime))

@@ -1,0 +1,109 @@
+"""`club switch` with its downloads, and `club rollback`."""
+
+from dataclasses import asdict, replace
+
+from club.api.context import Context, SettingsArgument
+from club.errors import ClubError, Problem, Refused
+from club.settings.environment import Environment
+from club.settings.schema import format_value
+from club.stacks.session import Session
+from club.switching import switch as switching
+from club.switching.checks import run_checks
+from club.switching.labels import labels_for
+from club.switching.options import SwitchOptions, SwitchResult
+from club.switching.preflight import blocking_problems, failures_as_refusals, read_and_plan
+from club.switching.rollback import rollback as roll_back
+from club.variants.file_checks import DOWNLOADABLE, weights_problems
+from club.variants.render import render
+from club.variants.resolved import ResolvedVariant
+
+
+def switch(
+    context: Context, variant: str, settings: SettingsArgument, options: SwitchOptions, pull: bool
+) -> SwitchResult:
+    resolver = context.resolver(settings)
+    resolved = context.resolve(resolver, variant)
+    environment = resolver.environment
+    options = replace(options, force=environment.is_on("FORCE") or options.force)
+    session = context.session(environment, settings)
+    for key in resolved.overridden:
+        value = format_value(getattr(resolved.settings, key), key)
+        session.progress.note(f"{key} = {value} (from {resolved.sources[key]})")
+    # A broken template is bad input, whatever state the rig is in.
+    render(resolved, session.home, (), labels_for(resolved, session.home, ()))
+    excused: frozenset[str] = frozenset()
+    if _lacks_files(session, resolved):
+        with failures_as_refusals():
+            excused = _download(session, resolved, environment, options, pull)
+    if options.dry_run:
+        return switching.dry_run(session, resolved, options, excused)
+    result = _require_conclusive(switching.switch(session, resolved, options))
+    return replace(result, notes=_notes(resolved, environment))
+
+
+def rollback(context: Context, stack: str | None, options: SwitchOptions) -> SwitchResult:
+    session = context.session()
+    session.runtime.connect()
+    return _require_conclusive(roll_back(session, stack, options))
+
+
+def _lacks_files(session: Session, resolved: ResolvedVariant) -> bool:
+    """Also true without Docker, so that the refusal lists everything else that is missing."""
+    try:
+        has_image = session.runtime.image(resolved.settings.image) is not None
+    except ClubError:
+        return True
+    return not has_image or any(problem.code in DOWNLOADABLE for problem in weights_problems(resolved))
+
+
+def _download(
+    session: Session, resolved: ResolvedVariant, environment: Environment, options: SwitchOptions, pull: bool
+) -> frozenset[str]:
+    """Downloads only if nothing else is in the way. Returns the codes of the problems that this solves.
+
+    The lock is not held: a download takes long, and the rig may be switched meanwhile.
+    """
+    from club.pull.local.build import makeable
+    from club.pull.variant import Puller
+
+    puller = Puller(session, resolved, environment)
+    solved = puller.solves() if pull else makeable(resolved)  # the demo's files are made without asking
+    may_ask = session.progress.can_ask and not (options.dry_run or environment.is_on("PREFLIGHT_NO_FETCH_PROMPT"))
+    plan = read_and_plan(session, resolved, options.keep)
+    if plan.has_docker and not (solved or may_ask):
+        return solved
+    problems = blocking_problems(plan, run_checks(session, plan), options.force)
+    left = [problem for problem in problems if problem.code not in solved]
+    can_download = {problem.code for problem in left} <= puller.solves()
+    if left and not (may_ask and can_download and _agrees(session, left)):
+        raise Refused.because(left)
+    if options.dry_run:
+        session.progress.note("What is missing would be downloaded first.")
+    else:
+        puller.pull()
+    return solved
+
+
+def _agrees(session: Session, problems: list[Problem]) -> bool:
+    missing = "".join(f"{problem.message}\n" for problem in problems)
+    question = f"{missing}Download now? What is running keeps serving meanwhile."
+    return session.progress.confirm(question, default=True, if_unattended=False)
+
+
+def _require_conclusive(result: SwitchResult) -> SwitchResult:
+    for gate in result.gates:
+        if gate.status == "inconclusive":
+            message = f'Gate "{gate.name}" was inconclusive. {gate.detail}'
+            outcome = f"{result.variant} stays up at {result.url}, untested."
+            raise ClubError("inconclusive", message, gate.hint, outcome=outcome, **asdict(result))
+    return result
+
+
+def _notes(resolved: ResolvedVariant, environment: Environment) -> list[str]:
+    settings = resolved.settings
+    notes = [resolved.variant.notice] if resolved.variant.notice else []
+    if not settings.on_cpu and resolved.sources["bind"] == "default":
+        notes.append("Only this machine can reach it. To open the port to your network, add --set bind=0.0.0.0.")
+    if (address := environment.get("LANIP")) and settings.bind in ("0.0.0.0", "::"):
+        notes.append(f"From your network: http://{address}:{settings.port}/v1")
+    return notes

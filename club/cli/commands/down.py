@@ -1,0 +1,29 @@
+"""club down."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from club.cli import output
+from club.cli.commands.status import print_club3090_containers
+from club.cli.options import json_option, now_option, queue_option, running_club, stack_argument
+
+if TYPE_CHECKING:
+    from club.results import DownResult
+
+
+@click.command("down")
+@stack_argument
+@now_option
+@queue_option
+@json_option
+def command(stack: str | None, now: bool, queue: bool, as_json: bool) -> None:
+    """Stop every stack, or STACK (a variant or a port), and remove its containers, the previous one too."""
+    with running_club() as club:
+        result = club.down(stack, now=now, queue=queue)
+    output.result(as_json, result, lambda: _print(result))
+
+
+def _print(result: "DownResult") -> None:
+    output.stdout(f"Stopped {' and '.join(result.stopped)}." if result.stopped else "No stack of club's was running.")
+    print_club3090_containers(result.originals)

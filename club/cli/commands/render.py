@@ -1,0 +1,23 @@
+"""club render."""
+
+from pathlib import Path
+
+import click
+
+from club.cli import output
+from club.cli.options import FILE, json_option, running_club, settings_options, variant_argument
+
+
+@click.command("render")
+@variant_argument()
+@click.option("-o", "--output", "folder", type=FILE, metavar="DIR", help="Write DIR/compose.yaml.")
+@settings_options
+@json_option
+def command(variant: str, folder: Path | None, settings: tuple[str, ...], env_file: Path | None, as_json: bool) -> None:
+    """Print a compose file for VARIANT, to run by hand. club does not manage what you start from it."""
+    with running_club(env_file) as club:
+        rendered = club.render(variant, output=folder, settings=settings)
+    if rendered.path:
+        output.result(as_json, rendered, lambda: output.stdout(f"Wrote {rendered.path}"))
+    else:
+        output.result(as_json, rendered, lambda: output.document(rendered.compose))

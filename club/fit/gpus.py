@@ -1,0 +1,97 @@
+"""One reading of the cards, and whether a stack fits on them once the outgoing stacks have stopped."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from club.errors import ClubError, Problem
+from club.fit import advice, choice
+from club.fit.placement import Placement, VramRequest
+from club.rig.cards import Card, Cards
+from club.rig.host import Host
+from club.rig.runtime import Runtime
+from club.stacks.stack import Stack
+
+
+@dataclass(frozen=True)
+class GpuSnapshot:
+    cards: Cards | None = None
+    problem: Problem | None = None  # why there are no `cards`
+    process_name: Callable[[int], str] = str
+    outgoing_pids: Mapping[str, set[int]] = field(default_factory=dict)  # by card UUID
+    outgoing_mib: Mapping[str, int] = field(default_factory=dict)  # by card UUID: the least that they hold
+
+    @classmethod
+    def read(cls, host: Host) -> "GpuSnapshot":
+        try:
+            return cls(host.read_cards(), process_name=host.process_name)
+        except ClubError as error:
+            return cls(problem=error.problem)
+
+    @property
+    def working(self) -> Sequence[Card]:
+        return self.cards.working if self.cards else ()
+
+    def after_stopping(self, outgoing: Iterable[Stack], runtime: Runtime) -> "GpuSnapshot":
+        """Counts the memory of these stacks as free."""
+        if self.cards is None:
+            return self
+        pids: dict[str, set[int]] = {}
+        mib: dict[str, int] = {}
+        for stack in outgoing:
+            its_pids = runtime.pids(stack.container) if stack.container.cards else set()
+            for uuid in stack.container.cards:
+                pids.setdefault(uuid, set()).update(its_pids)
+                mib[uuid] = stack.spec.vram_mib
+        return replace(self, outgoing_pids=pids, outgoing_mib=mib)
+
+    def choose(self, request: VramRequest, preferred: Collection[str] = (), avoided: Collection[str] = ()) -> Placement:
+        if self.cards is None:
+            return Placement(request, problems=[self.problem] if self.problem else [])
+        try:
+            allowed = choice.allowed(self.cards, request.wanted)
+        except ClubError as error:
+            return Placement(request, problems=[error.problem])
+        candidates = choice.after_stop(allowed, self.outgoing_pids, self.outgoing_mib)
+        if len(candidates) < request.count:
+            message = f"{request.variant} needs {request.count} card(s), and {len(candidates)} can be used."
+            too_few = Problem("too_few_cards", message, "Choose another variant from `club list`.")
+            return Placement(request, problems=[broken.error.problem for broken in self.cards.broken] or [too_few])
+        gpus = choice.choose(candidates, request.count, request.need_mib, preferred, avoided)
+        warnings = [
+            replace(broken.error.problem, message=f"{broken.error} It is left out.") for broken in self.cards.broken
+        ]
+        if len({gpu.card.name for gpu in gpus}) > 1:
+            message = "These cards are of different models: one worker may die and hang the others."
+            warnings.append(Problem("mixed_cards", message, "Choose matching ones with --set gpu=A,B."))
+        return Placement(request.sized_for(gpus), gpus, warnings=warnings)
+
+    def place(self, request: VramRequest, preferred: Collection[str] = (), avoided: Collection[str] = ()) -> Placement:
+        """Chooses cards, and checks their memory."""
+        placement = self.choose(request, preferred, avoided)
+        for gpu in placement.gpus:
+            self._check_memory(gpu, placement)
+        return placement
+
+    def _check_memory(self, gpu: choice.GpuAfterStop, placement: Placement) -> None:
+        request = placement.request
+        forecast = request.forecast
+        if gpu.possible_mib < request.need_mib or (forecast and forecast.verdict(gpu.at_best) == "no"):
+            placement.shortages.append(self._shortage(gpu, request))
+        elif gpu.released_mib is None:
+            message = f"The driver does not say how much of {gpu.card} the running stack holds, as under WSL2."
+            hint = "Free memory will be measured again after the stop."
+            placement.warnings.append(Problem("unknown_release", message, hint))
+        elif forecast and forecast.verdict(gpu.likely) == "tight":
+            sentences = [f"{request.variant} is a tight fit on {gpu.card}.", advice.reason(forecast, gpu.likely)]
+            remedy = forecast.remedy(gpu.likely)
+            hint = f"Safer: {remedy}" if remedy else "Close other programs that use the card."
+            placement.warnings.append(Problem("tight_fit", " ".join([*sentences, *advice.caveats(forecast)]), hint))
+
+    def _shortage(self, gpu: choice.GpuAfterStop, request: VramRequest) -> Problem:
+        holders = choice.holders(gpu.card, set().union(*self.outgoing_pids.values()), self.process_name)
+        forecast = request.forecast
+        if forecast is None:
+            return choice.shortage(gpu, request.need_mib, request.variant, holders)
+        remedy = forecast.remedy(gpu.likely)
+        limit = advice.ceiling(forecast, gpu.likely)
+        return choice.shortage(gpu, forecast.wanted_free_mib, request.variant, holders, remedy, limit)

@@ -1,0 +1,58 @@
+"""What runs, read once. `status`, the switch and the gateway all go by this."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from club.errors import BadInput, ClubError, shorten, suggest
+from club.stacks.journal import Intent
+from club.stacks.stack import Stack
+from club.stacks.state import State
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    stacks: Mapping[str, Stack] = field(default_factory=dict)  # by key, stopped ones too, in the order of their starts
+    state: State = field(default_factory=State)
+    unfinished: Intent | None = None  # a switch that is running now, or that was killed
+
+    def existing(self, keys: Iterable[str]) -> list[Stack]:
+        return [self.stacks[key] for key in keys if key in self.stacks]
+
+    def up(self, keys: Iterable[str]) -> list[Stack]:
+        return [stack for stack in self.existing(keys) if stack.container.is_up]
+
+    @property
+    def running(self) -> list[Stack]:
+        """club's own stacks that hold their port and cards, the latest last."""
+        return [stack for stack in self.up(self.stacks) if stack.is_ours]
+
+    @property
+    def usable(self) -> list[Stack]:
+        """The running stacks that may get requests: all but those left in place after a failure."""
+        return [stack for stack in self.running if self.state.current[stack.key].phase != "failed"]
+
+    def select(self, name: str | None) -> list[str]:
+        """The keys of the current stacks, or of those with this variant name or port."""
+        current = self.state.current
+        if name is None:
+            return list(current)
+        wanted = name.strip().lower()
+        on_port = [stack.key for stack in self.stacks.values() if str(stack.port) == wanted]
+        keys = [key for key, entry in current.items() if entry.variant == wanted or key in on_port]
+        if not keys:
+            variants = {entry.variant for entry in current.values()}
+            hint = suggest(wanted, variants) if variants else "Start one with `club switch VARIANT`."
+            raise BadInput("unknown_stack", f"There is no stack {shorten(name)}.", hint)
+        return keys
+
+    def select_one(self, name: str | None, must_run: bool = True) -> Stack:
+        keys = self.select(name)
+        candidates = self.up(keys)
+        if not candidates and not must_run:
+            candidates = self.existing(keys)
+        if not candidates:
+            raise ClubError("nothing_running", "No stack is running.", "Start one with `club switch VARIANT`.")
+        if len(candidates) > 1:
+            choices = " or ".join(f"{stack.variant} ({stack.port})" for stack in candidates)
+            raise BadInput("which_stack", "More than one stack is running.", f"Name one by variant or port: {choices}.")
+        return candidates[0]

@@ -1,0 +1,93 @@
+"""Makes a switch final. Recovery can repeat each part from the journal alone."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from club.errors import ClubError
+from club.gates.verdicts import GateResult
+from club.rig.compose import PROJECT_LABEL
+from club.rig.runtime import DockerLost
+from club.stacks.journal import Intent
+from club.stacks.session import Session
+from club.stacks.stack import Stack, home_containers
+from club.stacks.state import Entry, State
+
+
+def enable_restarts(session: Session, stacks: Sequence[Stack]) -> None:
+    """A running container with its restart policy on counts as committed, whatever the files say."""
+    for stack in stacks:
+        try:
+            session.set_restart_policy(stack, stack.spec.restart)
+        except ClubError as error:
+            if "not running" not in str(error):  # Docker's answer when the engine dies during this very call
+                raise
+            message = "The engine died as it was started."
+            raise ClubError("engine_died", message, "Read its log for the cause.") from None
+
+
+def commit(session: Session, intent: Intent, gates: Mapping[str, Sequence[GateResult]] | None = None) -> State | None:
+    """Returns the saved state, or warns and returns None. `gates` has the results by stack, where they are known."""
+    session.journal.write_if_possible(intent, "commit")
+    try:
+        return _save(session, intent, gates, failed=False)
+    except ClubError as error:
+        session.progress.warn(f"Could not clean up, so the next switch will. {error}")
+        return None
+
+
+def leave_failed(session: Session, intent: Intent) -> None:
+    """For --no-rollback. Raises DockerLost."""
+    clean_up(session, _save(session, intent, None, failed=True))
+
+
+def _save(
+    session: Session, intent: Intent, gates: Mapping[str, Sequence[GateResult]] | None, failed: bool
+) -> State | None:
+    snapshot = session.read_stacks()
+    entries = {}
+    for stack in snapshot.existing(intent.incoming):
+        if stack.is_ours:
+            statuses: dict[str, str] = {gate.name: gate.status for gate in (gates or {}).get(stack.key, ())}
+            was_tested = gates is None or stack.key in gates
+            entries[stack.key] = Entry(stack.variant, intent.previous, failed, was_tested, statuses)
+    snapshot.state.replace(intent.leaving, entries)
+    try:
+        snapshot.state.save(session.home)
+    except OSError as error:
+        session.progress.warn(f"Could not save the state ({error.strerror}). The next switch will try again.")
+        return None
+    return snapshot.state
+
+
+def clean_up(session: Session, state: State | None) -> None:
+    """Without a saved state the journal stays open, so that the next switch finishes the commit."""
+    if state is None:
+        return
+    try:
+        remove_unused(session, state)
+        session.journal.close()
+    except (ClubError, OSError) as error:
+        session.progress.warn(f"Could not clean up, so the next switch will. {error}")
+
+
+def remove_unused(session: Session, state: State) -> None:
+    """Removes the containers and rendered files that no stack or rollback needs. Raises DockerLost."""
+    kept = state.kept
+    for container in home_containers(session.runtime, session.home):
+        key = container.labels.get(PROJECT_LABEL, "")
+        if key in state.kept:
+            continue
+        try:
+            session.runtime.remove(container.id)
+        except DockerLost:
+            raise
+        except ClubError as error:
+            session.progress.warn(f"{container.name} is left over, and the next switch will try again. {error}")
+            kept.add(key)
+    for folder in (session.home.state / "stacks").glob("*"):
+        if folder.name not in kept:
+            shutil.rmtree(folder, ignore_errors=True)
+    for scratch in session.home.state.glob(".*.tmp"):  # from a write that was killed
+        with suppress(OSError):
+            scratch.unlink()

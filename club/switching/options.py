@@ -1,0 +1,42 @@
+"""The flags of a switch, and its result."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from club.gates.verdicts import GateResult
+from club.stacks.stack import Stack
+
+
+@dataclass(frozen=True)
+class SwitchOptions:
+    dry_run: bool = False
+    force: bool = False
+    keep: bool = False
+    now: bool = False
+    queue: bool = False
+    wait: bool = True
+    rollback: bool = True
+
+
+@dataclass(frozen=True)
+class Address:
+    variant: str
+    url: str
+
+
+@dataclass(frozen=True)
+class SwitchResult:
+    variant: str
+    url: str
+    changed: bool = False
+    gates: list[GateResult] = field(default_factory=list)
+    downtime_s: float | None = 0.0  # None if the boot was not waited for
+    replaced: list[str] = field(default_factory=list)
+    stacks: list[Address] = field(default_factory=list)  # a rollback can bring back several
+    model: str | None = None  # the name that clients use
+    dry_run: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def addresses(stacks: Iterable[Stack]) -> list[Address]:
+    return [Address(stack.variant, stack.url) for stack in stacks]
