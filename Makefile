@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint soak benchmark test-vllm record-vllm
+.PHONY: install demo quick test lint soak benchmark test-vllm record-vllm
 
 install: .venv/installed-all
 
 demo: install
 	@$(BIN)/club demo
+
+quick: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow and not vllm'
 
 test: lint
 	$(BIN)/pytest -n 3 --dist worksteal

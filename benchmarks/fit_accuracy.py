@@ -41,7 +41,9 @@ class Point:
     @property
     def needed_mib(self) -> float | None:
         """What the boot needed, where the row tells."""
-        row, forecast, use = self.row, self.forecast, self.forecast.use
+        row = self.row
+        forecast = self.forecast
+        use = self.forecast.use
         if row["engine"] == "llamacpp":
             free_at_boot = row["free_mib"] and self.space.free_mib - int(row["free_mib"])
             return float(row["vram_used_mib"] or free_at_boot or 0) or None
@@ -70,7 +72,8 @@ class Point:
 def read_points() -> tuple[list[Point], list[str]]:
     """The points, and the ids of the rows that lack the context or the utilisation."""
     lines = Path(__file__).with_name("vram-points.csv").read_text().splitlines()
-    points, unusable = [], []
+    points = []
+    unusable = []
     for row in csv.DictReader(line for line in lines if not line.startswith("#")):
         if not row["ctx"] or (row["engine"] == "vllm" and not row["mem_util"]):
             unusable.append(row["id"])
@@ -119,7 +122,8 @@ def main() -> None:
     print("row  engine    outcome              verdict  headroom  memory error  context error")
     judged = left_out(points)
     for point, forecast in judged:
-        memory, context = point.needed_mib and forecast.use.boot - point.needed_mib, point.context_error(forecast)
+        memory = point.needed_mib and forecast.use.boot - point.needed_mib
+        context = point.context_error(forecast)
         print(
             f"{point.row['id']:<5}{point.row['engine']:<10}{point.row['outcome']:<21}{forecast.verdict(point.space):<7}"
             f"{forecast.headroom(point.space):>10.0f}{f'{memory:+.0f}' if memory else '':>14}"

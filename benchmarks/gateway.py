@@ -20,7 +20,10 @@ from club.engines.client import Client
 from club.gateway.proxy.relay import IDLE_S
 from club.rig.host import free_port
 
-ROUNDS, PAUSED_ROUNDS, STREAMS, MANY = 600, 90, 20, 10_000
+ROUNDS = 600
+PAUSED_ROUNDS = 90
+STREAMS = 20
+MANY = 10_000
 _NGINX = """daemon off; pid nginx.pid; error_log stderr; events {{}}
 http {{ access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
   scgi_temp_path .; keepalive_requests 1000000;
@@ -42,9 +45,12 @@ def _running(rig: Bench, command: list[str], port: int) -> Iterator[int]:
 
 def _arrivals(port: int, body: dict[str, Any], kept: HTTPConnection | None = None) -> list[float]:
     """When each piece of the reply came."""
-    data, connection, began = json.dumps(body).encode(), kept or HTTPConnection("127.0.0.1", port), time.perf_counter()
+    data = json.dumps(body).encode()
+    connection = kept or HTTPConnection("127.0.0.1", port)
+    began = time.perf_counter()
     connection.request("POST", "/v1/chat/completions", data, {"Content-Type": "application/json"})
-    response, times = connection.getresponse(), []
+    response = connection.getresponse()
+    times = []
     while response.read1():
         times.append(time.perf_counter() - began)
     response.close()
@@ -66,7 +72,8 @@ def _latency(title: str, requests: dict[str, tuple[int, dict[str, Any]]], reuses
 
 def _after_a_pause(ports: dict[str, int]) -> None:
     """The gateway's connections to the engine have expired by then. A direct request wakes the engine first."""
-    times, order = defaultdict(list), deque(ports)
+    times = defaultdict(list)
+    order = deque(ports)
     for _ in range(PAUSED_ROUNDS):
         time.sleep(IDLE_S + 0.1)
         _arrivals(ports["direct"], _BODY)
@@ -80,7 +87,8 @@ def _report(title: str, times: dict[str, list[float]]) -> None:
     print(f"\n{title} (ms; {len(times['direct'])} interleaved rounds)")
     for name, taken in times.items():
         slow = quantiles(taken, n=20)[-1]
-        added, ratio = median(taken) - median(times["direct"]), median(taken) / median(times["direct"])
+        added = median(taken) - median(times["direct"])
+        ratio = median(taken) / median(times["direct"])
         print(f"  {name:<9}median {median(taken):.2f}  p95 {slow:.2f}  added {added:.2f}  {ratio:.2f}x")
 
 

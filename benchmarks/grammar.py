@@ -60,7 +60,8 @@ def _measure(text: str, tokens: list[int]) -> tuple[float, float]:
 def main() -> None:
     print(f"\nxgrammar on Qwen3.6's vocabulary (CPU time; medians of {ROUNDS} interleaved rounds)")
     for name, reply in REPLIES.items():
-        file, tokens = load_built_in(name), qwen.encode(reply)
+        file = load_built_in(name)
+        tokens = qwen.encode(reply)
         rounds = [
             (*_measure(as_sent(file.as_published()), tokens), *_measure(as_sent(file), tokens)) for _ in range(ROUNDS)
         ]

@@ -28,7 +28,9 @@ CLUB = str(Path(sys.executable).with_name("club"))
 
 class Bench:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.port, self.daemon = folder, free_port(), DockerRuntime()
+        self.folder = folder
+        self.port = free_port()
+        self.daemon = DockerRuntime()
         self.env = {**os.environ, "CLUB_HOME": str(folder), "CLUB_PORT": str(self.port)}
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         self.home = Home.locate(self.env)
@@ -67,7 +69,8 @@ class Bench:
 
     def quiet_gap(self, swap: Callable[[], None]) -> float:
         """From the stop signal to the first 200, with no probe until the new container has started."""
-        began, worker = time.time(), threading.Thread(target=swap)
+        began = time.time()
+        worker = threading.Thread(target=swap)
         worker.start()
         self.event_at("start", self.event_at("kill", began))
         while not self.is_healthy():
@@ -78,7 +81,8 @@ class Bench:
 
     def polled_gap(self, swap: Callable[[], None]) -> float:
         """The longest time between two 200s, for a client that never stops asking."""
-        answered, worker = [time.time()], threading.Thread(target=swap)
+        answered = [time.time()]
+        worker = threading.Thread(target=swap)
         worker.start()
         while True:
             is_over = not worker.is_alive()

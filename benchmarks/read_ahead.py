@@ -15,7 +15,8 @@ GB = 4
 def _padded(rig: Bench) -> Path:
     """llama-server maps and reads the whole file, padding included."""
     [stack] = find_stacks(rig.daemon, rig.home).values()
-    path, padding = rig.folder / "padded.gguf", os.urandom(10**7)
+    path = rig.folder / "padded.gguf"
+    padding = os.urandom(10**7)
     with path.open("wb") as file:
         file.write(Path(str(stack.spec.weights)).read_bytes())
         for _ in range(GB * 100):

@@ -15,6 +15,7 @@ from support import faults, qwen
 from support import nvml as fake_cards
 from support.cli import Cli
 from support.docker_proxy import DockerProxy
+from support.memory_rig import MemoryRig
 from support.rendering import EMPTY_HOME, resolver
 from support.servers import serving
 from support.tools import CACHE, compose_binary, installed, made_once, unavailable
@@ -22,6 +23,15 @@ from support.vllm_standin import standin_image, write_weights
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"engine_program", "qwen_model", "each_compose"} & set(
+            item.fixturenames
+        ):  # every Docker fixture needs the engine
+            item.add_marker("slow")
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -35,10 +45,18 @@ def _resolved_demo(variant):
 @pytest.fixture
 def club(tmp_path):
     """The command line, with no Docker engine in reach."""
-    club = Cli(tmp_path)
+    club = Cli(tmp_path, in_process=True)
     club.env["DOCKER_HOST"] = f"unix://{tmp_path}/none"
     yield club
     club.end_processes()
+
+
+@pytest.fixture
+def memory(tmp_path):
+    """`Club`, on the in-memory runtime."""
+    rig = MemoryRig(tmp_path)
+    yield rig
+    rig.runtime.close()
 
 
 @pytest.fixture(scope="session")

@@ -36,10 +36,10 @@ def decode(raw: bytes, path: Path) -> Decoded:
     # The library's own ranking suits prose. It takes some short UTF-8 files, and grammars, for another encoding.
     readings = from_bytes(raw, threshold=100, cp_isolation=list(_RANKS), preemptive_behaviour=False)
     texts = (reading for reading in readings if "\0" not in str(reading))
-    match = min(texts, key=lambda reading: _RANKS[reading.encoding], default=None)
+    match = min(texts, key=lambda text: (_RANKS[text.encoding], not str(text)[:1].isascii()), default=None)
     if match is None:
         raise BadInput("bad_encoding", f"{path} is not a text file.", "Save it as UTF-8.")
-    return Decoded(str(match), match.encoding)
+    return Decoded(str(match), "utf_8_sig" if match.bom and match.encoding == "utf_8" else match.encoding)
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def ensure_replaceable(path: Path, mark: str) -> None:
     if path.is_file():
         with path.open("rb") as file:
             if (start := file.read(1000)) and mark.encode() not in start:
-                raise BadInput("would_overwrite", f"{path} exists, and is no earlier report.", "Give another name.")
+                raise BadInput("would_overwrite", f"{path} exists, and is not an earlier report.", "Give another name.")
 
 
 def sync(path: Path) -> None:

@@ -10,7 +10,8 @@ from club.thinking import presets
 from club.thinking.grammars import load_grammar
 from club.thinking.request import ThinkingMode
 
-FREE, TERSE = "free", "prompt-terse"
+FREE = "free"
+TERSE = "prompt-terse"
 _PUBLISHED = ":published"
 _ALIASES = {"off": presets.NO_THINK, "thinking-off": presets.NO_THINK, "terse": TERSE, "budget": presets.LISTED[1]}
 _TASK = "You write Python. Answer with code that is correct and fast enough, in a fenced code block."

@@ -41,10 +41,12 @@ def _blocks(text: str) -> tuple[list[str], str]:
         if lines is None:
             opening = _OPENING.search(line[-80:])
             if opening and line.count(opening[1]) == 1:
-                lines, fence = [], opening[1]
+                lines = []
+                fence = opening[1]
         elif line.rstrip().endswith(fence):  # on a line of its own, or straight after the code
             last = line.rstrip().rstrip(fence[0])
-            closed, lines = [*closed, dedent("\n".join([*lines, last] if last.strip() else lines))], None
+            closed = [*closed, dedent("\n".join([*lines, last] if last.strip() else lines))]
+            lines = None
         else:
             lines.append(line)
     return closed, dedent("\n".join(lines or ())).rstrip()

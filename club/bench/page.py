@@ -11,7 +11,10 @@ import jinja2
 from club.bench.result import Result
 from club.bench.summary import ArmSummary, passes
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 60, 700, 20, 320
+_LEFT = 60
+_RIGHT = 700
+_TOP = 20
+_BOTTOM = 320
 _LABEL_WIDTH = 20
 _COLOURS = (
     "#0072b2",
@@ -56,7 +59,8 @@ def page(sections: Iterable[object], rows: Iterable[Result], arms: list[ArmSumma
 def _plot(arms: list[ArmSummary]) -> dict[str, object]:
     """Tokens on a logarithmic axis, since arms differ by factors."""
     tokens = [max(1, arm.mean_total_tokens) for arm in arms]
-    first, last = log10(min(tokens) / 1.5), log10(max(tokens) * 1.5)
+    first = log10(min(tokens) / 1.5)
+    last = log10(max(tokens) * 1.5)
     least = floor(min(arm.interval[0] for arm in arms) * 10)
     most = max(least + 1, ceil(max(arm.interval[1] for arm in arms) * 10))
 

@@ -47,7 +47,9 @@ def _text(row: Mapping[str, Any], key: str) -> str:
 def _humaneval(set_name: str, number: int, row: Mapping[str, Any]) -> CodingProblem:
     if "plus_input" in row:
         raise ValueError("this is EvalPlus's own format, whose `test` lacks the Plus tests; take the hub's file")
-    prompt, entry_point, test = _text(row, "prompt"), _text(row, "entry_point").strip(), dedent(_text(row, "test"))
+    prompt = _text(row, "prompt")
+    entry_point = _text(row, "entry_point").strip()
+    test = dedent(_text(row, "test"))
     if not entry_point.isidentifier():
         raise ValueError("`entry_point` is not a function's name")
     _ensure_it_can_run(test)
@@ -56,10 +58,12 @@ def _humaneval(set_name: str, number: int, row: Mapping[str, Any]) -> CodingProb
         question = (
             f"Finish this Python function. Reply with all of it, in one code block.\n\n```python\n{prompt.strip()}\n```"
         )
-        preamble, solution = prompt, prompt + solution if isinstance(solution, str) else None
+        preamble = prompt
+        solution = prompt + solution if isinstance(solution, str) else None
     else:
         question = f"{prompt.strip()}\n\nName the Python function `{entry_point}`, and reply with it in one code block."
-        preamble, solution = "", solution if isinstance(solution, str) else None
+        preamble = ""
+        solution = solution if isinstance(solution, str) else None
     return CodingProblem(
         set_name, str(row.get("task_id", row.get("id", number))), question, entry_point, preamble, test, (), solution
     )

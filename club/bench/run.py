@@ -28,7 +28,8 @@ def score(sandbox: Sandbox, problem: CodingProblem, reply: StoredReply) -> Score
     code = extract.received(reply.content, problem.entry_point)
     verdict, detail = sandbox.run(problem, code) if code.strip() else ("no_code", "the answer holds no code")
     if verdict != PASS and reply.finish_reason == "length" and not extract.is_whole(reply.content, problem.entry_point):
-        verdict, detail = "cut_off", f"the token cap came during the {'answer' if reply.content else 'thinking'}"
+        verdict = "cut_off"
+        detail = f"the token cap came during the {'answer' if reply.content else 'thinking'}"
     other = extract.lenient(reply.reasoning, reply.content, problem.entry_point)
     lenient = verdict == PASS or (other.strip() not in ("", code.strip()) and sandbox.run(problem, other)[0] == PASS)
     return Score(reply=reply.id, verdict=verdict, detail=detail, lenient=lenient)
@@ -47,7 +48,8 @@ class Runner:
 
     def run(self) -> list[ClubError]:
         """Returns an error for each question that is still unanswered."""
-        replies, scores = self.store.replies(), self.store.scores()
+        replies = self.store.replies()
+        scores = self.store.scores()
         # Problem by problem, so that a run that is cut short is still a paired one.
         todo = []
         for problem in self.setup.problems:
@@ -73,7 +75,8 @@ class Runner:
 
     def _ask_all(self, todo: list[tuple[CodingProblem, Arm, ThinkingRequest]]) -> list[ClubError]:
         failures: list[ClubError] = []
-        in_a_row, total = 0, len(self.setup.problems) * len(self.setup.arms)
+        in_a_row = 0
+        total = len(self.setup.problems) * len(self.setup.arms)
         for number, (problem, arm, thinking) in enumerate(todo):
             self._raise_what_failed()
             self.progress.working(
@@ -114,7 +117,8 @@ class Runner:
     def _record(self, problem: CodingProblem, arm: Arm, thinking: ThinkingRequest, answer: ask.Answer) -> None:
         self._ensure_same_server()
         answer = ask.counted(self.setup.client, answer)
-        given, drafts = answer.reply, answer.reply.drafts
+        given = answer.reply
+        drafts = answer.reply.drafts
         reply = StoredReply(
             id=secrets.token_hex(8),
             problem=problem.key,

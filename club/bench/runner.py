@@ -40,7 +40,8 @@ def _check(job: dict[str, Any]) -> tuple[str, str]:
         if got != expected or isinstance(got, bool) != isinstance(expected, bool):
             return "wrong_answer", f"expected {expected!r:.100}, got {got!r:.100}"
     if job["test"]:
-        candidate, helper = scope[name], scope.get("check")
+        candidate = scope[name]
+        helper = scope.get("check")
         tests = {key: value for key, value in scope.items() if key != "check" or helper is candidate}
         tests["__name__"] = "__main__"
         exec(compile(job["test"], "<test>", "exec"), tests)  # apart, so that a test's names cannot replace the answer's
@@ -57,7 +58,9 @@ def _child(job: dict[str, Any], output: int, verdict: int) -> NoReturn:
     os.dup2(output, 2)
     resource.setrlimit(resource.RLIMIT_AS, (job["memory_mib"] << 20,) * 2)
     resource.setrlimit(resource.RLIMIT_FSIZE, (job["output_bytes"],) * 2)
-    me, encode, write = os.getpid(), json.dumps, os.write
+    me = os.getpid()
+    encode = json.dumps
+    write = os.write
     try:
         result = _check(job)
     except BaseException as error:  # noqa: BLE001 - whatever the code raises is its verdict
@@ -69,7 +72,8 @@ def _child(job: dict[str, Any], output: int, verdict: int) -> NoReturn:
 
 
 def _supervise(job: dict[str, Any], child: int, output: int, verdict: int) -> Any:
-    deadline, printed = time.monotonic() + job["seconds"], 0
+    deadline = time.monotonic() + job["seconds"]
+    printed = 0
     while (left := deadline - time.monotonic()) > 0:
         ended, status = os.waitpid(child, os.WNOHANG)
         ready = select.select([verdict, output], [], [], 0 if ended else min(left, 0.02))[0]
@@ -87,7 +91,8 @@ def _supervise(job: dict[str, Any], child: int, output: int, verdict: int) -> An
 
 def main() -> None:
     job = json.loads(Path(sys.argv[1]).read_bytes())
-    (output, output_end), (verdict, verdict_end) = os.pipe(), os.pipe()
+    (output, output_end) = os.pipe()
+    (verdict, verdict_end) = os.pipe()
     if (child := os.fork()) == 0:
         _child(job, output_end, verdict_end)
     try:

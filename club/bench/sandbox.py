@@ -27,7 +27,9 @@ IMAGE = Recipe(
     changes=("ENV PYTHONHOME=/",),
 )
 LABEL = "club.sandbox"
-MEMORY_MIB, PROCESSES, OUTPUT_BYTES = 2048, 32, 1 << 20
+MEMORY_MIB = 2048
+PROCESSES = 32
+OUTPUT_BYTES = 1 << 20
 _GRACE_S = 20  # the runner keeps the time itself; this is for a runner that cannot
 _VARIABLES = {"OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUTF8": "1"}
 

@@ -68,7 +68,7 @@ class Engine(ABC):
     phases: ClassVar[Sequence[tuple[str, str]]]  # a log fragment, and what the engine is doing from there on
     status_path: ClassVar[str]
     prompt_path: ClassVar[str]
-    # How to put right what a gate found.
+    # The fix for what a gate found.
     thinking_off_fix: ClassVar[str]
     no_think_block_fix: ClassVar[str]
     not_split_fix: ClassVar[str]

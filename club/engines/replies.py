@@ -25,7 +25,8 @@ def reasoning_in(message: Json) -> str:
 def read_reply(engine: Engine, body: Json) -> Reply:
     choice = body["choices"][0]
     message = choice["message"] if "message" in choice else {"content": choice["text"]}
-    reasoning, content = reasoning_in(message), str(message.get("content") or "")
+    reasoning = reasoning_in(message)
+    content = str(message.get("content") or "")
     was_inline = "message" in choice and not reasoning and content.lstrip().startswith(OPEN_TAG)
     if was_inline:
         reasoning, _, content = content.lstrip().removeprefix(OPEN_TAG).partition(CLOSE_TAG)

@@ -24,7 +24,8 @@ class InlineTags:
         self._place = "content"
 
     def feed(self, text: str, last: bool = False) -> Iterator[Piece]:
-        text, self._held = self._held + text, ""
+        text = self._held + text
+        self._held = ""
         if self._place == "start":
             if OPEN_TAG.startswith(text.lstrip()) and text.lstrip() != OPEN_TAG and not last:
                 self._held = text

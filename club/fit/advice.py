@@ -6,7 +6,8 @@ from club.fit.forecast import Forecast
 
 def reason(forecast: Forecast, memory: GpuMemory) -> str:
     """Why the verdict is what it is."""
-    headroom, when_full = forecast.headroom(memory), forecast.headroom_when_full(memory)
+    headroom = forecast.headroom(memory)
+    when_full = forecast.headroom_when_full(memory)
     if headroom < 0:
         outlook = "It will not boot" if forecast.verdict(memory) == "no" else "It may not boot"
         return f"{outlook}: it is about {-headroom:,.0f} MiB short.{ceiling(forecast, memory)}"
@@ -19,7 +20,8 @@ def reason(forecast: Forecast, memory: GpuMemory) -> str:
 
 def ceiling(forecast: Forecast, memory: GpuMemory) -> str:
     """Empty unless the setting, and not the free memory, is the limit."""
-    share, room = forecast.settings.gpu_memory_utilization, forecast.rule.room(forecast.settings, memory)
+    share = forecast.settings.gpu_memory_utilization
+    room = forecast.rule.room(forecast.settings, memory)
     if not share or room == max(0, memory.free_mib - forecast.rule.reserve_mib):
         return ""
     return f" gpu_memory_utilization={share:g} " + (

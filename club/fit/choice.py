@@ -14,7 +14,7 @@ class GpuAfterStop:
 
     card: Card
     released_mib: int | None  # None: they use it, but the driver does not say how much
-    guessed_mib: int = 0  # what they are known to need, for want of that
+    guessed_mib: int = 0  # what they are known to need, used in that case
 
     @property
     def certain_mib(self) -> int:
@@ -77,7 +77,8 @@ def choose(
     """The roomiest cards, all of one model if that can be. Among those that are enough, wishes come first."""
 
     def rank(gpu: GpuAfterStop) -> tuple[bool | int, ...]:
-        uuid, may_do = gpu.card.uuid, gpu.possible_mib >= need_mib
+        uuid = gpu.card.uuid
+        may_do = gpu.possible_mib >= need_mib
         wishes = (uuid in preferred, uuid not in avoided) if may_do else (False, False)
         return may_do, *wishes, gpu.certain_mib >= need_mib, gpu.possible_mib
 

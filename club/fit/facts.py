@@ -8,7 +8,8 @@ from club.weights.files import size_on_disk
 
 
 def forecast_of(resolved: ResolvedVariant, correction_mib: float | None = None) -> Forecast:
-    model, files = resolved.variant.model, resolved.files
+    model = resolved.variant.model
+    files = resolved.files
     architecture = model.architecture or Architecture(1, 1, 1, 1)
     load = ModelLoad(_mib(files["weights"]), _mib(files["projector"]) if "projector" in files else 0, architecture)
     limit = model.max_context or MAX_CONTEXT

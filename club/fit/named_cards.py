@@ -31,7 +31,8 @@ def named_cards(typed: str) -> list[GpuMemory]:
     """Reads "2x RTX 3090", "rtx-4090" or "24GB", as idle cards that drive no screen."""
     counted = re.fullmatch(r"\s*(?:([0-9]{1,2})\s*[x\u00d7*])?(.*)", typed.lower()[:200], re.DOTALL)
     assert counted
-    count, name = int(counted[1] or 1), counted[2]
+    count = int(counted[1] or 1)
+    name = counted[2]
     size = re.search(r"(?<![0-9.])([0-9]{1,3})\s*gi?b\s*$", name)
     gib = int(size[1]) if size else _GIB.get(re.sub(r"nvidia|geforce|rtx|[\s_-]", "", name))
     if not gib or not 1 <= count <= _MAX_CARDS:

@@ -22,7 +22,8 @@ class VramRequest:
 
     @classmethod
     def of(cls, resolved: ResolvedVariant, history: History) -> "VramRequest":
-        forecast, settings = forecast_of(resolved, history.correction_mib(resolved)), resolved.settings
+        forecast = forecast_of(resolved, history.correction_mib(resolved))
+        settings = resolved.settings
         return cls(resolved.variant.name, settings.gpu, settings.cards, forecast.least_free_mib, forecast)
 
     def sized_for(self, gpus: Sequence[choice.GpuAfterStop]) -> "VramRequest":

@@ -1,1 +1,1 @@
-"""Proofs, from a server's behaviour over HTTP, that it does what it is meant to."""
+"""Test requests that show whether a server does what it is meant to."""

@@ -6,18 +6,19 @@ from club.gates.verdicts import Fail, Inconclusive, Skip
 from club.thinking.budget import count_slack
 
 _REQUESTED = 16
-_LONGEST_PROVED = 2048
+_LONGEST_TESTED = 2048
 _ANSWER_TOKENS = 12
 _HARD_QUESTION = "Work out, step by step and checking each step twice, how many primes there are below 5000."
 
 
 def budget(context: GateContext) -> str:
     """Proves the server's own budget where it has one, and otherwise one sent with the request."""
-    client, spec = context.client, context.spec
+    client = context.client
+    spec = context.spec
     tokens = spec.budget or _REQUESTED
     if not spec.budget and context.has_budget:
         raise Skip("the server has a budget of its own, of a size that it does not tell")
-    if tokens > min(_LONGEST_PROVED, (client.context or 2 * tokens) - 256):
+    if tokens > min(_LONGEST_TESTED, (client.context or 2 * tokens) - 256):
         raise Skip(f"reaching a budget of {tokens} tokens would take too long, or more than the context")
     message = (spec.budget_message or "").strip()
     message_tokens = _count(context, spec.budget_message or "") if message else 64

@@ -22,7 +22,9 @@ MAX_PROBE_TOKENS = 3000
 
 def parse(context: GateContext) -> str:
     """Thinking is off for this request, so a grammar that only fails to fire is not blamed here."""
-    client, file, word = context.client, context.grammar, nonce()
+    client = context.client
+    file = context.grammar
+    word = nonce()
     _ensure_no_budget(context)
     dialect = client.engine.dialect
     if hazards := objections(file.source, dialect, only_hazards=True):
@@ -88,7 +90,8 @@ def fire(context: GateContext) -> str | PassWithWarning:
 
 
 def _with_speed(context: GateContext, detail: str, thinks: bool) -> str | PassWithWarning:
-    client, file = context.client, context.grammar
+    client = context.client
+    file = context.grammar
     sent = grammar_text_for(file.source.grammar, client) if file.is_built_in else file.text
     is_safe_to_send = not objections(file.source, client.engine.dialect, only_hazards=True)
     speeds = grammar_speed.measure(context, sent, thinks) if is_safe_to_send else None

@@ -12,7 +12,8 @@ _NAMES = {"mtp": "MTP", "ngram": "the n-gram drafter"}
 
 
 def mtp(context: GateContext) -> str:
-    spec, engine = context.spec, context.client.engine
+    spec = context.spec
+    engine = context.client.engine
     if spec.draft == 0:
         raise Skip("drafting is off (draft=0)")
     reply = context.bound_reply

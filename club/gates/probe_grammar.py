@@ -12,8 +12,10 @@ from club.gbnf.think import join
 from club.gbnf.tighten import PLAIN, tighten
 from club.thinking.request import prefixed, split_think_block
 
-_LINE_CHARS, _THINK_CHARS = 60, 320
-_ANSWER_RUN_CHARS, _ANSWER_CHARS = 40, 120
+_LINE_CHARS = 60
+_THINK_CHARS = 320
+_ANSWER_RUN_CHARS = 40
+_ANSWER_CHARS = 120
 _SPARE_TOKENS = 32  # xgrammar lets a line run past its limit until a character is complete
 _TAGLESS_TEXT = repeat(complement(chars([(ord("\n"), ord("\n")), (ord("<"), ord("<"))])), 1, None)
 

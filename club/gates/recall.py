@@ -24,7 +24,8 @@ _FIX = "The engine's state is corrupt. Try --set draft=0, or another kv_cache."
 
 
 def recall(context: GateContext) -> str:
-    client, chunk = context.client, context.spec.batch or _USUAL_CHUNK
+    client = context.client
+    chunk = context.spec.batch or _USUAL_CHUNK
     length = min(chunk + chunk // 8, (client.context or 2 * chunk) * 9 // 10 - _SPARE_TOKENS)
     sample = client.tokens(_filler(_SAMPLE))
     sentences = length * _SAMPLE // len(sample) if sample else length // 8

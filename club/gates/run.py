@@ -64,7 +64,7 @@ def _confirmed(name: str, gate: Gate, context: GateContext) -> GateResult:
         retry_error_callback=lambda _: tries[-1],
     )(attempt)
     if result.status == "fail" and not failed_twice():
-        return GateResult(name, "inconclusive", f"It failed once, unconfirmed: {result.detail}", result.hint)
+        return GateResult(name, "inconclusive", f"It failed only once: {result.detail}", result.hint)
     return result
 
 

@@ -6,7 +6,8 @@ from club.gates.verdicts import Fail
 
 
 def serves(context: GateContext) -> str:
-    names, wanted = context.client.model_names, context.spec.model
+    names = context.client.model_names
+    wanted = context.spec.model
     if not names:
         raise Fail("The server lists no model.", "Load one.")
     if wanted and wanted not in names:

@@ -27,7 +27,8 @@ _MAX_TOKENS = 96
 
 
 def tools(context: GateContext) -> str:
-    fields, fix = _REQUEST | thinking_fields(False), context.client.engine.no_tools_fix
+    fields = _REQUEST | thinking_fields(False)
+    fix = context.client.engine.no_tools_fix
     _check(context.generate(_MAX_TOKENS, fields), "The reply", fix)
     _check(context.generate(_MAX_TOKENS, fields | {"stream": True}), "The streamed reply", f"{fix} Or try draft=0.")
     return f"{TOOL} was called with valid arguments, whole and streamed"

@@ -1,4 +1,4 @@
-"""A picture made for this run is read."""
+"""The model reads an image that is made for this run."""
 
 import base64
 import re
@@ -26,7 +26,7 @@ _QUESTION = f"Which colour is the top half, and which the bottom half? Answer wi
 
 def vision(context: GateContext) -> str:
     if context.spec.vision is False:
-        raise Skip("pictures are off (vision=off)")
+        raise Skip("image input is off (vision=off)")
     shown = secrets.SystemRandom().sample(list(COLOURS), 2)
     picture = {"url": "data:image/png;base64," + base64.b64encode(_png(*shown)).decode()}
     parts = [{"type": "image_url", "image_url": picture}, {"type": "text", "text": _QUESTION}]
@@ -36,10 +36,10 @@ def vision(context: GateContext) -> str:
     except ServerError as error:
         if error.status not in (400, 500):
             raise
-        raise Fail(f"The picture was refused. {error}", fix) from None
+        raise Fail(f"The image was refused. {error}", fix) from None
     if list(dict.fromkeys(re.findall(rf"\b({'|'.join(COLOURS)})\b", reply.content.lower()))) != shown:
         raise Fail(f"Shown {shown[0]} above {shown[1]}, the model said {shorten(reply.content)}.", fix)
-    return f"a picture of {shown[0]} above {shown[1]} was read"
+    return f"an image of {shown[0]} above {shown[1]} was read"
 
 
 def _png(top: str, bottom: str) -> bytes:

@@ -57,7 +57,8 @@ class _Stacks:
         return self.close(moved)
 
     def close(self, seen: set[int]) -> set[int]:
-        pending, readings = list(seen), set()
+        pending = list(seen)
+        readings = set()
         while pending and self._work < _MAX_WORK:
             self._work += 1
             if not (stack := pending.pop()):

@@ -29,7 +29,9 @@ class _Search:
         self.nothing: Effect = (0,) * len(self._states)
         self._same: Effect = tuple(1 << state for state in self._states)
         # Large grammars have few distinct effects.
-        self._then, self._of_chars, self._of_letter = cache(self._compose), cache(self._chars), cache(self._letter)
+        self._then = cache(self._compose)
+        self._of_chars = cache(self._chars)
+        self._of_letter = cache(self._letter)
 
     def effect(self, node: Node, rules: Mapping[str, Effect]) -> Effect:
         if isinstance(node, Token) and (node.text is None or node.negated):
@@ -57,7 +59,7 @@ class _Search:
     def _chars(self, node: Chars) -> Effect:
         letters = {char for char in self._word if char in node}
         has_others = sum(high - low + 1 for low, high in node.ranges) > len(letters)
-        return reduce(_either, map(self._of_letter, [*letters, *"\0" * has_others]))
+        return reduce(_either, map(self._of_letter, [*letters, *("\0" if has_others else "")]))
 
     def _compose(self, first: Effect, second: Effect) -> Effect:
         return tuple(
@@ -69,7 +71,8 @@ class _Search:
         total = self._same
         while times:
             total = self._then(total, effect) if times & 1 else total
-            effect, times = self._then(effect, effect), times >> 1
+            effect = self._then(effect, effect)
+            times = times >> 1
         return total
 
 

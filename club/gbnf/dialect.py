@@ -79,7 +79,7 @@ class Finding:
 
 
 class GrammarError(Exception):
-    """The text is no grammar, or what was asked of it cannot be done."""
+    """The text is not a grammar, or what was asked of it cannot be done."""
 
     def __init__(self, *findings: Finding) -> None:
         super().__init__(str(findings[0]))

@@ -85,7 +85,8 @@ class _SmallRepeats:
     def _split(self, node: Node) -> Node:
         if not isinstance(node, Repeat) or isinstance(node, Annotated):
             return node
-        item, copies = node.item, node.high or node.low or 1
+        item = node.item
+        copies = node.high or node.low or 1
         inline = sum(2 + (part.high or 1 if isinstance(part, Repeat) else 0) for part in walk(item))
         if children(item) and (inline + 2) * copies >= EXPANSION_LIMIT:
             item = self._named("item", item)
@@ -120,7 +121,8 @@ class _Writer:
         return "".join(lines)
 
     def _rule(self, name: str) -> str:
-        head, body = self._names[name], self._grammar.rules[name]
+        head = self._names[name]
+        body = self._grammar.rules[name]
         if isinstance(body, TokenLimit):
             head += f"[max_tokens={body.max_tokens}]"
             body = body.item
@@ -159,7 +161,7 @@ class _Writer:
 
     def _token(self, node: Token) -> str:
         if not self._dialect.refuses(Quirk.ANGLE_TOKEN):
-            return "!" * node.negated + (node.text or f"<[{node.id}]>")
+            return ("!" if node.negated else "") + (node.text or f"<[{node.id}]>")
         if node.id is not None:
             return f"{'Exclude' * node.negated}Token({node.id})"
         if node.negated or node.text is None:
@@ -193,7 +195,7 @@ def _character_class(node: Chars) -> str:
     hyphen_last = any(ord("-") in span for span in listed.ranges)
     plain = intersect(listed, _ALL_BUT_HYPHEN) if hyphen_last else listed
     spans = [
-        _in_class(low) + ("" if low == high else "-" * (high > low + 1) + _in_class(high))
+        _in_class(low) + ("" if low == high else ("-" if high > low + 1 else "") + _in_class(high))
         for low, high in (plain.ranges if isinstance(plain, Chars) else ())
     ]
     return f"[{'^' * negated}{''.join(spans)}{'-' * hyphen_last}]"

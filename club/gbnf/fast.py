@@ -126,7 +126,8 @@ def _counted_in_characters(node: Node) -> Node:
     """The way back, for a grammar that was written for vLLM. Other token limits stay, and `emit` refuses them."""
     if not isinstance(node, TokenLimit):
         return node
-    limit, item = node.max_tokens * CHARS_PER_TOKEN, node.item
+    limit = node.max_tokens * CHARS_PER_TOKEN
+    item = node.item
     if isinstance(item, FreeText) and item.excludes == NOT_IN_A_LINE:
         return seq(repeat(_inlined(Ref("char")), 1, limit), _line_end())
     if isinstance(item, Repeat) and isinstance(item.item, Chars):

@@ -55,7 +55,9 @@ def solve(grammar: Grammar, evaluate: Callable[[Node, Mapping[str, T]], T], star
     users = reverse(edges)
     values = dict.fromkeys(edges, start)
     for group in components(edges):
-        members, queued, queue = set(group), set(group), deque(group)
+        members = set(group)
+        queued = set(group)
+        queue = deque(group)
         while queue:
             name = queue.popleft()
             queued.remove(name)

@@ -43,7 +43,8 @@ class Lexeme(NamedTuple):
 
 def lex(source: Source) -> Iterator[Lexeme]:
     """Lazily, so that an error or a limit early in a large text is met at once. It ends with "end" for ever."""
-    position, starts_line = 0, True
+    position = 0
+    starts_line = True
     while position < len(source.text):
         found = _LEXEME.match(source.text, position)
         if not found:

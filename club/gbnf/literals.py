@@ -49,7 +49,9 @@ def _characters(source: Source, start: int, end: int, in_class: bool) -> Iterato
 
 
 def _unescape(source: Source, piece: re.Match[str], in_class: bool) -> str:
-    at, letter, digits = piece.start(), piece[0][1], piece[0][2:]
+    at = piece.start()
+    letter = piece[0][1]
+    digits = piece[0][2:]
     if digits:
         code = int(digits, 16)
         if code > LAST_CHAR or (0xD800 <= code <= 0xDFFF and not in_class):

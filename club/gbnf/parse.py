@@ -85,7 +85,9 @@ class _Parser:
         lexeme = self._next
         if lexeme.starts_line and not (may_start_line or self._open_groups):
             self._note(Quirk.CONTINUATION, lexeme)
-        self._last, self._next, self._after_next = lexeme, self._after_next, next(self._lexemes)
+        self._last = lexeme
+        self._next = self._after_next
+        self._after_next = next(self._lexemes)
         return lexeme
 
     def _note(self, quirk: Quirk, lexeme: Lexeme) -> None:
@@ -204,7 +206,9 @@ class _Parser:
             return _SHORT_COUNTS[mark.text]
         found = _COUNTS.fullmatch(mark.text)
         if not found:
-            raise self._source.error(mark.at, f"{shorten(mark.text)} is no repeat.", "Write {3}, {0,3} or {3,}.")
+            raise self._source.error(
+                mark.at, f"{shorten(mark.text)} is not a valid repeat.", "Write {3}, {0,3} or {3,}."
+            )
         if any(len(count) > 9 or int(count) > MAX_REPEAT for count in (found[1], found[3]) if count):
             raise self._source.error(mark.at, f"A repeat is over the limit of {MAX_REPEAT:,}.", "Lower the count.")
         low = int(found[1])

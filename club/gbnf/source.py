@@ -37,7 +37,8 @@ class Source:
     def with_prefix(self, word: str) -> str:
         """The text as its author wrote it, quirks and all, but with the letters of `word` before the root."""
         renamed = Names(self.definitions).fresh("first-root")
-        pieces, position = [], 0
+        pieces = []
+        position = 0
         for at in sorted(at for name, at in self.mentions if name == ROOT):
             pieces += [self.text[position:at], renamed]
             position = at + len(ROOT)

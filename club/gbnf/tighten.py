@@ -79,7 +79,9 @@ def _opens_angle(node: Node) -> bool:
 
 def _unrolled(grammar: Grammar, depth: int) -> Grammar:
     """Copies each recursive rule once a level. The last level keeps only references that lead towards an end."""
-    edges, ranks, names = uses(grammar), productive_rules(grammar), Names(grammar.rules)
+    edges = uses(grammar)
+    ranks = productive_rules(grammar)
+    names = Names(grammar.rules)
     rules = dict(grammar.rules)
     for group in components(edges):
         if is_cycle(group, edges):

@@ -24,7 +24,8 @@ def partial(path: Path) -> Path:
 
 def matches(path: Path, remote: RemoteFile, progress: Progress) -> bool | None:
     """Reads the whole file. None if there is no checksum to compare with."""
-    size, expected = path.stat().st_size, remote.sha256 or remote.git_sha1
+    size = path.stat().st_size
+    expected = remote.sha256 or remote.git_sha1
     if remote.size not in (None, size):
         return False
     if expected is None:
@@ -93,7 +94,8 @@ def _fetch(hub: Hub, remote: RemoteFile, file: BinaryIO, progress: Progress) -> 
             return
         if response.status_code != 206:
             _restart(file)
-        began, start = time.monotonic(), file.tell()
+        began = time.monotonic()
+        start = file.tell()
         length = response.headers.get("Content-Length", "")
         total = remote.size or (start + int(length) if length.isdigit() else None)
         for piece in response.iter_content(_PIECE):

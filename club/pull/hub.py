@@ -87,7 +87,8 @@ class Hub:
             found = list(self._listed(listing, base).values())
             has_safetensors = any(file.name.endswith(".safetensors") for file in found)
             return [file for file in found if not (has_safetensors and file.name.endswith(_OTHER_FORMATS))]
-        folder, listed = PurePosixPath(weights.file).parent, {}
+        folder = PurePosixPath(weights.file).parent
+        listed = {}
         try:
             listed = self._listed(f"{listing}/{quote(str(folder))}" if folder.name else listing, base)
         except ClubError as error:  # a mirror may serve files and no listing
@@ -121,7 +122,8 @@ class Hub:
             with self.open(url) as response:
                 try:
                     for entry in response.json():
-                        path, large = entry["path"], entry.get("lfs")
+                        path = entry["path"]
+                        large = entry.get("lfs")
                         name = PurePosixPath(path).name  # so that no name can lead out of the folder
                         if entry["type"] == "file" and name and not name.startswith("."):
                             sums = (str(large["oid"]), None) if large else (None, entry.get("oid"))

@@ -8,7 +8,8 @@ from club.base.progress import Progress, duration
 from club.errors import ClubError
 
 T = TypeVar("T")
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5
+_FIRST_PAUSE_S = 0.1
+_LONGEST_PAUSE_S = 5
 _LONGEST_RETRY_AFTER_S = 900
 
 
@@ -21,14 +22,16 @@ class Dropped(ClubError):
 
 def retrying(attempt: Callable[[], T], patience_s: float, progress: Progress, reached: Callable[[], int] = int) -> T:
     """Gives up once `reached` has not grown for `patience_s`. A pause that the hub asks for does not count."""
-    furthest, pause_s = -1, _FIRST_PAUSE_S
+    furthest = -1
+    pause_s = _FIRST_PAUSE_S
     deadline = extension_s = 0.0
     while True:
         try:
             return attempt()
         except Dropped as dropped:
             if reached() > furthest:
-                furthest, pause_s = reached(), _FIRST_PAUSE_S
+                furthest = reached()
+                pause_s = _FIRST_PAUSE_S
                 deadline = time.monotonic() + patience_s
                 extension_s = _LONGEST_RETRY_AFTER_S
             extension_s -= dropped.retry_after_s

@@ -49,7 +49,8 @@ def compare_with_hub(
     resolved: ResolvedVariant, file: ModelFile, hub: Hub, progress: Progress, verify: bool, latest: bool
 ) -> tuple[list[PulledFile], list[MissingFile]]:
     """What can stay, and what has to come. Unless they are to be compared, weights of any revision stay."""
-    problem, known = file_problem(resolved, file), file.known
+    problem = file_problem(resolved, file)
+    known = file.known
     is_whole = problem is None or problem.code not in DOWNLOADABLE
     if is_whole and not ((verify or latest) and known and known.repo):
         return [PulledFile(str(file.path), "present", "unverified")], []
@@ -58,7 +59,8 @@ def compare_with_hub(
         raise ClubError("no_source", f"{problem and problem.message} club does not know where it comes from.", hint)
     progress.working(f"Asking for the files of {known.repo}")
     remotes = hub.files(known, latest)
-    kept, wanted = [], []
+    kept = []
+    wanted = []
     # config.json comes last: until it is there, nothing takes the folder for a checkpoint.
     for remote in sorted(remotes, key=lambda remote: remote.name == "config.json"):
         path = (file.path.parent if known.file else file.path) / remote.name
@@ -74,8 +76,8 @@ def free_bytes(folder: Path) -> int:
     """Where this folder is, or will be made."""
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not nearest.is_dir():
-        what = "a broken link: is its disk mounted?" if nearest.is_symlink() else "no folder."
-        raise ClubError("bad_model_dir", f"{nearest} is {what}", "Put that right, or set model_dir.")
+        what = "a broken link: is its disk mounted?" if nearest.is_symlink() else "not a folder."
+        raise ClubError("bad_model_dir", f"{nearest} is {what}", "Fix that, or set model_dir.")
     return shutil.disk_usage(nearest).free
 
 
@@ -85,7 +87,8 @@ def check_disk(wanted: Sequence[MissingFile]) -> None:
     for path in (file.path for file in wanted if file.path.is_dir()):
         raise ClubError("bad_model_dir", f"{path} is a folder, where a file belongs.", "Remove it.")
     folder = wanted[0].path.parent
-    needed, free = sum(file.missing_bytes for file in wanted), free_bytes(folder)
+    needed = sum(file.missing_bytes for file in wanted)
+    free = free_bytes(folder)
     if needed + _SPARE_BYTES > free:
         message = f"The download needs {amount(needed)}, and {folder} has {amount(free)} free."
         raise ClubError("disk_full", message, "Free some space, or set model_dir to a larger disk.")

@@ -66,7 +66,9 @@ class Container:
 
     @classmethod
     def inspected(cls, found: Mapping[str, Any]) -> "Container":
-        config, host, state = found["Config"], found["HostConfig"], found["State"]
+        config = found["Config"]
+        host = found["HostConfig"]
+        state = found["State"]
         # A stopped container's NetworkSettings is empty, while a port that Docker chose is nowhere else.
         bindings = found["NetworkSettings"].get("Ports") or host.get("PortBindings") or {}
         ports = [binding for group in bindings.values() for binding in group or () if binding["HostPort"].isdigit()]

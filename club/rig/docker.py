@@ -95,7 +95,8 @@ class DockerRuntime(Runtime):
             for event in self.api.pull(name, stream=True, decode=True):
                 if "error" in event:  # it has answered 200 by then
                     raise _refused(f"pull {name}", event["error"])
-                detail, layer = event.get("progressDetail") or {}, event.get("id", "")
+                detail = event.get("progressDetail") or {}
+                layer = event.get("id", "")
                 if event.get("status") == "Downloading" and detail.get("total"):
                     layers[layer] = (detail.get("current", 0), detail["total"])
                 elif event.get("status") == "Download complete" and layer in layers:

@@ -25,13 +25,15 @@ class CommonSettings:
     model_dir: Path = setting(Path(), read.path, "Folder that holds the weights.")
     weights: str = setting("", read.file_name, "File or folder under model_dir, or an absolute path.")
     served_names: tuple[str, ...] = setting((), read.names, "Model names that clients use.")
-    context: int = setting(32768, read.context, "Context length in tokens; auto is the largest that is safe.")
-    kv_cache: str = setting("auto", read.word, "KV cache type, in the engine's spelling.")
+    context: int = setting(
+        32768, read.context, "Context length in tokens, as in 32768 or 32k; auto is the longest that fits."
+    )
+    kv_cache: str = setting("auto", read.word, "KV cache type, as the engine names it.")
     slots: int = setting(1, read.whole(1, 256), "Requests served at once.")
-    batch: int = setting(2048, read.whole(16, 1_048_576), "Prompt tokens taken in one step.")
-    draft: int = setting(0, read.whole(0, 16), "Tokens drafted a step; 0 is off.")
-    drafter: str = setting("mtp", read.one_of("mtp", "ngram"), "What drafts them: mtp or ngram.")
-    vision: bool = setting(False, read.on_off, "Accept pictures.")
+    batch: int = setting(2048, read.whole(16, 1_048_576), "Prefill batch size (-b, --max-num-batched-tokens).")
+    draft: int = setting(0, read.whole(0, 16), "Speculative decoding: tokens to draft in each step; 0 is off.")
+    drafter: str = setting("mtp", read.one_of("mtp", "ngram"), "Speculative decoding method: mtp or ngram.")
+    vision: bool = setting(False, read.on_off, "Enable image input.")
     reasoning: bool = setting(True, read.on_off, "Think by default.")
     reasoning_budget: int | None = setting(
         None, read.optional(read.whole(0, 1_000_000), "-1"), "Tokens after which thinking is cut; 0 turns it off."
@@ -44,12 +46,16 @@ class CommonSettings:
     top_k: int = setting(20, read.whole(0, 1_000_000), "Default top-k.")
     min_p: float = setting(0.0, read.number(0, 1), "Default min-p.")
     repeat_penalty: float = setting(1.0, read.number(0.1, 2), "Default repetition penalty.")
-    chat_template: Path | None = setting(None, read.optional(read.path), "A Jinja file in place of the model's own.")
-    restart: str = setting(
-        "unless-stopped", read.one_of("unless-stopped", "no"), "Whether Docker starts it again: unless-stopped or no."
+    chat_template: Path | None = setting(
+        None, read.optional(read.path), "A Jinja chat template to use instead of the model's own."
     )
-    extra_args: tuple[str, ...] = setting((), read.arguments, "Further engine arguments, put last.", private=True)
-    env: tuple[tuple[str, str], ...] = setting((), read.variables, "Container variables, added by name.", private=True)
+    restart: str = setting(
+        "unless-stopped", read.one_of("unless-stopped", "no"), "Docker's restart policy: unless-stopped or no."
+    )
+    extra_args: tuple[str, ...] = setting((), read.arguments, "Extra engine arguments, added at the end.", private=True)
+    env: tuple[tuple[str, str], ...] = setting(
+        (), read.variables, "Environment variables for the container.", private=True
+    )
     skip_gates: tuple[str, ...] | None = setting(None, read.optional(read.names), "Gates not to run.")
     read_ahead: bool = setting(True, read.on_off, "Read the weights into RAM before the old stack stops.")
     boot_timeout: int = setting(600, read.whole(1, 86400), "Seconds that a boot may take.")

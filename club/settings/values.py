@@ -83,7 +83,7 @@ def context(raw: Raw) -> int:
         return unit * int(whole(max(1, _LEAST_CONTEXT // unit), MAX_CONTEXT // unit)(typed.removesuffix("k")))
     except ValueError:
         raise ValueError(
-            f"Give auto, or a number from {_LEAST_CONTEXT} to {MAX_CONTEXT}, as in 32768 or 32k."
+            f"Give auto, or a whole number from {_LEAST_CONTEXT} to {MAX_CONTEXT}, as in 32768 or 32k."
         ) from None
 
 

@@ -79,7 +79,8 @@ def _small(compose_text: str) -> Iterator[tuple[str, Path, str]]:
             target, _, mode = rest.partition(":")
             is_read_only = "ro" in mode.split(",")
         else:
-            source, target = str(volume.get("source")), str(volume.get("target"))
+            source = str(volume.get("source"))
+            target = str(volume.get("target"))
             is_read_only = str(volume.get("read_only")).lower() == "true"
         path = Path(source.replace("$$", "$"))
         with suppress(OSError):

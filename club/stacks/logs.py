@@ -11,7 +11,8 @@ def log_lines(pieces: Iterable[bytes], secret: str | None) -> Iterator[str]:
     for piece in pieces:
         *lines, rest = (rest + piece).split(b"\n")
         if len(rest) > _LINE_BYTES:
-            lines, rest = [*lines, rest], b""
+            lines = [*lines, rest]
+            rest = b""
         yield from (_hidden(line, secret) for line in lines)
     if rest:
         yield _hidden(rest, secret)

@@ -53,7 +53,8 @@ class Stack:
 
     def shares_with(self, other: "Stack") -> bool:
         """A card or a port."""
-        mine, theirs = self.container, other.container
+        mine = self.container
+        theirs = other.container
         return bool(set(mine.cards) & set(theirs.cards)) or any(a.collides(b) for a in mine.ports for b in theirs.ports)
 
     def client(self) -> Client:

@@ -72,7 +72,8 @@ class TrafficLock:
     """The gateway's side."""
 
     def __init__(self, home: Home) -> None:
-        self._barrier, self._passing = _opened(home, "barrier"), _opened(home, "passing")
+        self._barrier = _opened(home, "barrier")
+        self._passing = _opened(home, "passing")
         self._inside: Counter[str] = Counter()
 
     @property

@@ -54,7 +54,8 @@ def streamed(
     client: Client, thinking: ThinkingRequest, body: Json, show: Callable[[Piece], None] = lambda _: None
 ) -> Answer:
     """Without the count of think tokens, which can take a further request."""
-    started, first_at = time.monotonic(), None
+    started = time.monotonic()
+    first_at = None
 
     def timed(piece: Piece) -> None:
         nonlocal first_at
@@ -85,7 +86,8 @@ def _think_tokens(client: Client, reply: Reply) -> int | None:
 
 def find_violation(client: Client, thinking: ThinkingRequest, answer: Answer) -> Problem | None:
     """What was asked for and silently not done."""
-    mode, reply = thinking.mode, answer.reply
+    mode = thinking.mode
+    reply = answer.reply
     if not thinking.was_obeyed(reply):
         return Problem("grammar_ignored", "The server ignored the grammar.", "`club verify` finds out why.")
     budget = mode.budget

@@ -70,7 +70,8 @@ def names_unknown_tokens(grammar: Grammar, client: Client) -> bool:
 
 def fits(grammar: Grammar, text: str, cut_off: bool = False) -> bool:
     """White space aside, and with or without the opening tag, which an engine may have taken off."""
-    loose, squeezed = ignoring_spaces(grammar), "".join(text.split())
+    loose = ignoring_spaces(grammar)
+    squeezed = "".join(text.split())
     return any((starts if cut_off else matches)(loose, lead + squeezed) for lead in ("", OPEN_TAG))
 
 
@@ -104,7 +105,7 @@ class ThinkingMode:
 
 
 class ThinkingRequest:
-    """A way of thinking, for one server. Raises GrammarError where its grammar has no form there."""
+    """A way of thinking, for one server. Raises GrammarError if the engine cannot express its grammar."""
 
     def __init__(self, mode: ThinkingMode, client: Client, budget_message: str | None = None) -> None:
         self.mode = mode
@@ -132,7 +133,8 @@ class ThinkingRequest:
 
     @cached_property
     def _whole(self) -> Grammar | None:
-        file, schema = self.mode.grammar, self.mode.schema
+        file = self.mode.grammar
+        schema = self.mode.schema
         if schema is None:
             return file.source.grammar if file else None
         answer = _ANY_TEXT if self._client.engine.joins_schemas else schema.grammar  # the answer is validated anyway
@@ -140,7 +142,8 @@ class ThinkingRequest:
 
     @cached_property
     def fields(self) -> Json:
-        engine, mode = self._client.engine, self.mode
+        engine = self._client.engine
+        mode = self.mode
         if mode.schema and engine.joins_schemas:
             plan = grammar_text_for(join(self._halves.think, _BLANK_LINE), self._client) if self._halves else None
             return engine.schema_fields(mode.schema.schema, plan) | thinking_fields(self.thinks_first)

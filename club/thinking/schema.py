@@ -59,7 +59,7 @@ def read_schema(text: str, name: str) -> AnswerSchema:
         message = f"{name}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}."
         raise BadInput("bad_schema", message, "Correct it; JSON has no comments and no trailing commas.") from None
     except SchemaError as error:
-        raise BadInput("bad_schema", f"{name} is no JSON Schema: {error.message[:200]}.", "Correct it.") from None
+        raise BadInput("bad_schema", f"{name} is not a JSON Schema: {error.message[:200]}.", "Correct it.") from None
     except (ValueError, TypeError, RecursionError, OverflowError) as error:
         raise BadInput("bad_schema", f"{name} cannot be made a grammar: {error}.", "Simplify it.") from None
 
@@ -75,7 +75,9 @@ class _Reducer:
     """Rewrites a schema with only the keywords that get enforced. What it allows is always valid under the original."""
 
     def __init__(self, root: dict[str, Any], name: str) -> None:
-        self._root, self._name, self._parts = root, name, 0
+        self._root = root
+        self._name = name
+        self._parts = 0
 
     def _refuse(self, at: str, what: str, fix: str = "Remove it, and check that in your own code.") -> BadInput:
         return BadInput("unenforceable_schema", f"{self._name}, at {at}: a grammar cannot enforce {what}.", fix)
@@ -158,7 +160,8 @@ class _Reducer:
         return self._range(own, at) if _BOUNDS & own.keys() else own
 
     def _object(self, own: dict[str, Any], at: str, depth: int) -> dict[str, Any]:
-        others, required = own.get("additionalProperties", True), own.get("required", [])
+        others = own.get("additionalProperties", True)
+        required = own.get("required", [])
         properties = own.get("properties", {})
         properties = properties | {name: others for name in required if name not in properties}
         if not properties and others is not False:
@@ -170,7 +173,8 @@ class _Reducer:
         return {"type": "object", "properties": reduced, "required": required}
 
     def _range(self, own: dict[str, Any], at: str) -> dict[str, Any]:
-        low, high = own.get("minimum", own.get("exclusiveMinimum")), own.get("maximum", own.get("exclusiveMaximum"))
+        low = own.get("minimum", own.get("exclusiveMinimum"))
+        high = own.get("maximum", own.get("exclusiveMaximum"))
         if low is None or high is None or high - low > MAX_RANGE:
             raise self._refuse(at, "an open or wide range", f"Give a minimum and a maximum at most {MAX_RANGE} apart.")
         return self._listed(own, list(range(int(low) - 1, int(high) + 2)), at)

@@ -1,4 +1,4 @@
-"""Finds variants and reads them. A file is opened only when it is needed, so one bad file spoils no other."""
+"""Finds and reads variants. A file is opened only when it is needed, so a bad one does not affect the others."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,15 +56,15 @@ class Catalog:
             raise BadInput("unknown_variant", f"There is no variant {shorten(wanted)}.", hint)
         return self._read(name, self.paths[name], ())
 
-    def _read(self, name: str, path: Path, heirs: tuple[Path, ...]) -> Variant:
+    def _read(self, name: str, path: Path, children: tuple[Path, ...]) -> Variant:
         if path not in self._variants:
-            self._variants[path] = self._inherited(name, path, heirs)
+            self._variants[path] = self._inherited(name, path, children)
         return self._variants[path]
 
-    def _inherited(self, name: str, path: Path, heirs: tuple[Path, ...]) -> Variant:
+    def _inherited(self, name: str, path: Path, children: tuple[Path, ...]) -> Variant:
         document = yamlfile.load(path)
         own = document.convert(VariantFile)
-        parent = self._parent(name, document, own.extends, heirs) if own.extends else None
+        parent = self._parent(name, document, own.extends, children) if own.extends else None
         engine = own.engine or (parent and parent.engine)
         if not engine:
             raise document.error((), "the key `engine` is missing.", "Add `engine`, or `extends` with a variant.")
@@ -83,17 +83,17 @@ class Catalog:
             depth=parent.depth + 1 if parent else 0,
         )
 
-    def _parent(self, name: str, document: yamlfile.Document, extends: str, heirs: tuple[Path, ...]) -> Variant:
+    def _parent(self, name: str, document: yamlfile.Document, extends: str, children: tuple[Path, ...]) -> Variant:
         # A file may extend the built-in variant that it shadows. Built-in variants never inherit from a user's.
         among = self._built_in if extends.lower() == name or self._built_in.get(name) == document.path else self.paths
         path = among.get(extends.lower())
         if path is None:
             raise document.error(("extends",), f"there is no variant {shorten(extends)}.", suggest(extends, among))
-        depth = len(heirs) + (self._variants[path].depth if path in self._variants else 0)
-        if path in heirs or depth >= MAX_INHERITANCE:
+        depth = len(children) + (self._variants[path].depth if path in self._variants else 0)
+        if path in children or depth >= MAX_INHERITANCE:
             message = f"variants extend each other in a circle, or more than {MAX_INHERITANCE} deep."
             raise document.error(("extends",), message, "Extend a built-in variant instead.")
-        return self._read(extends.lower(), path, (*heirs, document.path))
+        return self._read(extends.lower(), path, (*children, document.path))
 
     def _model_of(self, name: str, document: yamlfile.Document, own: VariantFile, parent: Variant | None) -> Model:
         if isinstance(own.model, Model):

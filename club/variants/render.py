@@ -1,4 +1,4 @@
-"""Renders a blueprint. Whatever a template prints comes out as one quoted YAML string."""
+"""Renders a compose file. Whatever a template prints comes out as one quoted YAML string."""
 
 import traceback
 from collections.abc import Mapping, Sequence

@@ -61,7 +61,8 @@ class Resolver:
         values["model_dir"], sources["model_dir"] = self._default_model_dir(variant)
         for override in (*variant.settings, *meaning.settings, *users):
             if override.key in sources:
-                values[override.key], sources[override.key] = _merged(override, values), override.source
+                values[override.key] = _merged(override, values)
+                sources[override.key] = override.source
             elif override.shared:
                 warnings.append(f"{override.source}: {override.key} does not apply to {engine.title}, so it is unused.")
             else:
@@ -70,9 +71,10 @@ class Resolver:
         for key in _REQUIRED:
             if key not in values:
                 raise BadInput("bad_file", f"{variant.path}: the setting `{key}` is missing.", "Add it under settings.")
-        warnings += _settle_budget(engine, values, sources, users)
+        warnings += _apply_budget(engine, values, sources, users)
         if values.get("draft") and values.get("prefix_caching") and _only_draft_changed(users):
-            values["prefix_caching"], sources["prefix_caching"] = False, f"off beside draft, from {sources['draft']}"
+            values["prefix_caching"] = False
+            sources["prefix_caching"] = f"off beside draft, from {sources['draft']}"
         warnings += _suit_wsl(engine, values, sources) if self.environment.is_wsl else []
         settings = Settings(**values)
         for conflict in conflicts(variant, engine, settings):
@@ -94,7 +96,7 @@ class Resolver:
             self.environment, for_model(variant.model.name, engine.club3090_variables)
         )
         if [override.value() for override in variant.settings if override.key == "gpu"][-1:] == [("none",)]:
-            # A choice of card for the rig is no wish to move a CPU variant onto it.
+            # A card that is chosen for the whole rig must not move a CPU variant onto it.
             found = [override for override in found if override.key != "gpu" or override.source.endswith("CLUB_GPU")]
         return found, warnings
 
@@ -124,8 +126,9 @@ def _suit_wsl(engine: Engine, values: dict[str, Any], sources: Mapping[str, str]
     return [f"{sources['env']}: {name} is left out, as it crashes {engine.title} under WSL2." for name in harmful]
 
 
-def _settle_budget(engine: Engine, values: dict[str, Any], sources: dict[str, str], users: list[Override]) -> list[str]:
-    budget, source = values.get("reasoning_budget"), sources["reasoning_budget"]
+def _apply_budget(engine: Engine, values: dict[str, Any], sources: dict[str, str], users: list[Override]) -> list[str]:
+    budget = values.get("reasoning_budget")
+    source = sources["reasoning_budget"]
     if budget == 0:  # llama-server's own budget of 0 lets thinking run on unbounded
         values.update(reasoning_budget=None, reasoning=False)
         sources["reasoning"] = f"reasoning_budget=0, from {source}"

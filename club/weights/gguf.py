@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 MAGIC = b"GGUF"
-_STRING, _ARRAY = 8, 9
+_STRING = 8
+_ARRAY = 9
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 # By ggml's type number: values in a block, and the block's bytes.
 BLOCKS = {
@@ -39,7 +40,8 @@ def read_header(path: Path) -> Header:
         reader = _Reader(data, len(MAGIC))
         if reader.number("I") not in (2, 3):
             raise ValueError("unknown version")
-        tensors, pairs = reader.count(), reader.count()
+        tensors = reader.count()
+        pairs = reader.count()
         facts = {reader.name(): reader.value(reader.number("I")) for _ in range(pairs)}
         end = max((reader.tensor_end() for _ in range(tensors)), default=0)
     alignment = int(facts.get(b"general.alignment") or 32)
@@ -89,7 +91,9 @@ class _Reader:
 
     def _skip_strings(self, count: int) -> None:
         # A vocabulary and its merges are half a million strings, so this loop is kept bare.
-        at, data, length_at = self.at, self.data, struct.Struct("<Q").unpack_from
+        at = self.at
+        data = self.data
+        length_at = struct.Struct("<Q").unpack_from
         try:
             for _ in range(count):
                 at += 8 + length_at(data, at)[0]

@@ -1,8 +1,6 @@
 import json
-import math
 import re
 from html.parser import HTMLParser
-from itertools import combinations
 
 import pytest
 
@@ -16,7 +14,8 @@ def write_run(folder, arms, max_tokens=100, digest="d"):
     """For each arm, a letter a problem: pass, wrong, cut off, or cut off with right code in the thinking."""
     store, count = Store(folder), len(next(iter(arms.values())))
     problems = {f"s/{n}": StoredProblem("s", f"{n}{HOSTILE}", HOSTILE, digest) for n in range(count)}
-    store.save(Run(settings={"max_tokens": max_tokens}, arms={arm: {} for arm in arms}, problems=problems))
+    about = {"date": "2026-01-02", "hardware": "RTX 3090"}
+    store.save(Run(settings={"max_tokens": max_tokens}, arms={arm: {} for arm in arms}, problems=problems, **about))
     for arm, letters in arms.items():
         for n, letter in enumerate(letters):
             think, finish = (80, "length" if letter in "cl" else "stop") if arm == "free" else (10, "stop")
@@ -88,7 +87,7 @@ def test_runs_are_compared_arm_with_arm_and_only_on_the_same_problems(club, tmp_
     found = club.json("bench", "report", *runs, write_run(tmp_path / "c", {"plan": "pp"}, digest="changed")).json
     pairs = [(compared["arm"], compared["against"]) for compared in found["comparisons"]]
     assert pairs == [("a: plan", "a: free"), ("b: plan", "a: free"), ("b: plan", "a: plan")]
-    assert found["notes"] == ["b is not like for like with a: max_tokens, from '100' to '9'."]
+    assert found["notes"] == ["b has other settings than a: max_tokens, from '100' to '9'."]
 
 
 def test_the_published_csv_is_scored_both_ways(club, tmp_path):
@@ -120,11 +119,53 @@ def test_text_stays_text_in_every_output(club, tmp_path):
     assert "\x1b" not in ran.out + markdown
 
 
-def test_arms_with_equal_figures_do_not_hide_each_other_in_the_plot(club, tmp_path):
+def test_the_plot_moves_labels_and_never_dots(club, tmp_path):
     club("bench", "report", write_run(tmp_path / "run", dict.fromkeys("abc", "pw")), "--html", "a.html")
-    circles = re.findall(r'<circle cx="(.+?)" cy="(.+?)" r="(.+?)"', (tmp_path / "a.html").read_text())
-    centres, radius = [(float(x), float(y)) for x, y, _ in circles], float(circles[0][2])
-    assert [math.dist(*pair) >= 2 * radius for pair in combinations(centres, 2)] == [True] * 3
+    page = (tmp_path / "a.html").read_text()
+    assert len(set(re.findall(r'<circle cx="(.+?)" cy="(.+?)"', page))) == 1
+    assert len(set(re.findall(r'class="label" x="(.+?)"', page))) == 3
+    assert "RTX 3090, 2026-01-02, max tokens 100" in page
+
+
+HEADING = "dataset,task,arm,passed,think_tokens,total_tokens,generation_ms,code_taken_from"
+ROWS = ["h,0,free,1,9,99,1000,last_fenced_after_think", "h,1,free,0,9,99,1000,last_fenced_after_think"]
+
+
+def report_on(club, *lines, code=0):
+    return club.json("bench", "report", club.write("results.csv", "\n".join(lines)), code=code)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        [line.replace(",", ";") for line in (HEADING, *ROWS)],
+        [line.replace(",", "\t") for line in (HEADING, *ROWS)],
+        [HEADING, ROWS[0].replace("free,1", "free,TRUE"), ROWS[1].replace("free,0", "free,False")],
+        ["", HEADING, ROWS[0], ",,,,,,,", ROWS[1], ""],
+    ],
+)
+def test_a_csv_from_a_spreadsheet_reads_like_a_clean_one(club, saved):
+    assert report_on(club, *saved).json == report_on(club, HEADING, *ROWS).json
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (ROWS[0], "are on line 2"),
+        ("Total,,,1,18,198,2000,", "a total"),
+        ("h,2,free,2,9,99,1000,x", "`passed` is '2'"),
+        ('h,2,free,1,9,"1,099",1000,x', "`total_tokens`"),
+        ("h,2", "`arm` is empty"),
+    ],
+)
+def test_a_bad_row_is_named_with_its_cause(club, row, cause):
+    said = report_on(club, HEADING, *ROWS, row, code=2).said
+    assert "line 4" in said
+    assert cause in said
+
+
+def test_the_paired_test_holds_for_many_problems():
+    assert mcnemar(100_300, 99_700) == pytest.approx(0.1804, abs=1e-3)  # by the normal approximation
 
 
 def test_what_is_no_run_or_no_report_is_refused(club, tmp_path):

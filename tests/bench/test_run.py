@@ -172,7 +172,7 @@ def test_the_gates_come_first_and_each_reply_is_checked(rig, llama, doubling):
     ignored = 200, 'data: {"choices":[{"delta":{"reasoning":"Hmm"},"finish_reason":"length"}]}\n\n'
     with meddling(llama("--reasoning", "off"), {2: ignored}.get) as (url, _):
         ran = rig(*bench(url, *doubling[:2], "--arms", "tagline", "--max-tokens", 9))
-    assert "did not hold 1 replies to tagline" in ran.out
+    assert "1 replies did not follow tagline" in ran.out
 
 
 def test_the_host_takes_an_explicit_flag(club, solver):

@@ -92,6 +92,7 @@ def test_livecodebench_cases_are_judged_as_json(tmp_path):
     assert [on_host.run(problem, solution % first)[0] for first in ("x", "1")] == ["pass", "wrong_answer"]
 
 
+@pytest.mark.slow
 def test_every_built_in_solution_passes_and_no_wrong_one_does(tmp_path):
     on_host, problems = Sandbox(None, tmp_path, "test", seconds=20), load("builtin", tmp_path, None, Progress())
     assert len(problems) == 20

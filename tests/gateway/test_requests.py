@@ -1,4 +1,4 @@
-"""The table in docs/gateway.md, on real llama-server. Its vLLM half is in vllm_tier."""
+"""The table in docs/gateway.md, on real llama-server. Its vLLM half is in tests/gates/test_on_vllm.py."""
 
 import gzip
 import json

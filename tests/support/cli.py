@@ -1,19 +1,28 @@
-"""Runs club as a user does: a process, with a home and a port of its own."""
+"""Runs club as a user does: with a home and a port of its own."""
 
+import io
 import json
 import os
+import signal
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
+from unittest import mock
+
+import pytest
 
 from club.base.paths import Home
+from club.cli.main import run
 
 from support.ports import reserve_port
 from support.tools import CACHE
 
 _INHERITED = ("PATH", "HOME", "HF_", "DOCKER_", "SSL_", "REQUESTS_", "CURL_", "HTTP", "http", "NO_PROXY", "no_proxy")
+
+_READ_AT_START = {"LD_LIBRARY_PATH", "PYTHONPROFILEIMPORTTIME", "PYTHONIOENCODING", "LC_ALL"}
 
 
 @dataclass
@@ -38,12 +47,20 @@ class Ran:
     def gates(self):
         return {gate["name"]: gate["status"] for gate in self.json["gates"]}
 
+    def checked(self, code):
+        assert "Traceback (most" not in self.err, self.err
+        assert "club itself failed" not in self.err + self.out, self
+        assert code is None or self.code == code, f"exit {self.code}\n{self.out}\n{self.err}"
+        return self
+
     def gate(self, name):
         return next(f"{gate['detail']} {gate['hint']}" for gate in self.json["gates"] if gate["name"] == name)
 
 
 class Cli:
-    def __init__(self, folder):
+    def __init__(self, folder, in_process=False):
+        """`in_process` saves the start of Python, where a command needs no process of its own."""
+        self.in_process = in_process
         self.folder = folder
         folder.mkdir(exist_ok=True)
         self.port = reserve_port()
@@ -63,14 +80,25 @@ class Cli:
     def finish(process, code=0, timeout=300):
         """Pass `code=None` to accept any exit code."""
         out, err = process.communicate(timeout=timeout)
-        ran = Ran(process.returncode, out or "", err or "")
-        assert "Traceback (most" not in ran.err, ran.err
-        assert "club itself failed" not in ran.err + ran.out, ran
-        assert code is None or ran.code == code, f"exit {ran.code}\n{ran.out}\n{ran.err}"
-        return ran
+        return Ran(process.returncode, out or "", err or "").checked(code)
 
     def __call__(self, *arguments, code=0, timeout=300, **options):
+        variables = self.env | (options.get("env") or {})
+        needs_process = options.keys() - {"env", "program"} or variables.keys() & _READ_AT_START
+        if self.in_process and not needs_process:
+            return self._run_here(options.get("program", "club"), arguments, variables).checked(code)
         return self.finish(self.start(*arguments, **options), code, timeout)
+
+    def _run_here(self, program, arguments, variables):
+        out = io.StringIO()
+        err = io.StringIO()
+        on_hang_up = signal.getsignal(signal.SIGHUP)
+        with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
+            patch.chdir(self.folder)
+            with mock.patch.dict(os.environ, variables, clear=True):
+                code = run(program, [str(argument) for argument in arguments])
+        signal.signal(signal.SIGHUP, on_hang_up)
+        return Ran(code, out.getvalue(), err.getvalue())
 
     def json(self, *arguments, **options):
         ran = self(*arguments, "--json", **options)

@@ -24,9 +24,16 @@ def _commit():
 GOOD = ("create", "no policy", "stop", "start", "policy", "remove")
 FAILING = ("create", "no policy", "stop", "start", "undo: stop", "undo: policy", "undo: start", "undo: remove")
 ROLLBACK = ("no policy", "stop", "start", "policy")
+STEPS = {"good": GOOD, "failing": FAILING, "rollback": ROLLBACK}
+POINTS = [(kind, step, when) for kind, steps in STEPS.items() for step in steps for when in ("before", "after")]
 IS_WHOLE = bool(os.environ.get("SOAK"))
 SEED = os.environ.get("FAULT_SEED") or _commit()
 _EFFECT = re.compile(r"POST /containers/(create|\w+/(update|stop|start))|DELETE /containers/\w+")
+
+
+def expected_end(kind):
+    """The exit code and the model of a run that nothing disturbs."""
+    return {"good": (0, "new"), "failing": (4, "old"), "rollback": (0, "older")}[kind]
 
 
 def kill(process, proxy):

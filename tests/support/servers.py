@@ -37,7 +37,7 @@ def serving(command, boot_s=60, **options):
 
 
 @contextmanager
-def answering(answer):
+def answering(answer, port=0):
     """A server in a thread. `answer(handler, body)` returns a status and text or JSON, or None once it has written."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -60,8 +60,8 @@ def answering(answer):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
         finally:

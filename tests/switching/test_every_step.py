@@ -10,10 +10,7 @@ import pytest
 from club.base.waiting import wait_until
 
 from support import faults
-from support.faults import FAILING, GOOD, IS_WHOLE, ROLLBACK, assert_tidy, run_with, served
-
-STEPS = {"good": GOOD, "failing": FAILING, "rollback": ROLLBACK}
-POINTS = [(kind, step, when) for kind, steps in STEPS.items() for step in steps for when in ("before", "after")]
+from support.faults import IS_WHOLE, POINTS, STEPS, assert_tidy, expected_end, run_with, served
 
 
 def points(seed, count, among=POINTS):
@@ -37,11 +34,6 @@ def strike(rig, proxy, kind, step, when):
         return ran
 
     return strike
-
-
-def expected_end(kind):
-    """The exit code and the model of a run that nothing disturbs."""
-    return {"good": (0, "new"), "failing": (4, "old"), "rollback": (0, "older")}[kind]
 
 
 @points(1, 4)

@@ -12,6 +12,7 @@ import pytest
 
 from benchmarks.harness import peak_mb
 from club.base.waiting import wait_until
+from club.rig.host import LocalHost
 from club.stacks.diagnosis import KEPT_LOGS
 from club.switching import read_ahead
 
@@ -41,17 +42,17 @@ def test_of_ten_switches_one_wins_and_the_others_name_it_or_queue(rig, proxy, da
     assert_tidy(rig, daemon, "last")
 
 
-def test_spoilt_state_files_lose_nothing_and_a_newer_one_is_left_alone(rig, daemon):
+def test_corrupt_state_files_lose_nothing_and_a_newer_one_is_left_alone(rig, daemon):
     for name in ("first", "second"):
         rig.switch("demo/mtp", served_names=name)
     state = rig.home.state / "state.json"
-    for spoilt, model in (
+    for corrupt, model in (
         (state.read_bytes()[:40], "first"),
         (b"\0\xff" * 9, "second"),
         (b'{"format": 1, "current": 5}', "first"),
     ):
         for name in ("state.json", "journal.jsonl", "history.json"):
-            (rig.home.state / name).write_bytes(spoilt)
+            (rig.home.state / name).write_bytes(corrupt)
         assert rig.states() == {"demo/mtp": "serving"}
         rig("rollback")
         assert_tidy(rig, daemon, model)
@@ -236,10 +237,10 @@ def test_the_weights_are_read_ahead_while_the_old_stack_serves(rig, tiny_model, 
 
 def test_weights_larger_than_the_ram_are_not(tmp_path):
     (tmp_path / "huge.gguf").touch()
-    os.truncate(tmp_path / "huge.gguf", read_ahead.host_memory()[0])
+    os.truncate(tmp_path / "huge.gguf", LocalHost().ram().total_bytes)
     progress, notes = read_ahead.Progress(), []
     progress.note = progress.working = notes.append
-    read_ahead.read_ahead(tmp_path / "huge.gguf", progress)
+    read_ahead.read_ahead(tmp_path / "huge.gguf", LocalHost(), progress)
     assert ["not read ahead" in note for note in notes] == [True]
 
 

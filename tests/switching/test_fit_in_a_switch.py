@@ -19,7 +19,7 @@ def test_a_certain_miss_is_refused_and_a_tight_fit_only_warns(gpu_rig):
     assert "allows 12,062 MiB" in gpu_rig.switch(MAIN, gpu_memory_utilization=0.5, code=3).said
     assert "tight fit" in gpu_rig.switch(MAIN, "--dry-run", context=125000).err
     gpu_rig.env["FORCE"] = "1"
-    assert "as forced" in gpu_rig.switch(MAIN, "--dry-run", context=200000).err
+    assert "because of --force" in gpu_rig.switch(MAIN, "--dry-run", context=200000).err
 
 
 def test_auto_counts_what_the_running_stack_gives_back(gpu_rig, nvml):

@@ -58,7 +58,7 @@ def test_a_full_card_is_refused_with_figures_and_holders(gpu_rig, nvml):
     assert "4,259 MiB free of 24,576" in ran.said
     assert f"(pid {os.getpid()}) 20,000 MiB" in ran.said
     assert gpu_rig.containers() == before
-    assert "as forced" in gpu_rig.switch(MAIN, "--force", "--dry-run").err
+    assert "because of --force" in gpu_rig.switch(MAIN, "--force", "--dry-run").err
 
 
 @pytest.mark.parametrize(("gpu", "index"), [("auto", 1), ("2", 2), (uuid(2).upper(), 2), ("0,2", 2)])

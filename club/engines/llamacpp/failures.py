@@ -48,7 +48,7 @@ LLAMACPP_FAILURES = (
     LogPattern(
         "broken_weights",
         "invalid magic",
-        "A model file is no GGUF: a web page or an LFS pointer was saved in its place.",
+        "A model file is not a GGUF file: a web page or an LFS pointer was saved in its place.",
         "Run `club pull {variant}`.",
     ),
     LogPattern(

@@ -34,7 +34,8 @@ class LlamaCppMemory(MemoryRule):
     )
 
     def use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
-        model, cards = load.architecture, settings.cards
+        model = load.architecture
+        cards = settings.cards
         drafting = mtp_layers(model, settings)
         layer_values = settings.context * model.kv_heads * model.head_size * 2
         layer_f16_mib = layer_values * 2 / MIB

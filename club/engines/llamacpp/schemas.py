@@ -15,7 +15,8 @@ def ensure_count_parses(count: int) -> None:
 
 def parseable_pattern(pattern: str) -> str:
     """The same language, without what the converter would copy into the grammar. Raises ValueError where none is."""
-    written, in_class = [], False
+    written = []
+    in_class = False
     for piece in _PIECE.findall(pattern):
         if piece.startswith("\\") and len(piece) == 2:
             piece = _escape(piece[1], in_class)
@@ -37,7 +38,7 @@ def _escape(letter: str, in_class: bool) -> str:
     if letter in "nrt":
         return f"\\{letter}"
     if letter in _CLASSES or (letter.lower() in _CLASSES and not in_class):
-        members = "^" * letter.isupper() + _CLASSES[letter.lower()]
+        members = ("^" if letter.isupper() else "") + _CLASSES[letter.lower()]
     elif letter.isascii() and not letter.isalnum():
         members = f"\\x{ord(letter):02X}"
     else:

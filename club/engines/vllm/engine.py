@@ -17,7 +17,8 @@ from club.engines.vllm.settings import VllmSettings
 from club.gbnf.dialect import Dialect
 from club.settings.club3090 import SettingVariable, Unsupported, spellings, unsupported
 
-_ALLOCATOR, _EXPANDABLE = "PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"
+_ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF"
+_EXPANDABLE = "expandable_segments:True"
 _JSON_SPACES = 32  # in a row; without a limit, a model can write white space until max_tokens
 _SAFE_UTILIZATION = 0.95
 

@@ -54,8 +54,10 @@ class VllmMemory(MemoryRule):
         return self.error_margin_mib if settings.draft else 2 * self.error_margin_mib
 
     def use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
-        model, cards = load.architecture, settings.cards
-        heads, drafting = ceil(model.kv_heads / cards), mtp_layers(model, settings)
+        model = load.architecture
+        cards = settings.cards
+        heads = ceil(model.kv_heads / cards)
+        drafting = mtp_layers(model, settings)
         a_dimension, scales = HEAD_BYTES[settings.kv_cache]
         a_token = heads * (model.head_size * a_dimension + scales)
         # Every page has one size, so a block of attention grows until it is as large as a recurrent state.

@@ -10,7 +10,9 @@ from club.settings.schema import setting
 class VllmSettings:
     enable_in_reasoning: bool = setting(False, read.on_off, "Apply a request's grammar inside the think block.")
     gpu_memory_utilization: float | None = setting(
-        None, read.optional(read.number(0.05, 1), "auto"), "Share of each card to use; none takes all that is spare."
+        None,
+        read.optional(read.number(0.05, 1), "auto"),
+        "Share of each card's VRAM to use; none takes all that is free.",
     )
     dtype: str = setting("auto", read.one_of("auto", "float16", "bfloat16", "float32"), "Activation type.")
     cudagraph_mode: str = setting(
@@ -18,12 +20,16 @@ class VllmSettings:
         read.one_of("auto", "none", "piecewise", "full", "full_decode_only", "full_and_piecewise"),
         "CUDA graph mode.",
     )
-    async_scheduling: bool | None = setting(None, read.optional(read.on_off, "auto"), "None lets the engine choose.")
+    async_scheduling: bool | None = setting(
+        None, read.optional(read.on_off, "auto"), "Asynchronous scheduling; none lets the engine choose."
+    )
     prefix_caching: bool = setting(False, read.on_off, "Reuse the KV cache of a shared prefix.")
-    eager: bool = setting(False, read.on_off, "Neither compile nor capture graphs: slower, in less memory.")
+    eager: bool = setting(False, read.on_off, "Skip compilation and CUDA graphs: slower, but needs less VRAM.")
     peer_to_peer: bool = setting(False, read.on_off, "Let several cards talk directly; needs NVLink.")
     long_prefill_threshold: int | None = setting(
-        None, read.optional(read.whole(1, 1_048_576), "0"), "Most tokens that one prompt may take of a step."
+        None, read.optional(read.whole(1, 1_048_576), "0"), "Most prefill tokens that one request gets in a step."
     )
-    reasoning_parser: str | None = setting(None, read.optional(read.word), "Splits thinking from the answer.")
-    tool_parser: str | None = setting(None, read.optional(read.word), "Reads tool calls.")
+    reasoning_parser: str | None = setting(
+        None, read.optional(read.word), "Parser that separates thinking from the answer."
+    )
+    tool_parser: str | None = setting(None, read.optional(read.word), "Parser for tool calls.")

@@ -28,7 +28,8 @@ def may_hold_grammar(body: Json) -> bool:
 
 
 def check_grammar(path: str, body: Json, target: Target) -> None:
-    chat, engine = read_chat_request(body), target.engine
+    chat = read_chat_request(body)
+    engine = target.engine
     if not chat.grammar:
         return
     file = clients_grammar(chat.grammar)

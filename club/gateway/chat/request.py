@@ -38,7 +38,8 @@ def read_chat_request(body: Json) -> ChatRequest:
     """Refuses a value of the wrong type, which an engine would pass over without a word."""
     rest = dict(body)
     shapes = _shapes(rest)
-    grammar, schema = shapes.pop("grammar", None), shapes.pop("json", None)
+    grammar = shapes.pop("grammar", None)
+    schema = shapes.pop("json", None)
     if grammar is not None and not isinstance(grammar, str):
         raise Refusal(400, "bad_grammar", "A grammar must be a string of GBNF.", "grammar")
     if grammar and len(grammar) > MAX_GRAMMAR_CHARS:
@@ -57,7 +58,8 @@ def read_chat_request(body: Json) -> ChatRequest:
             f"`{next(iter(shapes))}` cannot be combined with another constraint.",
             "structured_outputs",
         )
-    budget, think = _budget(rest), _think(rest)
+    budget = _budget(rest)
+    think = _think(rest)
     has_tools = bool(rest.get("tools")) and rest.get("tool_choice") != "none"
     forces_tool = has_tools and rest.get("tool_choice") not in (None, "auto")
     return ChatRequest(
@@ -74,7 +76,8 @@ def _taken(holder: Json, key: str) -> Json:
 
 
 def _shapes(rest: Json) -> dict[str, Any]:
-    nested, selector = _taken(rest, "structured_outputs"), _taken(rest, "response_format")
+    nested = _taken(rest, "structured_outputs")
+    selector = _taken(rest, "response_format")
     given = [(kind, rest.pop(name, None)) for name, kind in _OLD_NAMES.items()] + [
         (kind, nested.get(kind)) for kind in _KINDS
     ]

@@ -19,7 +19,8 @@ def is_loopback(host: str) -> bool:
 
 def check_origin(config: GatewayConfig, headers: Mapping[str, str]) -> None:
     """A browser names the page that a request comes from, or at least says that it is another site's."""
-    origin, host = headers.get("Origin", "").lower(), headers.get("Host", "").lower()
+    origin = headers.get("Origin", "").lower()
+    host = headers.get("Host", "").lower()
     if origin not in config.origins:
         is_foreign = (
             origin.partition("://")[2] != host

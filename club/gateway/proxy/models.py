@@ -20,21 +20,26 @@ class Models:
     """Follows the user's files. Listing them would be a third of a request's cost, so it is done only when it must."""
 
     def __init__(self, home: Home) -> None:
-        self._home, self._own_grammars = home, home.config / "grammars"
-        self._variants, self._variants_at = list(Catalog(home).paths), time.monotonic()
-        self._paths_stamp, self._paths = _stamp(self._own_grammars), grammar_paths(home)
+        self._home = home
+        self._own_grammars = home.config / "grammars"
+        self._variants = list(Catalog(home).paths)
+        self._variants_at = time.monotonic()
+        self._paths_stamp = _stamp(self._own_grammars)
+        self._paths = grammar_paths(home)
         self._files: dict[str, tuple[_Stamp, GrammarFile]] = {}
 
     @property
     def variants(self) -> list[str]:
         if time.monotonic() - self._variants_at > _FRESH_S:
-            self._variants, self._variants_at = list(Catalog(self._home).paths), time.monotonic()
+            self._variants = list(Catalog(self._home).paths)
+            self._variants_at = time.monotonic()
         return self._variants
 
     @property
     def _grammars(self) -> dict[str, Path]:
         if (stamp := _stamp(self._own_grammars)) != self._paths_stamp:
-            self._paths_stamp, self._paths = stamp, grammar_paths(self._home)
+            self._paths_stamp = stamp
+            self._paths = grammar_paths(self._home)
         return self._paths
 
     @property
@@ -51,7 +56,8 @@ class Models:
                 model.lower() in self.presets or presets.without_grammar(model.lower())
             )
             base, preset = ("", model) if is_preset and model.lower() not in self.variants else (model, "")
-        name, preset = base.strip().lower(), preset.strip().lower()
+        name = base.strip().lower()
+        preset = preset.strip().lower()
         variant = name if name in (self._variants if base in served else self.variants) else None
         if not variant and base not in served and self._is_among_variants(name):
             raise Refusal(

@@ -53,7 +53,8 @@ class Gateway:
     @web.middleware
     async def _logged(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         """The log gets no body, no query and no error text, any of which can hold a prompt."""
-        began, outcome = time.monotonic(), None
+        began = time.monotonic()
+        outcome = None
         try:
             response = await self._guarded(request, handler)
             outcome = _summary(response)
@@ -104,16 +105,19 @@ class Gateway:
         raise Refusal(413, "body_too_large", f"The body is over the limit of {self._config.max_body_mib} MiB.")
 
     async def _forward(self, request: web.Request, raw: bytes, body: Json, is_chat: bool) -> web.StreamResponse:
-        stacks, traffic_lock = self._admission.stacks, self._admission.traffic_lock
+        stacks = self._admission.stacks
+        traffic_lock = self._admission.traffic_lock
         served = [name for upstream in await self._admission.serving() for name in upstream.names]
         may_switch = is_chat or (request.method == "POST" and request.path in _GENERATING)
         selector = self._models.read(body.get("model"), served, may_switch)
         if selector.preset and not is_chat:
             raise Refusal(400, "unsupported", "Presets work on /v1/chat/completions only.", "model")
-        chat, was_tried = read_chat_request(body) if is_chat else None, False
+        chat = read_chat_request(body) if is_chat else None
+        was_tried = False
         while True:
             async with self._admission.admitted(selector) as upstream:
-                generation, thinking = traffic_lock.generation, None
+                generation = traffic_lock.generation
+                thinking = None
                 if chat:
                     is_shaped = bool(
                         chat.grammar or chat.schema is not None or (selector.mode and selector.mode.grammar)

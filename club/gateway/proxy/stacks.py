@@ -77,12 +77,13 @@ class Upstreams:
             return self.last
         async with self._reading:
             if self.is_stale(generation):
-                self.last, self._needs_refresh = await in_background(lambda: self._read(generation)), False
+                self.last = await in_background(lambda: self._read(generation))
+                self._needs_refresh = False
                 self._probes = {up: probe for up, probe in self._probes.items() if up in self.last.serving.values()}
         return self.last
 
     async def snapshot_during_switch(self, scope: SwitchScope, generation: int) -> UpstreamSnapshot:
-        """What is seen during a switch is kept apart: it lacks the old stack, and the new one is not yet proved."""
+        """What is seen during a switch is kept apart: it lacks the old stack, and the new one is not tested yet."""
         if {upstream.key for upstream in self.last.serving.values()}.issuperset(scope.keys):
             return self.last
         async with self._reading:
@@ -109,7 +110,9 @@ class Upstreams:
         except ClubError as error:  # containers can outlive their daemon
             known = {key: upstream for key, upstream in self.last.serving.items() if upstream.client.is_healthy()}
             return UpstreamSnapshot(generation, time.monotonic(), known, why_none=f"{error} {error.problem.hint}")
-        serving, booting, met = {}, [], self._mid_switch.serving | self.last.serving
+        serving = {}
+        booting = []
+        met = self._mid_switch.serving | self.last.serving
         for stack in stacks:
             key = stack.container.id, stack.container.started_at
             with suppress(ClubError):

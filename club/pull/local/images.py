@@ -84,7 +84,8 @@ def pack(prefix: Path, recipe: Recipe, runtime: Runtime, extra_files: Mapping[st
             for name, path in files.items():
                 archive.add(path, name)
             scratch = tarfile.TarInfo("tmp")
-            scratch.type, scratch.mode = tarfile.DIRTYPE, 0o1777
+            scratch.type = tarfile.DIRTYPE
+            scratch.mode = 0o1777
             archive.addfile(scratch)
         file.flush()
         runtime.import_image(Path(file.name), recipe.image, ["ENV LD_LIBRARY_PATH=/lib:/lib64", *recipe.changes])

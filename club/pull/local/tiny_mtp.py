@@ -9,9 +9,13 @@ from gguf import GGUFWriter, TokenType
 from club.pull.local.gguf_file import TAGS, Vocabulary, gguf_file
 
 _ARCHITECTURE = "qwen35"
-_WIDTH, _FEED_FORWARD = 64, 128
-_HEAD, _HEADS = 32, 2
-_STATE, _VALUE_HEADS, _CONVOLUTION = 32, 2, 4
+_WIDTH = 64
+_FEED_FORWARD = 128
+_HEAD = 32
+_HEADS = 2
+_STATE = 32
+_VALUE_HEADS = 2
+_CONVOLUTION = 4
 _TRUNK_BLOCKS = 2
 _SMALL = 0.02  # blocks that barely change their input let head and trunk agree, so drafts are accepted
 
@@ -21,7 +25,8 @@ def byte_vocabulary() -> Vocabulary:
     visible = [*range(33, 127), *range(161, 173), *range(174, 256)]
     moved = [byte for byte in range(256) if byte not in visible]
     pieces = [chr(byte if byte in visible else 256 + moved.index(byte)) for byte in range(256)]
-    newline, specials = pieces[10], ("<|im_start|>", "<|im_end|>")
+    newline = pieces[10]
+    specials = ("<|im_start|>", "<|im_end|>")
     return Vocabulary([*pieces, newline * 2, *specials, *TAGS], frozenset(specials), [f"{newline} {newline}"], "qwen35")
 
 
@@ -98,7 +103,8 @@ class _Tensors:
 
     def recurrent_block(self, block: str) -> None:
         self._feed_forward(block)
-        channels, values = _STATE * (2 + _VALUE_HEADS), _STATE * _VALUE_HEADS
+        channels = _STATE * (2 + _VALUE_HEADS)
+        values = _STATE * _VALUE_HEADS
         self._noise(f"{block}.attn_qkv.weight", channels, _WIDTH)
         self._noise(f"{block}.attn_gate.weight", values, _WIDTH)
         self._noise(f"{block}.ssm_conv1d.weight", channels, _CONVOLUTION)

@@ -1,5 +1,5 @@
 format: 1
-summary: Short thinking, held to a grammar that the client sends
+summary: Short thinking, with a grammar from the client or the gateway
 extends: llamacpp/mtp
 gates: [serves, gpu, parse, fire, mtp]
 settings:

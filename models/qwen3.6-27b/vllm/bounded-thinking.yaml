@@ -1,5 +1,5 @@
 format: 1
-summary: Short thinking, held to a grammar that the client sends
+summary: Short thinking, with a grammar from the client or the gateway
 extends: vllm/long-text
 gates: [serves, gpu, parse, fire, mtp, recall]
 settings:

@@ -1,5 +1,5 @@
 format: 1
-summary: Long documents with pictures
+summary: Long documents with images
 extends: vllm/long-text
 gates: [serves, gpu, mtp, recall, vision]
 settings:

@@ -69,15 +69,15 @@ def test_all_that_the_grammar_allows_is_valid(schema, example):
         ({"type": "number", "minimum": 0}, "`minimum`"),
         ({"type": "integer", "minimum": 0}, "open or wide range"),
         ({"properties": {"a": {"type": "array", "uniqueItems": True}}}, "#/properties/a"),
-        ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, "MemoryUse anyOf"),
+        ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, "Use anyOf"),
         ({"allOf": [{"type": "integer"}, {"type": "integer"}]}, "`allOf`"),
         ({"type": "string", "anyOf": [{"maxLength": 1}]}, "`anyOf`"),
         ({"properties": {"next": {"$ref": "#"}}}, "recursive"),
         ({"$ref": "http://127.0.0.1:1/s.json"}, "into this file"),
         ({"properties": {'a"b': {}}}, "property name"),
         ({"type": "string", "enum": [1]}, "no value meets"),
-        ({"type": "strng"}, "no JSON Schema"),
-        ([], "no JSON Schema"),
+        ({"type": "strng"}, "not a JSON Schema"),
+        ([], "not a JSON Schema"),
     ],
 )
 def test_what_cannot_be_enforced_is_refused(schema, said):

@@ -45,6 +45,7 @@ def everything(text):
     return assessment
 
 
+@pytest.mark.slow
 def test_matching_converting_and_measuring_agree_with_brute_force():
     for grammar in generated(80):
         texts = language(grammar)
@@ -139,6 +140,7 @@ def test_past_a_limit_it_is_refused(text):
         parse(text)
 
 
+@pytest.mark.slow
 def test_at_the_limits_nothing_overflows():
     nested = '"</think>"'
     for _ in range(MAX_NESTING):
@@ -148,6 +150,7 @@ def test_at_the_limits_nothing_overflows():
     assert everything("root ::= " + '("a" | "</think>") ' * 2000).max_think_chars == 2000
 
 
+@pytest.mark.slow
 def test_a_megabyte_of_chained_rules():
     count = 12_000
     rules = "".join(f'rule-{n} ::= "{"a" * 60}" rule-{n + 1} | "b"\n' for n in range(count))
@@ -156,6 +159,7 @@ def test_a_megabyte_of_chained_rules():
     assert everything(text).max_think_chars == 60 * count + 1
 
 
+@pytest.mark.slow
 def test_rules_that_double_take_no_exponential_time():
     rules = "".join(f"r{n} ::= r{n + 1} r{n + 1} | r{n + 1}\n" for n in range(200))
     assert everything(f'root ::= r0 "</think>"\n{rules}r200 ::= "a"').max_think_chars == 10**15

@@ -48,7 +48,7 @@ def test_a_relative_path_starts_at_the_file_that_gives_it(club):
         ("port", "key=value"),
         ("port=70000", "from 1 to 65535"),
         ("port=٨٠", "digits only"),
-        ("context=96K", "digits only"),
+        ("context=96,000", "as in 32768 or 32k"),
         ("context=300000", "262144 tokens at most"),
         ("temperature=0,6", "a point for decimals"),
         ("temperature=nan", "a number from 0 to 2"),
@@ -59,7 +59,7 @@ def test_a_relative_path_starts_at_the_file_that_gives_it(club):
         ("image=a b", "an image name"),
         (r"model_dir=D:\models", "/mnt/d/models"),
         ("extra_args=--a 'b", "Close every quote"),
-        ("extra_args=--port 1", "MemoryUse the setting port"),
+        ("extra_args=--port 1", "Use the setting port"),
         ("gpu_memory_utilization=0.9", "does not apply to llama.cpp"),
         ("vision=on", "projector"),
     ],
@@ -105,7 +105,7 @@ def test_a_secret_is_never_printed(club, command, assignment, code):
     [
         ("vllm/minimal", "--hf-token=x", "HF_TOKEN"),
         ("llamacpp/mtp", "-hft x", "HF_TOKEN"),
-        ("llamacpp/mtp", "--api-key-file keys.txt", "MemoryUse the setting api_key"),
+        ("llamacpp/mtp", "--api-key-file keys.txt", "Use the setting api_key"),
     ],
 )
 def test_arguments_that_carry_a_secret_point_to_the_right_place(club, variant, arguments, said):

@@ -34,13 +34,13 @@ def test_block_sizes_and_file_ends_agree_with_the_gguf_library(tiny_model, smol_
         (lambda whole: b"", "is empty"),
         (lambda whole: POINTER, "Git LFS pointer"),
         (lambda whole: b"\n<!DOCTYPE html><title>Sign in</title>", "web page"),
-        (lambda whole: b"PK\3\4" + whole, "no GGUF"),
+        (lambda whole: b"PK\3\4" + whole, "not a GGUF"),
         (lambda whole: whole[:900], "cut off inside its header"),
         (lambda whole: whole[:-40], "cut off at"),
         (lambda whole: whole[:8] + b"\xff" * 16 + whole[24:], "is corrupt"),
     ],
 )
-def test_a_spoilt_gguf_is_named(tiny_model, tmp_path, spoil, said):
+def test_a_corrupt_gguf_is_named(tiny_model, tmp_path, spoil, said):
     (tmp_path / "m.gguf").write_bytes(spoil(tiny_model.read_bytes()))
     assert said in found("llamacpp/mtp", weights=tmp_path / "m.gguf")
     assert found("llamacpp/mtp", weights=tiny_model) == ""
@@ -77,7 +77,7 @@ def test_every_part_and_the_projector_are_checked(tiny_model, tmp_path):
         ("model.safetensors.index.json", json.dumps({"weight_map": {"a": "two.safetensors"}}).encode(), "two.safe"),
     ],
 )
-def test_a_spoilt_checkpoint_is_named(tmp_path, name, content, said):
+def test_a_corrupt_checkpoint_is_named(tmp_path, name, content, said):
     folder = write_weights(tmp_path)
     assert found("vllm/minimal", model_dir=tmp_path) == ""
     (folder / name).unlink() if content is None else (folder / name).write_bytes(content)

@@ -5,10 +5,9 @@ from hashlib import sha256
 import pytest
 
 from club.doctor.report import redacted
-from club.switching import preflight
+from club.rig.host import Ram
 
 from support.cli import sets
-from support.rendering import resolver
 
 
 def checks(ran, status):
@@ -61,7 +60,10 @@ def test_a_container_that_lost_its_card_is_found_in_the_log(gpu_rig):
 def test_a_remote_context_is_refused(club, tmp_path):
     meta = tmp_path / "docker/contexts/meta" / sha256(b"rig").hexdigest() / "meta.json"
     meta.parent.mkdir(parents=True)
-    meta.write_text(json.dumps({"Endpoints": {"docker": {"Host": "ssh://me@rig.invalid"}}}))
+    meta.write_text(
+        json.dumps({"Name": "rig", "Metadata": {}, "Endpoints": {"docker": {"Host": "ssh://me@rig.invalid"}}})
+    )
+    (tmp_path / "docker/config.json").write_text("{}")
     env = {"DOCKER_HOST": "", "DOCKER_CONFIG": str(tmp_path / "docker"), "DOCKER_CONTEXT": "rig"}
     assert "on the rig itself" in checks(club.json("doctor", "demo/mtp", env=env, code=1), "fail")["docker"]
 
@@ -77,6 +79,7 @@ def test_the_report_holds_no_secret_and_no_home_path(club, tmp_path):
         "CLUB_EXTRA_ARGS": "--some-token t0ken",
     }
     club("doctor", "-o", "report.md", env=env, code=1)
+    club.in_process = False
     assert "# club doctor" in club("doctor", "-o", "/dev/stdout", code=1, timeout=60).out
     for report in (club("doctor", "--report", env=env, code=1).out, (tmp_path / "report.md").read_text()):
         assert report.startswith("# club doctor")
@@ -94,7 +97,8 @@ def test_secrets_are_also_known_by_their_shape():
     )
 
 
-def test_wsl2_needs_ram_for_the_checkpoint(monkeypatch):
-    for gib, is_short in ((16, True), (32, False)):
-        monkeypatch.setattr(preflight, "host_memory", lambda gib=gib: (gib << 30, 0))
-        assert bool(preflight.wsl_ram_problem(resolver().resolve("vllm/minimal"))) is is_short
+@pytest.mark.parametrize(("gib", "status"), [(16, "warn"), (32, "ok")])
+def test_wsl2_needs_ram_for_the_checkpoint(memory, monkeypatch, gib, status):
+    monkeypatch.setenv("WSL_DISTRO_NAME", "Ubuntu")
+    memory.host.ram = lambda: Ram(gib << 30, 0)
+    assert [check.status for check in memory.club.doctor("vllm/minimal").checks if check.name == "wsl2"] == [status]

@@ -9,9 +9,9 @@ import requests
 
 from club.engines.client import Client
 from club.gates.context import QUESTION
-from club.gateway.chat.request import read_asked
+from club.gateway.chat.request import read_chat_request
+from club.gateway.chat.target import ModelSelector
 from club.gateway.chat.translate import translate
-from club.gateway.proxy.models import Wanted
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import Refusal
 from club.settings.values import BUDGET_MESSAGE
@@ -59,8 +59,8 @@ def as_the_gateway(url):
 
     def send(preset=None, **fields):
         short = ThinkingMode(grammar=GrammarFile("short", Path("short.gbnf"), SHORT))
-        wanted = Wanted(preset=preset, control=preset and (without_grammar(preset) or short))
-        asked = read_asked({"messages": HELLO, "temperature": 0, "max_tokens": 60, **fields})
+        wanted = ModelSelector(preset=preset, mode=preset and (without_grammar(preset) or short))
+        asked = read_chat_request({"messages": HELLO, "temperature": 0, "max_tokens": 60, **fields})
         body, header = translate(asked, wanted, upstream)
         return header, message(requests.post(f"{url}/v1/chat/completions", json=body, timeout=900))
 

@@ -157,11 +157,11 @@ def test_nothing_in_an_env_file_is_passed_over_and_a_comment_may_be_in_any_code_
     checkout("--set-default", "demo/chat", program="switch")
     ran = checkout.json("show", "vllm/minimal")
     assert ran.json["settings"]["port"]["value"] == 9
-    assert "no effect, in a .env file: MAX_MODEL_LENGTH." in ran.err, "the test's own CLUB_HOME hides the file's"
-    assert "MODEL_DIR: variables and curly quotes are taken as they are written" in ran.err
+    assert "MAX_MODEL_LENGTH: this has no effect. Did you mean MAX_MODEL_LEN?" in ran.err
+    assert "MODEL_DIR: ${...} and curly quotes are taken as they are written" in ran.err
     assert (checkout.folder / ".env").read_bytes().startswith(lines)
     assert "smollm2-135m/default" in checkout("--defaults", program="switch").out
-    for bad in (b"MODEL_DIR=/caf\xe9\n", rb'MODEL_DIR="C:\new\tm"'):
+    for bad in (b"MODEL_DIR=/a\0\0\0\0b\n", rb'MODEL_DIR="C:\new\tm"'):
         (checkout.folder / ".env").write_bytes(bad)
         checkout("show", "vllm/minimal", code=2)
 

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from club.base.paths import own_command
+from club.errors import missing_extra
 
+from support.cli import sets
 from support.rendering import built_in_variants
 from support.tools import ROOT
 
@@ -55,6 +57,7 @@ def test_switch_py_is_the_switch_command(club):
     assert ran.stdout == club("list").out
 
 
+@pytest.mark.slow
 def test_a_wheel_works_outside_the_checkout(club, tmp_path):
     uv, venv = Path(sys.executable).with_name("uv"), tmp_path / "venv"
     subprocess.run([uv, "build", "-q", "-p", sys.executable, "-o", tmp_path / "dist", ROOT], check=True)  # by the sdist
@@ -66,7 +69,8 @@ def test_a_wheel_works_outside_the_checkout(club, tmp_path):
 
     for variant in built_in_variants():
         assert installed("render", variant).stdout == club("render", variant).out
-    assert "club/_data/models" in installed("show", "demo/mtp").stdout
+    assert next(venv.glob("lib/*/site-packages/club/py.typed")).is_file()
+    assert "club/_data/models" in installed("show", "demo/mtp", "--json").stdout
     assert "Nothing answers" in installed("verify", "--url", club.url, "--grammar", "scratchpad").stdout
     club.env["CLUB_CACHE"] = str(tmp_path / "empty")
     assert "pip install '.[demo]'" in installed("demo").stderr
@@ -89,3 +93,43 @@ def test_files_in_the_working_folder_are_never_imported(club, command):
         (club.folder / f"{name}.py").write_text("raise SystemExit('imported')")
     ran = subprocess.run([*command, "switch", "demo/mtp"], cwd=club.folder, env=club.env, capture_output=True)
     assert ran.returncode == 3, ran.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments", [("list",), ("show", "vllm/bounded-thinking"), ("fit", "vllm/dual", "--card", "2x 3090")]
+)
+def test_text_fits_80_columns(club, arguments):
+    out = club(*arguments, env={"COLUMNS": "80"}).out
+    assert max(map(len, out.splitlines())) <= 80
+    assert "site-packages" not in out
+
+
+def test_the_list_helps_to_choose(club):
+    found = club.json("list", "--card", "RTX 3090").json
+    cards = [variant["cards"] > 0 for variant in found["variants"]]
+    assert cards == sorted(cards, reverse=True)
+    assert found["recommended"][0]["variant"] == "vllm/bounded-thinking"
+    assert club.json("list", "--card", "RTX 3060").json["recommended"] == []
+
+
+def test_a_long_list_of_choices_gives_the_nearest_and_says_that_it_is_cut(club):
+    assert "The nearest of" in club.json("show", "demo/mtp", "--set", "zzz=1", code=2).said
+
+
+def test_slots_on_llamacpp_show_the_context_of_one_request(club):
+    assert "each request gets 65,536 tokens" in club("show", "llamacpp/mtp", *sets(context="128k", slots=2)).out
+
+
+def test_fit_draws_the_growth_that_makes_a_variant_tight(club):
+    out = club("fit", "llamacpp/mtp", "--card", "RTX 3090", *sets(context=250000)).out
+    assert "growth as the context fills" in out
+    assert "MiB per card" in club("fit", "vllm/dual", "--card", "2x 3090").out
+
+
+@pytest.mark.parametrize(
+    ("marker", "command"), [("pipx_metadata.json", "pipx install"), ("uv-receipt.toml", "uv tool")]
+)
+def test_the_hint_for_a_missing_extra_suits_the_installer(tmp_path, monkeypatch, marker, command):
+    (tmp_path / marker).touch()
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    assert command in missing_extra("bench", ImportError(name="pyarrow")).problem.hint

@@ -92,7 +92,9 @@ def test_compare(club, llama):
     url = llama(*MTP)
     found = ask(club, url, "--compare", *SHORT).json
     assert found["free"]["usage"]["think_tokens"] > found["usage"]["think_tokens"]
-    assert re.search(r"FREE +\| SCRATCHPAD\n.*\n.* \| PLAN: ", club("ask", "hi", "--url", url, "--compare", *SHORT).out)
+    assert re.search(
+        r"FREE +\| SCRATCHPAD *\n.*\n.* \| PLAN: ", club("ask", "hi", "--url", url, "--compare", *SHORT).out
+    )
 
 
 def test_model_text_cannot_drive_the_terminal(club, llama, tmp_path):
@@ -108,3 +110,10 @@ def test_a_users_grammar_is_converted_for_the_engine(club, llama):
     path = club.write("g.gbnf", 'root ::= my_plan "</think>" "ok"\nmy_plan ::= my_plan "x"\n | "y"')
     assert ask(club, llama(), "--grammar", path, "--max-tokens", 20).json["reasoning"].startswith("y")
     assert "line 1, column 10" in ask(club, llama(), "--grammar", club.write("g.gbnf", "root ::= x"), code=2).said
+
+
+def test_it_says_when_it_cannot_tell_whether_a_grammar_held(club, llama):
+    url = llama()
+    by_number = club.write("g.gbnf", 'root ::= <[65]> "</think>" "ok"')
+    assert "cannot tell" in ask(club, url, "--grammar", by_number).err
+    assert "cannot tell" not in ask(club, url, *SHORT).err

@@ -50,7 +50,7 @@ def test_a_grammar_that_the_server_cannot_parse(club, llama):
     [
         (("--reasoning", "off"), "Thinking is off", "--reasoning on"),
         (("--reasoning", "off", "--reasoning-format", "none"), "Thinking is off", "--reasoning on"),
-        (("--no-jinja",), "opens no think block", "--jinja"),
+        (("--no-jinja",), "does not think", "--jinja"),
     ],
 )
 def test_a_grammar_that_cannot_reach_the_thinking(club, llama, flags, cause, fix):

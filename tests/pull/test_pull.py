@@ -51,6 +51,7 @@ def outcomes(ran):
     return {Path(file["path"]).name: f"{file['status']} {file['checksum']}" for file in ran.json["files"]}
 
 
+@pytest.mark.slow
 def test_smollm2_comes_from_the_real_hub_verified_and_only_once(club):
     club.write(
         "variants/mine.yaml",

@@ -19,6 +19,8 @@ from support.dialect_table import MISREADS, NO, TABLE, WITHOUT_EQUIVALENT, YES
 from support.generated import TEXTS, random_grammar
 from support.oracles import llama_oracle, xgrammar_oracle
 
+pytestmark = pytest.mark.slow
+
 GENERATED = int(os.environ.get("GENERATED_GRAMMARS", 120))
 LINES = {
     "loop while i<n and a <= b, or i<total": True,

@@ -1,0 +1,6 @@
+format: 1
+settings:
+  port: @PORT@
+variants:
+  my/own:
+    context: 2048

@@ -1,0 +1,204 @@
+"""A container engine and a machine in memory. tests/rig/test_runtime_contract.py holds it to real Docker's behaviour.
+
+A running container answers on its port like a minimal llama-server. With `--nonsense` among its arguments it exits at
+once, and with `--mute` it is healthy but generates nothing.
+"""
+
+import itertools
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+import yaml
+
+from club.errors import ClubError
+from club.rig.cards import Card, Cards, Holder
+from club.rig.compose import PROJECT_LABEL, Compose
+from club.rig.containers import Container, Port
+from club.rig.host import Host, Ram
+from club.rig.runtime import DockerLost, Image, Runtime
+
+from support.nvml import IDLE_3090_MIB, uuid
+from support.servers import answering
+
+_numbers = itertools.count(1000)
+
+
+class MemoryRuntime(Runtime):
+    def __init__(self):
+        self.by_id = {}
+        self.failing_calls = 0  # so many more calls find no engine
+        self.refuses_next = False
+        self.before = self.after = lambda effect: None  # create, policy, stop, start or remove
+        self._servers = ExitStack()
+        self._ports = set()
+
+    def close(self):
+        self._servers.close()
+
+    def connect(self):
+        if self.failing_calls:
+            self.failing_calls -= 1
+            raise DockerLost("no_docker", "No Docker engine answers.", "Start it.")
+        return "memory"
+
+    def answers(self):
+        try:
+            return bool(self.connect())
+        except DockerLost:
+            return False
+
+    def info(self):
+        return {"Runtimes": {"nvidia": {}}}
+
+    def containers(self, label=None, stopped_too=True):
+        self.connect()
+        found = [each for each in self.by_id.values() if stopped_too or each.is_up]
+        return [each for each in found if label is None or tuple(label.split("=", 1)) in each.labels.items()]
+
+    def inspect(self, container_id):
+        self.connect()
+        return self.by_id.get(container_id)
+
+    def image(self, name):
+        self.connect()
+        return None if "absent" in name else Image(f"sha256:{name}", {})
+
+    def find_compose(self, chosen):
+        return Compose(("compose",), "5")
+
+    def try_cards(self, image, devices, driver, variables, labels):
+        return None
+
+    def pids(self, container):
+        return {int(container.id)} if self.by_id[container.id].is_up else set()
+
+    def log(self, container, tail=None, follow=False, since=None):
+        if container.id in self.by_id and self.by_id[container.id].exit_code:
+            yield b"error: invalid argument: --nonsense\n"
+
+    def create(self, compose, file, secrets, keep_open):
+        with self._effect("create"):
+            for name, service in yaml.safe_load(file.read_text())["services"].items():
+                container = _container(file.parent.name, name, service, secrets)
+                self.by_id[container.id] = container
+
+    def start(self, container):
+        with self._effect("start"):
+            if container.id not in self.by_id:
+                raise _refusal("No such container")
+            if self.by_id[container.id].is_up:
+                return
+            if any(self.serving_on(port.number) for port in container.ports):
+                raise _refusal("port is already allocated")
+            self._change(container, status="running", started_at=time.time(), exit_code=0)
+            if "--nonsense" in container.command:
+                self._change(container, status="exited", finished_at=time.time(), exit_code=1)
+            for port in {port.number for port in container.ports} - self._ports:
+                self._servers.enter_context(answering(self._answer, port))
+                self._ports.add(port)
+
+    def stop(self, container, grace_s):
+        with self._effect("stop"):
+            if container.id in self.by_id and self.by_id[container.id].is_up:
+                self._change(container, status="exited", finished_at=time.time())
+
+    def remove(self, container_id):
+        with self._effect("remove"):
+            self.by_id.pop(container_id, None)
+
+    def set_restart_policy(self, container, policy):
+        with self._effect("policy"):
+            if container.id not in self.by_id:
+                raise _refusal("No such container")
+            self._change(container, restart_policy=policy)
+
+    def serving_on(self, port):
+        running = (each for each in list(self.by_id.values()) if each.is_up)
+        return next((each for each in running if port in [taken.number for taken in each.ports]), None)
+
+    def _change(self, container, **changes):
+        self.by_id[container.id] = replace(self.by_id[container.id], **changes)
+
+    @contextmanager
+    def _effect(self, name):
+        self.before(name)
+        self.connect()
+        if self.refuses_next:
+            self.refuses_next = False
+            raise _refusal("device or resource busy")
+        yield
+        self.after(name)
+
+    def _answer(self, handler, body):
+        container = self.serving_on(handler.server.server_port)
+        if container is None:
+            return None  # the connection closes without a reply
+        model = container.labels.get("club.model")
+        tokens = 0 if "--mute" in container.command else 2
+        reply = {"message": {"content": "Hi"}, "finish_reason": "stop"}
+        pages = {
+            "/health": {},
+            "/slots": [],
+            "/v1/models": {"data": [{"id": model, "owned_by": "llamacpp"}]},
+            "/v1/chat/completions": {"model": model, "choices": [reply], "usage": {"completion_tokens": tokens}},
+        }
+        return (200, pages[handler.path]) if handler.path in pages else (404, {})
+
+
+def _refusal(reason):
+    return ClubError("docker_refused", f"Docker refused: {reason}", "See `docker info`.")
+
+
+def _container(project, name, service, secrets):
+    devices = service.get("deploy", {}).get("resources", {}).get("reservations", {}).get("devices", [])
+    published = [port.split(":") for port in service.get("ports", ())]
+    return Container(
+        id=str(next(_numbers)),
+        name=f"{project}-{name}-1",
+        image_id=f"sha256:{service['image']}",
+        labels={**service.get("labels", {}), PROJECT_LABEL: project},
+        command=tuple(service.get("command", ())),
+        variables={**service.get("environment", {}), **secrets},
+        ports=tuple(Port(address, int(number)) for address, number, _ in published),
+        cards=tuple(card for device in devices for card in device["device_ids"]),
+        has_gpu=bool(devices),
+        bind_sources=tuple(volume["source"] for volume in service.get("volumes", ()) if volume["type"] == "bind"),
+        restart_policy=service.get("restart", "no"),
+        status="created",
+        restarts=0,
+        exit_code=0,
+        out_of_memory=False,
+        started_at=0,
+        finished_at=0,
+    )
+
+
+class MemoryHost(Host):
+    """With RTX 3090s, of which a running container takes `takes_mib`."""
+
+    def __init__(self, runtime, cards=1):
+        self._runtime = runtime
+        self.cards = cards
+        self.takes_mib = 20000
+
+    def read_cards(self):
+        cards = []
+        for index in range(self.cards):
+            users = [each for each in self._runtime.by_id.values() if each.is_up and uuid(index) in each.cards]
+            holders = tuple(Holder(int(each.id), self.takes_mib) for each in users)
+            free_mib = IDLE_3090_MIB - self.takes_mib * len(users)
+            cards.append(Card(index, uuid(index), "NVIDIA GeForce RTX 3090", 24576, free_mib, holders))
+        return Cards(tuple(cards), driver="595.58.03", cuda=(13, 2))
+
+    def bind_error(self, port):
+        return None
+
+    def listeners(self, port):
+        return []
+
+    def process_name(self, pid):
+        return f"pid {pid}"
+
+    def ram(self):
+        return Ram(64 << 30, 48 << 30)
