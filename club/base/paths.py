@@ -4,16 +4,22 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 COMPOSE_FILE = "compose.yaml"
 OVERRIDE_FILE = "compose.override.yaml"  # Compose reads it by itself, when run by hand in the same folder
 
 
+@cache
 def built_in(folder: str) -> Path:
     """`models`, `templates` or `grammars`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parents[1]
     return (package / "_data" if (package / "_data").is_dir() else package.parent) / folder
+
+
+def is_built_in(path: Path) -> bool:
+    return any(path.is_relative_to(built_in(folder)) for folder in ("models", "templates", "grammars"))
 
 
 def own_command() -> list[str]:

@@ -14,6 +14,7 @@ import yaml
 from msgspec import inspect
 
 from club.base.files import read_text
+from club.base.paths import is_built_in
 from club.errors import BadInput, shorten, suggest
 
 FORMAT = 1
@@ -101,7 +102,7 @@ class Document:
 
 
 def load(path: Path) -> Document:
-    return parse(read_text(path), path)
+    return parse(path.read_text(encoding="utf-8") if is_built_in(path) else read_text(path), path)
 
 
 def parse(text: str, path: Path) -> Document:

@@ -100,4 +100,4 @@ def load_grammar(home: Home, wanted: str) -> GrammarFile:
 def load_built_in(name: str) -> GrammarFile:
     """Never a user's file of the same name: a mistake in that must not roll a healthy stack back."""
     path = built_in("grammars") / f"{name}.gbnf"
-    return GrammarFile(name, path, read_text(path))
+    return GrammarFile(name, path, path.read_text(encoding="utf-8"))

@@ -13,7 +13,7 @@ from jinja2.bccache import Bucket
 
 from club import __version__
 from club.base.files import read_text
-from club.base.paths import Home, built_in
+from club.base.paths import Home, built_in, is_built_in
 from club.errors import BadInput
 from club.variants.card_variables import device_ids
 from club.variants.mounts import mounted_files
@@ -118,7 +118,7 @@ def _environment(home: Home) -> jinja2.Environment:
         for folder in (*folders, built_in("templates")):
             path = folder / name.removeprefix("built-in/")
             if path.is_file():
-                return read_text(path), str(path), None
+                return path.read_text(encoding="utf-8") if is_built_in(path) else read_text(path), str(path), None
         return None
 
     environment = jinja2.Environment(
