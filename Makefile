@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo quick test lint soak benchmark test-vllm record-vllm
+.PHONY: install demo quick test lint soak benchmark test-agents test-vllm record-vllm
 
 install: .venv/installed-all
 
@@ -24,7 +24,10 @@ soak: .venv/installed-dev
 	SOAK=1 $(BIN)/pytest -n 3 tests/switching/test_soak.py tests/switching/test_every_step.py
 
 benchmark: .venv/installed-dev
-	for name in downtime crash read_ahead startup gateway grammar; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in downtime crash read_ahead startup gateway agent grammar; do $(BIN)/python -m benchmarks.$$name || exit; done
+
+test-agents: .venv/installed-dev
+	$(BIN)/pytest -m agents
 
 test-vllm: .venv/installed-dev
 	$(BIN)/pytest -m vllm

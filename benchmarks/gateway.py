@@ -34,7 +34,7 @@ _BODY = {"model": "tiny-mtp", "messages": [{"role": "user", "content": "Hello"}]
 
 
 @contextmanager
-def _running(rig: Bench, command: list[str], port: int) -> Iterator[int]:
+def running(rig: Bench, command: list[str], port: int) -> Iterator[int]:
     with subprocess.Popen(command, env=rig.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             wait_until(Client(f"http://127.0.0.1:{port}").is_healthy, 30)
@@ -118,7 +118,7 @@ def main() -> None:
         (rig.folder / "nginx.conf").write_text(_NGINX.format(ports["nginx"], rig.port))
         nginx = [shutil.which("nginx") or "/usr/sbin/nginx", "-p", str(rig.folder), "-c", "nginx.conf"]
         gateway = [CLUB, "gateway", "--port", str(ports["gateway"])]
-        with _running(rig, nginx, ports["nginx"]), _running(rig, gateway, ports["gateway"]) as pid:
+        with running(rig, nginx, ports["nginx"]), running(rig, gateway, ports["gateway"]) as pid:
             _latency("A reply of two tokens", {name: (port, _BODY) for name, port in ports.items()})
             streamed = {name: (port, _BODY | {"stream": True}) for name, port in ports.items()}
             _latency("Streamed, on a new connection each time", streamed, reuses=False)

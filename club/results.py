@@ -1,6 +1,7 @@
 """The types that the methods of `Club` return, for annotations. Their fields are the keys of the JSON output."""
 
 from club.api.ask import AskResult, Usage
+from club.api.connect import Connection
 from club.api.defaults import Default, Explanation, Pin
 from club.api.grammars import ConvertedGrammar, GrammarCheck, GrammarDetails, GrammarSummary
 from club.api.listing import Recommendation, VariantList, VariantSummary
@@ -23,6 +24,7 @@ __all__ = [
     "BenchReport",
     "Check",
     "Checkup",
+    "Connection",
     "ConvertedGrammar",
     "Default",
     "DemoResult",

@@ -13,4 +13,4 @@ defaults:
 # For each purpose, `club list` recommends the first variant that fits.
 recommended:
   short thinking: [vllm/bounded-thinking, llamacpp/bounded-thinking]
-  coding agents and long chats: [vllm/dual4, vllm/dual, llamacpp/mtp]
+  coding agents and long chats: [vllm/agent, llamacpp/agent]

@@ -130,6 +130,7 @@ def _rigs(daemon, current_compose):
     def make(folder):
         club = Cli(folder)
         club.env["COMPOSE_BIN"] = current_compose
+        club.runtime = daemon
         club.containers = lambda: home_containers(daemon, club.home)
         club.running = lambda: [container for container in club.containers() if container.is_up]
         made.append(club)

@@ -16,8 +16,10 @@ from club.errors import BadInput, ClubError, Problem
 from club.events import Generated
 from club.settings.values import BUDGET_MESSAGE
 from club.thinking import ask as asking
+from club.thinking import plan_then_answer
 from club.thinking.budget import count_slack
-from club.thinking.request import UNKNOWN_TOKENS, ThinkingMode, ThinkingRequest
+from club.thinking.presets import USUAL_BUDGET
+from club.thinking.request import UNKNOWN_TOKENS, ThinkingMode, ThinkingRequest, budget_with_grammar
 from club.thinking.schema import read_schema
 
 _USUAL_MAX_TOKENS = 8192
@@ -79,6 +81,8 @@ def thinking_mode(
 ) -> ThinkingMode:
     if budget is not None and budget < 0:
         raise BadInput("usage", f"The budget cannot be {budget}.", "Give 0 or more tokens.")
+    if budget and schema is not None:
+        raise budget_with_grammar()
     needs_default = (schema is not None or compare) and think and budget is None
     file = grammar.load(context.home) if grammar.is_given or needs_default else None
     answer = None
@@ -99,6 +103,12 @@ def ask(context: Context, server: Server, question: Question, mode: ThinkingMode
     with grammar_errors(mode.grammar):
         thinking = ThinkingRequest(mode, target.client, target.spec.budget_message)
         asking.ensure_safe(mode, target.client, target.spec.budget)
+        if thinking.needs_two_steps and not plan_then_answer.works_on(target.client):
+            progress.warn(
+                f"This server cannot follow a grammar with a schema, so thinking is cut at {USUAL_BUDGET} tokens."
+            )
+            mode = ThinkingMode(budget=USUAL_BUDGET, schema=mode.schema)
+            thinking = ThinkingRequest(mode, target.client, target.spec.budget_message)
         if thinking.caveat:
             progress.warn(f"{thinking.caveat.message} {thinking.caveat.hint}")
         if not thinking.can_be_checked:

@@ -208,6 +208,21 @@ class Club:
         question = Question(text, system, max_tokens, temperature)
         return ask(self._context, Server(_name(stack), url, api_key), question, mode, compare)
 
+    @_command()
+    def connect(
+        self,
+        client: str,
+        *,
+        preset: str | None = None,
+        stack: str | int | None = None,
+        url: str | None = None,
+        write: bool = False,
+    ) -> results.Connection:
+        """With `write`, it changes the client's config file and keeps a copy."""
+        from club.api.connect import connect
+
+        return connect(self._context, client, preset, _name(stack), url, write)
+
     # Grammars: `grammar` is a name or a path
 
     @_command()

@@ -47,7 +47,7 @@ def show(context: Context, variant: str, settings: SettingsArgument) -> VariantS
     return VariantSettings(
         variant=resolved.variant.name,
         engine=resolved.engine.name,
-        gates=resolved.variant.gates,
+        gates=resolved.gates,
         settings={
             key: Setting(_public_value(key, getattr(resolved.settings, key)), source, FIELDS[key].metadata["meaning"])
             for key, source in resolved.sources.items()

@@ -33,6 +33,7 @@ _COMMANDS = {
     "grammar": "List, show, check and convert thinking grammars.",
     "bench": "Compare ways of thinking on coding problems.",
     "gateway": "Serve one address for every client, across switches.",
+    "connect": "Set up a client, such as Claude Code or Codex.",
     "demo": "Take a tour that needs no GPU.",
     "completion": "Print a completion script for bash, zsh or fish.",
 }

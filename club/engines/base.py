@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, ClassVar
 
 from club.engines.failures import LogPattern
@@ -68,6 +69,7 @@ class Engine(ABC):
     phases: ClassVar[Sequence[tuple[str, str]]]  # a log fragment, and what the engine is doing from there on
     status_path: ClassVar[str]
     prompt_path: ClassVar[str]
+    slots_path: ClassVar[str | None] = None  # gives `total_slots`, where each slot has a prompt cache of its own
     # The fix for what a gate found.
     thinking_off_fix: ClassVar[str]
     no_think_block_fix: ClassVar[str]
@@ -76,6 +78,7 @@ class Engine(ABC):
     no_drafter_fix: ClassVar[str]
     no_tools_fix: ClassVar[str]
     no_vision_fix: ClassVar[str]
+    no_cache_fix: ClassVar[str]
     # Whether the server can hold a thinking budget of its own, which a grammar would collide with.
     has_server_budget: ClassVar[bool]
     # Whether only the real `</think>` token ends the thinking, and not the same letters from other tokens.
@@ -88,6 +91,8 @@ class Engine(ABC):
     other_constraints: ClassVar[frozenset[str]] = frozenset()
     joins_schemas: ClassVar[bool] = False  # whether one request can hold a grammar and then a JSON schema
     splits_heads: ClassVar[bool] = False  # between cards, so that their number must suit the model's heads
+    continues_by_default: ClassVar[bool] = False  # a last assistant message
+    takes_named_tool_choice: ClassVar[bool] = True
     least_max_tokens: ClassVar[int] = 0
 
     @property
@@ -99,6 +104,10 @@ class Engine(ABC):
 
     def warnings(self, settings: Settings) -> list[str]:
         return []
+
+    def extra_gates(self, settings: Settings) -> tuple[str, ...]:
+        """Gates that these settings need, whatever the variant lists."""
+        return ()
 
     def context_notes(self, settings: Settings) -> list[str]:
         """Says so if one request gets less than the setting `context`."""
@@ -118,16 +127,31 @@ class Engine(ABC):
         """Gives a request's budget its message, where the engine may take one that way."""
         return {}
 
-    def schema_pattern(self, pattern: str) -> str:
-        """In a form that the engine enforces. Raises ValueError, naming the part, where there is none."""
-        return pattern
+    def answer_fields(self, schema: Json) -> Json:
+        return {"response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}}
 
-    def check_schema_count(self, count: int) -> None:  # noqa: B027 - most engines take any
-        """Raises ValueError for a length or a number of items that the engine would not enforce."""
+    @abstractmethod
+    def compilable(self, schema: Json) -> Json:
+        """One level of a JSON schema, without the keywords that the engine would refuse or that would hang it."""
+
+    def enforceable(self, schema: Json) -> Json:
+        """One level of an answer's schema, narrowed where the engine would otherwise let invalid values through."""
+        return schema
+
+    def continuation_fields(self) -> Json:
+        """Make the engine continue a last assistant message instead of starting a new one."""
+        return {}
+
+    @abstractmethod
+    def served_names_in(self, command: Sequence[str]) -> list[str]: ...
 
     def crashes_on_short_reply(self, drafter: str | None) -> bool:
         """Whether a limit below `least_max_tokens` is dangerous for a server with this drafter."""
         return False
+
+    def slot_fields(self, slot: int, may_use_cache: bool) -> Json:
+        """For an engine that has `slots_path`."""
+        return {}
 
     def biased_fields(self, token: int, bias: int) -> Json:
         return {"logit_bias": {str(token): bias}}
@@ -140,8 +164,8 @@ class Engine(ABC):
     def tokenize_request(self, text: str) -> Json: ...
 
     @abstractmethod
-    def prompt_request(self, messages: list[Json]) -> Json:
-        """Asks `prompt_path` how the chat template renders these messages."""
+    def prompt_request(self, chat: Json) -> Json:
+        """Asks `prompt_path` how the chat template renders this request."""
 
     @abstractmethod
     def read_prompt(self, body: Json) -> str: ...
@@ -160,3 +184,13 @@ class Engine(ABC):
 
 def thinking_fields(enabled: bool) -> Json:
     return {"chat_template_kwargs": {"enable_thinking": enabled}}
+
+
+def flag_values(command: Sequence[str], *flags: str) -> list[str]:
+    """The words after the last use of one of these flags, up to the next flag."""
+    values: list[str] = []
+    for index, word in enumerate(command):
+        flag, equals, value = word.partition("=")
+        if flag.replace("_", "-") in flags:
+            values = [value] if equals else list(takewhile(lambda word: not word.startswith("-"), command[index + 1 :]))
+    return values

@@ -19,6 +19,15 @@ from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 
 T = TypeVar("T")
 CHAT_PATH = "/v1/chat/completions"
+GATEWAY_OWNER = "club"
+_PROMPT_FIELDS = (
+    "messages",
+    "tools",
+    "tool_choice",
+    "chat_template_kwargs",
+    "continue_final_message",
+    "add_generation_prompt",
+)
 _QUICK_S = 10
 _NO_SUCH_ROUTE = (404, 405, 501)
 _TOKEN_LIMIT_PROBE = 'root ::= text\ntext[max_tokens=1] ::= "a"'
@@ -56,6 +65,7 @@ def base_url(given: str) -> str:
 class Client:
     def __init__(self, url: str, api_key: str | None = None, engine: Engine | None = None) -> None:
         self.url = url
+        self.api_key = api_key
         self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self._engine = engine
         self._prompt_end: str | None = None
@@ -128,9 +138,13 @@ class Client:
         return [name for model in self.models for name in (model["id"], *model.get("aliases", ()))]
 
     @property
+    def is_gateway(self) -> bool:
+        return bool(self.models) and self.models[0].get("owned_by") == GATEWAY_OWNER
+
+    @property
     def engine(self) -> Engine:
         if self._engine is None:
-            owner = str(self.models[0].get("owned_by")) if self.models else "nobody"
+            owner = str(self.models[0].get("engine" if self.is_gateway else "owned_by")) if self.models else "nobody"
             if owner not in ENGINES:
                 message = f"{self.url} is neither vLLM nor llama.cpp: its model is owned by {shorten(owner)}."
                 raise ServerError("not_an_engine", message, "Give the engine's own address, not a proxy's.", 200)
@@ -180,6 +194,12 @@ class Client:
         except ServerError:
             return None
 
+    def slot_count(self) -> int | None:
+        with suppress(ServerError):
+            if self.engine.slots_path:
+                return self.call(self.engine.slots_path, None, lambda page: int(page["total_slots"]))
+        return None
+
     def in_flight(self) -> int:
         """llama-server answers only between two steps, so during a long prompt its silence means that it is busy."""
         try:
@@ -211,13 +231,25 @@ class Client:
         tokens = self.tokens(CLOSE_TAG)
         return tokens[0] if tokens and len(tokens) == 1 else None
 
+    def prompt(self, chat: Json) -> str:
+        """What the chat template makes of this request."""
+        return self.call(self.engine.prompt_path, self._prompt_request(chat), self.engine.read_prompt)
+
+    def count_prompt(self, chat: Json) -> int:
+        """On llama.cpp, an image counts as a few tokens only."""
+        rendered: Json = self.call(self.engine.prompt_path, self._prompt_request(chat), dict)
+        with self._reading(self.engine.prompt_path):
+            return len(rendered.get("tokens") or self.tokens(self.engine.read_prompt(rendered)) or ())
+
+    def _prompt_request(self, chat: Json) -> Json:
+        return self.naming_model(self.engine.prompt_request({key: chat[key] for key in _PROMPT_FIELDS if key in chat}))
+
     @property
     def prompt_end(self) -> str | None:
         """The tag that the chat template ends on by default: OPEN_TAG, CLOSE_TAG, "" for neither, None if unknown."""
         if self._prompt_end is None:
             with suppress(ServerError):
-                body = self.naming_model(self.engine.prompt_request([{"role": "user", "content": "Hello"}]))
-                prompt = self.call(self.engine.prompt_path, body, self.engine.read_prompt).rstrip()
+                prompt = self.prompt({"messages": [{"role": "user", "content": "Hello"}]}).rstrip()
                 self._prompt_end = next((tag for tag in (OPEN_TAG, CLOSE_TAG) if prompt.endswith(tag)), "")
         return self._prompt_end
 

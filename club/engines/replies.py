@@ -18,6 +18,10 @@ class Reply:
     was_inline: bool = False  # the thinking came between tags in the content
 
 
+def cached_tokens(usage: Json) -> int:
+    return int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
+
+
 def reasoning_in(message: Json) -> str:
     return str(message.get("reasoning") or message.get("reasoning_content") or "")
 

@@ -14,7 +14,7 @@ WORDS = (
     *("needle", "orange", "pepper", "rabbit", "silver", "tiger", "velvet", "walnut", "zebra"),
 )
 LEAD = "The secret password of the harbour master is"
-_QUESTION = "What is the secret password? Answer with its two words only."
+QUESTION = "What is the secret password? Answer with its two words only."
 _USUAL_CHUNK = 4128  # the largest among the built-in variants, for a server whose own is unknown
 _REPLY_TOKENS = 32
 _SPARE_TOKENS = 128
@@ -23,19 +23,28 @@ _LOOP = re.compile(r"(\S.{0,11}?)\1{6,}", re.DOTALL)
 _FIX = "The engine's state is corrupt. Try --set draft=0, or another kv_cache."
 
 
-def recall(context: GateContext) -> str:
+def new_password() -> str:
+    return " ".join(secrets.SystemRandom().sample(WORDS, 2))
+
+
+def story(context: GateContext, password: str, tokens: int) -> str:
+    """About so many tokens, or as many as fit, with the password at the start."""
     client = context.client
-    chunk = context.spec.batch or _USUAL_CHUNK
-    length = min(chunk + chunk // 8, (client.context or 2 * chunk) * 9 // 10 - _SPARE_TOKENS)
+    length = min(tokens, (client.context or 2 * tokens) * 9 // 10 - _SPARE_TOKENS)
     sample = client.tokens(_filler(_SAMPLE))
     sentences = length * _SAMPLE // len(sample) if sample else length // 8
-    password = " ".join(secrets.SystemRandom().sample(WORDS, 2))
-    story = f"{LEAD} {password}.\n\n{_filler(sentences)}\n\n"
+    return f"{LEAD} {password}.\n\n{_filler(sentences)}\n\n"
+
+
+def recall(context: GateContext) -> str:
+    chunk = context.spec.batch or _USUAL_CHUNK
+    password = new_password()
+    text = story(context, password, chunk + chunk // 8)
     # A model too small to follow instructions can still continue a text. A chat model may start thinking instead.
-    reply = context.generate(_REPLY_TOKENS, {"prompt": story + LEAD})
+    reply = context.generate(_REPLY_TOKENS, {"prompt": text + LEAD})
     if password not in reply.content.lower():
-        reply = context.chat(_REPLY_TOKENS, story + _QUESTION, **thinking_fields(False))
-    tokens = reply.usage.get("prompt_tokens", length)
+        reply = context.chat(_REPLY_TOKENS, text + QUESTION, **thinking_fields(False))
+    tokens = reply.usage.get("prompt_tokens", 0)
     if password not in reply.content.lower():
         raise Fail(f"{tokens:,} tokens after reading {password!r}, the model wrote {shorten(reply.content, 40)}.", _FIX)
     if loop := _LOOP.search(reply.content):

@@ -1,5 +1,6 @@
 """How a gateway is set up."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from club.rig.containers import Port
@@ -11,7 +12,10 @@ class GatewayConfig:
     api_key: str | None = field(repr=False)
     origins: frozenset[str]  # web pages that may use it
     on_demand: bool
-    switch_flags: tuple[str, ...] = field(repr=False)  # for the switches that it starts
+    settings: tuple[str, ...] = field(repr=False)  # KEY=VALUE, for the switches that it starts
+    min_stay_s: int
     max_wait_s: int
     max_waiting: int
     max_body_mib: int
+    effort_presets: Mapping[str, str]  # by level
+    thinking_names: tuple[str, ...]  # the fields of a chat reply that hold the thinking

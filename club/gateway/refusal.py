@@ -1,4 +1,4 @@
-"""The gateway's own errors, in the shape that OpenAI's clients read."""
+"""The gateway's errors. Each API writes them in its own shape."""
 
 from club.engines.base import Json
 
@@ -15,9 +15,28 @@ class Refusal(Exception):
 
     @property
     def body(self) -> Json:
+        """In OpenAI's shape."""
         kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
         return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
 
     @property
     def headers(self) -> dict[str, str]:
         return {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(_RETRY_AFTER_S)}}.get(self.status, {})
+
+
+class EngineRefusal(Refusal):
+    """The engine's own error, which a chat client gets unchanged."""
+
+    def __init__(self, status: int, body: Json) -> None:
+        error = body.get("error", body)
+        super().__init__(status, "engine_error", str(error.get("message") if isinstance(error, dict) else error))
+        self.original = body
+
+
+class PromptTooLong(Refusal):
+    def __init__(self, tokens: int, limit: int) -> None:
+        message = f"This model's maximum context length is {limit} tokens."
+        message += f" However, your messages resulted in {tokens} tokens."
+        super().__init__(400, "context_length_exceeded", message, "messages")
+        self.tokens = tokens
+        self.limit = limit

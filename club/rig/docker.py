@@ -1,5 +1,6 @@
 """The Runtime on a local Docker engine. The SDK is slow to import, so that waits until the first call."""
 
+import errno
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -54,6 +55,10 @@ class DockerRuntime(Runtime):
             if not (may_be_gone and error.status_code == _NOT_FOUND):
                 raise _refused(action, error.explanation or error) from None
         except (DockerException, requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            if os.strerror(errno.EMFILE) in str(error):
+                raise ClubError(
+                    "too_many_files", "club has run out of file descriptors.", "Raise `ulimit -n`."
+                ) from None
             if "PermissionError" in str(error):
                 hint = "Run `sudo usermod -aG docker $USER`, then log in again."
                 raise DockerLost("docker_permission", f"This user may not open {self.endpoint}.", hint) from None
@@ -82,6 +87,12 @@ class DockerRuntime(Runtime):
         with self.calling("inspect a container", may_be_gone=True):
             return Container.inspected(self.api.inspect_container(container_id))
         return None
+
+    def events(self, label: str) -> Iterator[tuple[str, str]]:
+        filters = {"label": label, "type": "container", "event": ["start", "die", "pause", "unpause", "destroy"]}
+        with self.calling("report events"):
+            stream = self.api.events(decode=True, filters=filters)
+        return ((event["Actor"]["ID"], event["Action"]) for event in stream)
 
     def image(self, name: str) -> Image | None:
         with self.calling(f"look for the image {name}", may_be_gone=True):

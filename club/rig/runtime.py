@@ -55,6 +55,9 @@ class Runtime(Protocol):
 
     def inspect(self, container_id: str) -> Container | None: ...
 
+    def events(self, label: str) -> Iterator[tuple[str, str]]:
+        """Connects, then yields a container's id with `start`, `die`, `pause`, `unpause` or `destroy`."""
+
     def find_compose(self, chosen: str | None) -> Compose:
         """`chosen` is COMPOSE_BIN."""
 

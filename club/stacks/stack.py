@@ -51,6 +51,11 @@ class Stack:
     def api_key(self) -> str | None:
         return self.container.variables.get(self.engine.key_variable)
 
+    @property
+    def served_names(self) -> list[str]:
+        names = (self.spec.model, *self.engine.served_names_in(self.container.command))
+        return list(dict.fromkeys(filter(None, names)))
+
     def shares_with(self, other: "Stack") -> bool:
         """A card or a port."""
         mine = self.container

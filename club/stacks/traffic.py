@@ -72,13 +72,28 @@ class TrafficLock:
     """The gateway's side."""
 
     def __init__(self, home: Home) -> None:
-        self._barrier = _opened(home, "barrier")
-        self._passing = _opened(home, "passing")
+        self._home = home
+        self._barrier_path = str(home.state / "barrier.lock")
         self._inside: Counter[str] = Counter()
+        self._open()
+
+    def _open(self) -> None:
+        self._barrier = _opened(self._home, "barrier")
+        self._passing = _opened(self._home, "passing")
+        self._inode = os.fstat(self._barrier).st_ino
+        for key in self._inside:
+            _take_byte(self._passing, key, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
     @property
     def generation(self) -> int:
         """Changes as each switch begins."""
+        with suppress(FileNotFoundError):
+            if (found := os.stat(self._barrier_path)).st_ino == self._inode:  # noqa: PTH116 - once for each request
+                return found.st_mtime_ns
+        old = (self._barrier, self._passing)  # the state folder was deleted
+        self._open()
+        for descriptor in old:
+            os.close(descriptor)
         return os.fstat(self._barrier).st_mtime_ns
 
     @property

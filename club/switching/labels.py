@@ -22,7 +22,7 @@ def spec_of(resolved: ResolvedVariant) -> StackSpec:
     return StackSpec(
         variant=resolved.variant.name,
         engine=resolved.engine.name,
-        gates=" ".join(resolved.variant.gates),
+        gates=" ".join(resolved.gates),
         model=settings.served_names[0],
         weights=str(resolved.files["weights"].path),
         context=settings.context,

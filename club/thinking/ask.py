@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from club.engines.base import Json
+from club.engines.base import Drafts, Json
 from club.engines.client import Client, NoAnswer
 from club.engines.replies import Reply
 from club.engines.streams import Piece
 from club.errors import BadInput, Problem
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 from club.thinking.budget import SERVER_BUDGET, count_slack, has_server_budget
+from club.thinking.plan_then_answer import answer_request, plan_request, total_usage
 from club.thinking.request import ThinkingMode, ThinkingRequest
 
 SILENCE_LIMIT_S = 600  # a long prompt, or other clients, may come first
@@ -36,7 +37,9 @@ def ensure_safe(mode: ThinkingMode, client: Client, server_budget: int | None) -
     def generate(max_tokens: int, fields: Json) -> Reply:
         return client.generate({"temperature": 0, "max_tokens": max_tokens, **fields}, SILENCE_LIMIT_S)
 
-    if mode.has_grammar and (server_budget or has_server_budget(client, generate)):
+    if mode.grammar is None or client.is_gateway:  # the gateway makes this check itself
+        return
+    if server_budget or has_server_budget(client, generate):
         raise BadInput(SERVER_BUDGET.code, SERVER_BUDGET.message, SERVER_BUDGET.hint)
 
 
@@ -62,7 +65,10 @@ def streamed(
         first_at = first_at or time.monotonic()
         show(piece)
 
-    reply = client.stream(body | thinking.fields, SILENCE_LIMIT_S, timed, thinking.thinks_first)
+    if thinking.needs_two_steps:
+        reply = _plan_then_answer(client, body | thinking.fields, str(thinking.plan), timed)
+    else:
+        reply = client.stream(body | thinking.fields, SILENCE_LIMIT_S, timed, thinking.thinks_first)
     ended = time.monotonic()
     if not reply.reasoning and CLOSE_TAG in reply.content and client.prompt_end == OPEN_TAG:
         # The template opened the block and the server does not split it: that shows only once the tag has come.
@@ -71,6 +77,20 @@ def streamed(
     writing_s = ended - (first_at or started)
     speed = (reply.completion_tokens - 1) / writing_s if reply.completion_tokens > 1 and writing_s > 0 else None
     return Answer(reply, None, ended - started, speed)
+
+
+def _plan_then_answer(client: Client, body: Json, grammar: str, show: Callable[[Piece], None]) -> Reply:
+    plan = client.stream(plan_request(body, client.engine.grammar_fields(grammar)), SILENCE_LIMIT_S, show, True)
+    request = answer_request(body, plan.reasoning, plan.completion_tokens)
+    if request is None or plan.finish_reason == "length":
+        return replace(plan, finish_reason="length")
+    answer = client.stream(request, SILENCE_LIMIT_S, show)
+    usage = total_usage(plan.usage, answer.usage)
+    parts = [step.drafts for step in (plan, answer) if step.drafts]
+    drafts = Drafts(sum(part.drafted for part in parts), sum(part.accepted for part in parts)) if parts else None
+    return replace(
+        answer, reasoning=plan.reasoning, completion_tokens=usage["completion_tokens"], usage=usage, drafts=drafts
+    )
 
 
 def _think_tokens(client: Client, reply: Reply) -> int | None:
@@ -95,6 +115,8 @@ def find_violation(client: Client, thinking: ThinkingRequest, answer: Answer) ->
         message = f"The server ignored the budget: it thought for {answer.think_tokens} tokens."
         return Problem("budget_ignored", message, "See `club verify --gates budget`; a server's own budget may win.")
     if mode.schema and (violation := mode.schema.violation(reply.content)):
-        hint = "Raise --max-tokens, or give strings a maxLength." if reply.finish_reason == "length" else "Report this."
+        hint = f"{client.engine.title} does not enforce every keyword. Ask again, or state this rule in the question."
+        if reply.finish_reason == "length":
+            hint = "Raise --max-tokens, or give strings a maxLength."
         return Problem("invalid_answer", f"The answer does not meet the schema: {violation}.", hint)
     return None

@@ -4,9 +4,10 @@ import re
 
 from club.thinking.request import ThinkingMode
 
+THINK = "think"
 NO_THINK = "no-think"
 USUAL_BUDGET = 1000
-LISTED = (NO_THINK, f"budget-{USUAL_BUDGET}")
+LISTED = (NO_THINK, f"budget-{USUAL_BUDGET}", THINK)
 
 
 def without_grammar(name: str) -> ThinkingMode | None:

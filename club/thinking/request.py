@@ -14,13 +14,14 @@ from club.gbnf.fast import fast_form, has_token_limits, without_token_limits
 from club.gbnf.graph import combine
 from club.gbnf.lint import objections
 from club.gbnf.match import has_unknown_tokens, matches, starts
-from club.gbnf.nodes import ANY, CLOSE_TAG, OPEN_TAG, ROOT, Grammar, Text, repeat, seq
+from club.gbnf.nodes import ANY, CLOSE_TAG, EMPTY, OPEN_TAG, ROOT, Grammar, Text, repeat, seq
 from club.gbnf.parse import parse
 from club.gbnf.think import Halves, closing_with_token, join, naming_close_token, split
 from club.gbnf.tighten import ignoring_spaces
 from club.gbnf.weaknesses import QWEN_CLOSE_TOKEN
 from club.settings.values import BUDGET_MESSAGE
 from club.thinking.grammars import GrammarFile
+from club.thinking.relax import Relaxer
 from club.thinking.schema import AnswerSchema
 
 NO_TOKEN_LIMITS = Problem(
@@ -30,6 +31,7 @@ NO_TOKEN_LIMITS = Problem(
 )
 UNKNOWN_TOKENS = "club cannot tell whether a reply follows a grammar that names tokens by number, or negates one."
 _ANY_TEXT = Grammar({ROOT: repeat(ANY, 0, None)})
+_NOTHING = Grammar({ROOT: EMPTY})
 _BLANK_LINE = Grammar({ROOT: Text("\n\n")})
 
 
@@ -75,6 +77,20 @@ def fits(grammar: Grammar, text: str, cut_off: bool = False) -> bool:
     return any((starts if cut_off else matches)(loose, lead + squeezed) for lead in ("", OPEN_TAG))
 
 
+def plan_grammar(halves: Halves, client: Client) -> str:
+    """The think block alone. Where a schema follows in the same request, with the blank line before the answer."""
+    return grammar_text_for(join(halves.think, _BLANK_LINE if client.engine.joins_schemas else _NOTHING), client)
+
+
+def schema_instruction(schema: Json) -> str:
+    return f"Your answer is one JSON value that meets this schema: {json.dumps(schema)}"
+
+
+def budget_with_grammar() -> BadInput:
+    message = "A budget beside a grammar or a schema crashes llama-server, and is a 500 on vLLM."
+    return BadInput("budget_with_grammar", message, "Use one of them: a grammar bounds thinking by itself.")
+
+
 @dataclass(frozen=True)
 class ThinkingMode:
     """With nothing set, thinking is as the server has it."""
@@ -85,22 +101,17 @@ class ThinkingMode:
     schema: AnswerSchema | None = None
 
     def __post_init__(self) -> None:
-        if self.budget and self.has_grammar:
-            message = "A budget beside a grammar or a schema crashes llama-server, and is a 500 on vLLM."
-            raise BadInput("budget_with_grammar", message, "Use one of them: a grammar bounds thinking by itself.")
+        if self.budget and self.grammar:
+            raise budget_with_grammar()
         if self.budget and self.think is False:
             raise BadInput("usage", "A budget needs thinking to be on.", "Use one of them.")
-
-    @property
-    def has_grammar(self) -> bool:
-        return self.grammar is not None or self.schema is not None
 
     @property
     def system(self) -> str | None:
         """Tells the model the format that it will be held to."""
         parts = [self.grammar.about.system if self.grammar else None]
         if self.schema:
-            parts.append(f"Your answer is one JSON value that meets this schema: {json.dumps(self.schema.schema)}")
+            parts.append(schema_instruction(self.schema.schema))
         return " ".join(part for part in parts if part) or None
 
 
@@ -133,26 +144,41 @@ class ThinkingRequest:
 
     @cached_property
     def _whole(self) -> Grammar | None:
-        file = self.mode.grammar
-        schema = self.mode.schema
-        if schema is None:
-            return file.source.grammar if file else None
-        answer = _ANY_TEXT if self._client.engine.joins_schemas else schema.grammar  # the answer is validated anyway
-        return join(self._halves.think, prefixed(answer, "\n\n")) if self._halves else answer
+        """What a reply must match. An answer to a schema is validated apart."""
+        if self.mode.schema and self._halves:
+            return join(self._halves.think, _ANY_TEXT)
+        return self.mode.grammar.source.grammar if self.mode.grammar else None
+
+    @cached_property
+    def plan(self) -> str | None:
+        return plan_grammar(self._halves, self._client) if self._halves else None
+
+    @property
+    def needs_two_steps(self) -> bool:
+        """If so, `plan` goes in a request of its own, before the one with `fields`."""
+        return bool(self.mode.schema and self._halves) and not self._client.engine.joins_schemas
 
     @cached_property
     def fields(self) -> Json:
         engine = self._client.engine
         mode = self.mode
-        if mode.schema and engine.joins_schemas:
-            plan = grammar_text_for(join(self._halves.think, _BLANK_LINE), self._client) if self._halves else None
-            return engine.schema_fields(mode.schema.schema, plan) | thinking_fields(self.thinks_first)
+        if mode.schema is None:
+            return self._thinking_fields()
+        schema = Relaxer(engine).answer(mode.schema.schema)
+        if engine.joins_schemas:
+            return engine.schema_fields(schema, self.plan) | thinking_fields(self.thinks_first)
+        return engine.answer_fields(schema) | (
+            self._thinking_fields() if mode.budget else thinking_fields(self.thinks_first)
+        )
+
+    def _thinking_fields(self) -> Json:
+        engine = self._client.engine
+        mode = self.mode
         if self._whole:
-            return engine.grammar_fields(grammar_text_for(self._whole, self._client)) | thinking_fields(
-                self.thinks_first
-            )
+            grammar = grammar_text_for(self._whole, self._client)
+            return engine.grammar_fields(grammar) | thinking_fields(self.thinks_first)
         if mode.budget:
-            message = engine.message_fields(self._budget_message)
+            message = {} if self._client.is_gateway else engine.message_fields(self._budget_message)
             return engine.budget_fields(mode.budget) | message | thinking_fields(True)
         think = False if mode.budget == 0 else mode.think
         return {} if think is None else thinking_fields(think)

@@ -46,6 +46,10 @@ class ResolvedVariant:
             files["chat_template"] = ModelFile("chat_template", template, template, PurePosixPath("/chat.jinja"), None)
         return files
 
+    @property
+    def gates(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.variant.gates, *self.engine.extra_gates(self.settings))))
+
     def command(self, verb: str) -> str:
         """A command about the same image and files, for a hint."""
         import shlex

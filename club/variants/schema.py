@@ -7,7 +7,7 @@ import msgspec
 from club.base.yamlfile import FORMAT
 from club.engines.memory import Architecture
 
-GateName = Literal["serves", "parse", "fire", "mtp", "budget", "recall", "tools", "vision", "gpu"]
+GateName = Literal["serves", "parse", "fire", "mtp", "budget", "recall", "tools", "vision", "gpu", "cache"]
 GATE_NAMES: tuple[str, ...] = get_args(GateName)
 
 

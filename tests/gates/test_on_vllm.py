@@ -61,8 +61,10 @@ def as_the_gateway(url):
         short = ThinkingMode(grammar=GrammarFile("short", Path("short.gbnf"), SHORT))
         wanted = ModelSelector(preset=preset, mode=preset and (without_grammar(preset) or short))
         asked = read_chat_request({"messages": HELLO, "temperature": 0, "max_tokens": 60, **fields})
-        body, header = translate(asked, wanted, upstream)
-        return header, message(requests.post(f"{url}/v1/chat/completions", json=body, timeout=900))
+        translation = translate(asked, wanted, upstream)
+        return translation.thinking, message(
+            requests.post(f"{url}/v1/chat/completions", json=translation.body, timeout=900)
+        )
 
     return send
 
@@ -145,6 +147,7 @@ def test_without_the_in_reasoning_flag_only_fire_fails(club, vllm):
 def test_without_speculation_only_mtp_fails(club, vllm):
     with vllm("vllm/bounded-thinking", draft=0) as url:
         verify(club, url, "--gates", "recall")
+        assert "reused only 0" in verify(club, url, "--gates", "cache", code=1).gate("cache")
         ran = verify(club, url, code=1)
     assert ran.gates == {"serves": "pass", "parse": "pass", "fire": "pass", "mtp": "fail"}
     assert "No token was drafted" in ran.gate("mtp")
@@ -161,3 +164,10 @@ def test_long_text_drafts_but_does_not_think(club, vllm):
         ran = verify(club, url, code=1)
     assert ran.gates == {"serves": "pass", "parse": "pass", "fire": "fail", "mtp": "pass"}
     assert "Thinking is off on the server" in ran.gate("fire")
+
+
+def test_the_cache_gate_passes_with_prefix_caching(club, vllm):
+    with vllm("vllm/agent", cards=1, vision="off") as url:
+        ran = verify(club, url, "--gates", "serves,parse,fire,recall,cache")
+    assert set(ran.gates.values()) == {"pass"}
+    assert "a second turn reused" in ran.gate("cache")

@@ -74,6 +74,23 @@ def test_recall(club, llama, smol_model):
     )
 
 
+def test_cache(club, llama, smol_model):
+    small = ("-c", 512)
+    assert "a second turn reused" in verify(club, llama(*small, model=smol_model), "cache").gate("cache")
+    assert "reused only 0" in verify(club, llama(*small, "--no-cache-prompt", model=smol_model), "cache", code=1).gate(
+        "cache"
+    )
+
+
+def test_a_hybrid_model_with_qwens_template_reuses_its_cache_but_cannot_read_it(club, llama, qwen_model):
+    assert "From its cache" in verify(club, llama(*MTP, model=qwen_model), "cache", code=1).gate("cache")
+
+
+def test_prefix_caching_beside_drafting_adds_the_cache_gate(club):
+    assert "cache" not in club.json("show", "vllm/dual").json["gates"]
+    assert "cache" in club.json("show", "vllm/dual", "--set", "prefix_caching=on").json["gates"]
+
+
 def test_recall_sees_a_loop_after_the_right_words(club):
     with replaying(BOUNDED_VLLM) as real:
 

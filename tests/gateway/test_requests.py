@@ -5,7 +5,7 @@ import json
 import re
 import socket
 import time
-from itertools import pairwise
+from contextlib import ExitStack
 
 import openai
 import pytest
@@ -14,7 +14,6 @@ from hypothesis import given, settings, strategies
 
 from club.base.waiting import wait_until
 from club.engines.client import Client
-from club.gateway.chat.mirror import MirroredEvents
 
 from support.gateway import FORMAT, HELLO, MINE, SCHEMA, SHORT, TOOLS, gateway, message, refusal, thinking
 
@@ -26,13 +25,25 @@ CUT = "My time to think is up"
 def gate(shared_rig):
     shared_rig.write("grammars/Short.gbnf", b"\xef\xbb\xbf" + SHORT.replace("\n", "\r\n").encode())
     shared_rig.write("grammars/yes.gbnf", 'root ::= "yes"')
+    shared_rig.write("grammars/v1:2.gbnf", 'root ::= "two"')
     shared_rig.write("grammars/broken.gbnf", "root ::= nothing")
     with gateway(shared_rig, "--max-body", 1, "--allow-origin", "http://UI.example:3000/") as running:
         yield running
 
 
 def test_the_list_holds_the_model_and_its_presets(gate):
-    presets = ("scratchpad", "goal-approach-edge", "tagline", "no-think", "budget-1000", "short", "yes", "broken")
+    presets = (
+        "scratchpad",
+        "goal-approach-edge",
+        "tagline",
+        "think",
+        "no-think",
+        "budget-1000",
+        "v1:2",
+        "short",
+        "yes",
+        "broken",
+    )
     assert {model.id for model in gate.client.models.list()} == {"tiny-mtp", *(f"tiny-mtp:{name}" for name in presets)}
     assert gate.client.models.retrieve("tiny-mtp:short").max_model_len == 4096
 
@@ -94,23 +105,13 @@ def test_the_presets_system_message_is_added_only_where_there_is_none(gate):
         ("x:short", {"thinking_budget_tokens": 5}, "budget-5; reason=", CUT, ""),
         ("x:short", OFF, "off; reason=", None, ""),
         ("x:short", {"reasoning_effort": "none"}, "off; reason=", None, ""),
-        (
-            "x:short",
-            {"tools": TOOLS, "max_tokens": 1100},
-            'budget-1000; reason="llama.cpp takes no grammar beside tools"',
-            CUT,
-            "",
-        ),
+        ("x:short", {"tools": TOOLS}, "short", "SHORT: ", ""),
+        ("x", {"grammar": MINE, "tools": TOOLS}, "grammar; reason=", "MINE: ", ""),
+        ("x:v1:2", {}, "v1:2", None, "two"),
         ("x:short", {"tools": TOOLS, "tool_choice": "none"}, "short", "SHORT: ", ""),
         ("x:short", {"response_format": FORMAT}, "short", "SHORT: ", '"sum"'),
         ("x", {"grammar": MINE, "json_schema": SCHEMA}, "grammar", "MINE: ", '"sum"'),
-        (
-            "x:short",
-            {"json_schema": {"type": "string", "pattern": "^a$"}, "max_tokens": 1100},
-            "budget-1000; reason=",
-            CUT,
-            '"a"',
-        ),
+        ("x:short", {"json_schema": {"type": "string", "pattern": "^a$"}}, "short", "SHORT: ", '"a"'),
         ("x:no-think", {"response_format": {"type": "json_object"}}, "off", None, "{"),
         ("x:budget-5", {"structured_outputs": {"json": SCHEMA}}, "budget-5", CUT, '"sum"'),
         ("x:short", {"messages": [*HELLO, {"role": "assistant", "content": "Well"}]}, "default; reason=", None, "Well"),
@@ -129,18 +130,13 @@ def test_each_combination_has_its_outcome(gate, model, fields, header, thought, 
 @pytest.mark.parametrize(
     ("model", "fields", "status", "code"),
     [
-        ("x", {"grammar": MINE, "tools": TOOLS}, 400, "grammar_with_tools"),
         ("x", {"grammar": MINE, "thinking_token_budget": 9}, 400, "budget_with_grammar"),
         ("x", {"grammar": MINE, **OFF}, 400, "grammar_without_thinking"),
         ("x", {"grammar": 'root ::= "a"', "enable_thinking": True}, 400, "grammar_without_thinking"),
-        ("x", {"grammar": MINE, "json_schema": {"type": "string", "pattern": "a"}}, 400, "unenforceable_schema"),
         ("x", {"grammar": "root ::= missing", "stream": True}, 400, "bad_grammar"),
         ("x", {"grammar": 'root ::= "a"{3,1}'}, 400, "bad_grammar"),
         ("x", {"grammar": 'root ::= "' + "a" * 70_000 + '"'}, 400, "bad_grammar"),
         ("x:short", {"json_schema": {"type": "string", "minLength": 3, "maxLength": 1}}, 400, "bad_schema"),
-        ("x", {"tools": [{"function": {"parameters": {"pattern": "^a{3,1}$"}}}]}, 400, "bad_schema"),
-        ("x", {"json_schema": {"type": "string", "maxLength": 2000}}, 400, "unenforceable_schema"),
-        ("x", {"json_schema": {"type": "string", "pattern": "^(?=a)\\b$"}}, 400, "unenforceable_schema"),
         ("x", {"response_format": {"type": "json_schema", "json_schema": SCHEMA}}, 400, "bad_schema"),
         ("x", {"structured_outputs": {"gramar": MINE}}, 400, "unsupported"),
         ("x:budget-3", {"reasoning_budget_message": "Stop."}, 400, "unsupported"),
@@ -153,6 +149,7 @@ def test_each_combination_has_its_outcome(gate, model, fields, header, thought, 
         ("x:scratchpda", {}, 404, "model_not_found"),
         ("x:../grammars/short.gbnf", {}, 404, "model_not_found"),
         ("demo/chat", {}, 404, "model_not_found"),
+        ("qwen3.6-27b:scratchpad", {}, 404, "model_not_found"),
         ("demo/caht", {}, 404, "model_not_found"),
         ("x", {"user": "a" * (1 << 20)}, 413, "body_too_large"),
     ],
@@ -226,7 +223,6 @@ def test_other_routes_pass_unchanged_unless_the_engine_would_drop_something(gate
     for unsafe in (
         {"grammar": MINE},
         {"structured_outputs": {"grammar": SHORT}},
-        {"path": "/v1/messages", "grammar": SHORT},
     ):
         assert refusal(complete(**unsafe)) == (400, "bad_grammar")
     assert refusal(complete(model="x:short")) == (400, "unsupported")
@@ -251,16 +247,6 @@ def test_chunks_come_while_it_generates_and_hanging_up_ends_that(gate, shared_ri
     assert wait_until(lambda: "hung up" in gate.log, 5)
     time.sleep(1.5)  # llama-server looks for a hang-up only after a second without any result, /slots' included
     assert generated() < 3900
-
-
-@given(strategies.lists(strategies.integers(0, 150)))
-def test_a_stream_may_be_cut_anywhere(cuts):
-    whole = (
-        'data: {"choices":[{"delta":{"reasoning":"é"}}]}\n\n: ping\n\ndata: {"reasoning\n\ndata: [DONE]\n\n'.encode()
-    )
-    events, edges = MirroredEvents(), [0, *sorted(cuts), 150]
-    sent = b"".join(events.feed(whole[start:end]) for start, end in pairwise(edges))
-    assert sent == whole.replace('"é"'.encode(), '"é","reasoning_content":"é"'.encode())
 
 
 @pytest.mark.parametrize(
@@ -298,6 +284,26 @@ def test_the_limit_holds_without_a_length_and_after_unpacking(gate):
     )
     for no_json in (b"[" * 90_000, b'{"messages": [{}], "json_schema": {"const": NaN}}'):
         assert refusal(requests.post(url, data=no_json)) == (400, "bad_request")
+
+
+def test_what_the_engine_cannot_enforce_is_left_out_and_named(gate):
+    link = {"type": "string", "format": "uri", "minLength": 1, "maxLength": 2083}
+    response = gate.chat(
+        "x:no-think", json_schema={"type": "object", "properties": {"link": link}, "required": ["link"]}
+    )
+    assert '"link"' in message(response)["content"]
+    assert response.headers["X-Club-Ignored"] == "schema.maxLength"
+
+
+def test_stalled_uploads_hold_a_bounded_amount_and_lock_nobody_out(gate):
+    packed = gzip.compress(b" " * 900_000)[:-4]
+    head = b"POST /v1/messages HTTP/1.1\r\nHost: localhost\r\nContent-Encoding: gzip\r\nContent-Length: 9999\r\n\r\n"
+    with ExitStack() as stack:
+        for _ in range(8):
+            address = ("127.0.0.1", int(gate.url.rpartition(":")[2]))
+            stack.enter_context(socket.create_connection(address)).sendall(head + packed)
+        assert wait_until(lambda: "too_many_bytes" in gate.log, 10)
+        assert gate.chat().ok
 
 
 def test_no_prompt_reaches_the_log(gate):

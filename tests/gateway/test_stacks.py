@@ -28,6 +28,9 @@ def test_each_kind_of_stack_gets_what_is_safe_for_it(rig):
         rig.switch("demo/mtp", reasoning="off", draft=0)
         assert message(gate.chat("x:scratchpad"))["reasoning"].startswith("PLAN: "), "it turns thinking on itself"
         assert [gate.chat(max_tokens=tokens).status_code for tokens in (1, 5)] == [200, 200], "that aborts b9222"
+        first = message(gate.chat())["content"][0]
+        assert [gate.chat(stop=[first]).status_code for _ in range(3)] == [200] * 3, "so does that"
+        assert "sent again" not in gate.log
         for path, key in (("/completion", "n_predict"), ("/v1/completions", "max_tokens")):
             assert refusal(requests.post(gate.url + path, json={"prompt": "a", key: 1})) == (400, "too_few_tokens")
 

@@ -1,17 +1,23 @@
 """Real Docker, the demo engine and the official client."""
 
 import itertools
+import os
+import resource
+import shutil
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 import requests
 
 from club.base.waiting import wait_until
+from club.engines.client import Client
 from club.rig.compose import PROJECT_LABEL
 from club.stacks.traffic import has_gateway_requests
 
-from support.gateway import HELLO, gateway, refusal
+from support.gateway import HELLO, gateway, refusal, thinking
 from support.ports import reserve_port
 from support.servers import chat
 
@@ -86,7 +92,7 @@ def test_waiting_is_bounded_in_number_and_in_time(rig, stuck_switch):
         assert "tiny-mtp" in [model.id for model in gate.client.models.list()], "the list does not wait"
         may_go.set()
         rig.finish(switch)
-        assert gate.chat().json()["model"] == "new"
+        assert gate.chat("any").json()["model"] == "new"
 
 
 def test_only_the_clients_of_a_stack_that_is_replaced_wait(rig, stuck_switch, daemon):
@@ -111,19 +117,82 @@ def test_only_the_clients_of_a_stack_that_is_replaced_wait(rig, stuck_switch, da
         assert [refusal(gate.chat("two:8b")) for _ in range(2)] == [(503, "still_switching")] * 2
 
 
-def test_a_request_holds_up_the_stop_of_its_own_stack_only(rig, daemon):
+def test_a_request_holds_up_the_stop_of_its_own_stack_only(rig):
     other = reserve_port()
     rig.switch("demo/mtp", served_names="busy")
     [busy] = rig.running()
     rig.switch("demo/mtp", "--keep", port=other, drain_timeout=20)
     with gateway(rig) as gate, ThreadPoolExecutor(1) as pool:
         assert gate.chat("busy").ok
-        daemon.api.pause(busy.id)
-        waiting = pool.submit(gate.chat, "busy")
-        assert wait_until(lambda: has_gateway_requests(rig.home, [busy.labels[PROJECT_LABEL]]), 30)
-        ran = rig("down", other)
-        daemon.api.unpause(busy.id)
-        assert ("in flight" in ran.err, waiting.result(60).json()["model"]) == (False, "busy")
+        with suspended(rig, busy):
+            waiting = pool.submit(gate.chat, "busy")
+            assert wait_until(lambda: has_gateway_requests(rig.home, [busy.labels[PROJECT_LABEL]]), 30)
+            assert "in flight" not in rig("down", other).err
+        assert waiting.result(60).json()["model"] == "busy"
+
+
+@contextmanager
+def suspended(rig, container):
+    """The engine does not answer, and Docker reports nothing."""
+    pids = rig.runtime.pids(container)
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+def test_a_stacks_name_is_never_answered_by_another(rig, daemon):
+    rig.switch("demo/mtp", served_names="first,alias")
+    [first] = rig.running()
+    rig.switch("demo/mtp", "--keep", port=reserve_port(), served_names="second")
+    with gateway(rig, "--max-wait", 2) as gate:
+        assert gate.chat("first").ok
+        daemon.stop(first, 0)
+        assert [refusal(gate.chat(name)) for name in ("first", "alias:think")] == [(503, "stack_not_serving")] * 2
+        daemon.start(first)
+        assert wait_until(lambda: "has started again" in gate.log, 5)
+        assert {gate.chat("first").json()["model"] for _ in range(5)} <= {"first", "alias"}
+        with gate.chat("first", stream=True, max_tokens=4000, ignore_eos=True) as under_way:
+            daemon.api.pause(first.id)
+            assert b'"engine_paused"' in under_way.content.strip().splitlines()[-1]
+        assert refusal(gate.chat("first")) == (503, "engine_paused")
+        assert gate.chat("second").ok
+
+
+def test_it_follows_what_happens_behind_its_back(rig, daemon):
+    rig.switch("demo/mtp", reasoning_budget=9)
+    [with_budget] = rig.running()
+    rig.switch("demo/mtp")
+    [plain] = rig.running()
+    with gateway(rig) as gate:
+        assert thinking(gate.chat("x:tagline")) == "tagline"
+        daemon.stop(plain, 0)
+        daemon.start(with_budget)
+        assert wait_until(Client(rig.url).is_healthy, 30)
+        assert thinking(gate.chat("x:tagline")).startswith("budget-9")
+        shutil.rmtree(rig.home.state)
+        rig.switch("demo/mtp", served_names="after")
+        assert thinking(gate.chat("x:tagline")) == "tagline"
+        rig.switch("demo/mtp", "--no-rollback", extra_args="--reasoning off", code=5)
+        assert refusal(gate.chat()) == (503, "nothing_running")
+    assert not any(container.restarts for container in rig.containers())
+
+
+def test_a_gateway_that_is_stopped_or_out_of_files_says_so(rig):
+    rig.switch("demo/mtp", context=8192, slots=2)
+    with gateway(rig) as gate, requests.Session() as kept:
+        assert kept.get(f"{gate.url}/health").ok
+        limits = resource.prlimit(gate.process.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(gate.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+        assert "file descriptors" in kept.get(f"{gate.url}/health").text
+        resource.prlimit(gate.process.pid, resource.RLIMIT_NOFILE, limits)
+        with gate.chat(stream=True, max_tokens=4000, ignore_eos=True) as response, suspended(rig, rig.running()[0]):
+            gate.process.terminate()
+            assert b'"gateway_stopping"' in response.content.strip().splitlines()[-1]
+        gate.process.wait(30)
 
 
 def test_a_killed_switch_does_not_leave_it_waiting(rig, stuck_switch, proxy):
@@ -156,15 +225,36 @@ def test_a_cut_stream_says_so_and_a_killed_gateway_holds_no_switch_up(rig, daemo
 def test_on_demand_a_variants_name_switches_to_it_and_a_failure_is_not_repeated(rig, proxy):
     for name, settings in {"a": "served_names: a", "b": "served_names: b", "bad": "extra_args: --nonsense"}.items():
         rig.write(f"variants/my/{name}.yaml", f"extends: demo/mtp\nsettings: {{{settings}}}")
-    with gateway(rig, "--on-demand", "--set", f"port={rig.port}") as gate, ThreadPoolExecutor(6) as pool:
-        assert "my/a" in [model.id for model in gate.client.models.list()]
+    flags = ["--on-demand", "--min-stay", 0, "--set", f"port={rig.port}", "--set", "dtype=float16"]  # that is vLLM's
+    with gateway(rig, *flags) as gate, ThreadPoolExecutor(6) as pool:
+        listed = [model.id for model in gate.client.models.list()]
+        assert "my/a" in listed
+        assert "vllm/minimal" not in listed
         assert refusal(gate.chat("my/a", headers={"Origin": "https://other.example"}))[0] == 403
         assert refusal(requests.post(f"{gate.url}/tokenize", json={"model": "my/a"}))[0] == 404
         assert rig.containers() == []
-        replies = pool.map(lambda name: gate.chat(f"my/{name}:tagline").json(), "ababab")
+        replies = pool.map(lambda name: gate.chat(f"{name}:tagline").json(), ["my/a", "my/b", "a", "b", "a", "b"])
         assert [reply["model"] for reply in replies] == list("ababab")
         for _ in range(2):
             response = gate.chat("my/bad")
             assert (refusal(response), "--nonsense" in response.text) == ((502, "switch_failed"), True)
         assert sum(call == "POST /containers/create" for call, _ in proxy.queries) == 3
-        assert gate.chat().ok
+        assert gate.chat("any").ok
+
+
+def test_on_demand_needs_the_key_keeps_other_stacks_and_lets_a_variant_stay(rig):
+    for name in "ab":
+        rig.write(
+            f"variants/my/{name}.yaml", f"extends: demo/mtp\nsettings: {{served_names: {name}, port: {rig.port}}}"
+        )
+    rig.switch("demo/mtp", port=reserve_port(), served_names="kept")
+    key = {"Authorization": "Bearer inner"}
+    with gateway(rig, "--on-demand", "--min-stay", 600, "--max-wait", 15, env={"CLUB_API_KEY": "inner"}) as gate:
+        assert refusal(gate.chat("my/a")) == (401, "invalid_api_key")
+        assert len(rig.containers()) == 1
+        assert gate.chat("my/a", headers=key).json()["model"] == "a"
+        with ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(gate.chat, "my/b", headers=key)
+            assert gate.chat("a", headers=key).ok
+            assert gate.chat("kept").ok
+            assert refusal(waiting.result()) == (503, "still_switching")

@@ -24,6 +24,8 @@ def scenario(arguments):
     parser.add_argument("--speculative-config")
     parser.add_argument("--default-chat-template-kwargs", type=json.loads, default={})
     given, _ = parser.parse_known_args(arguments)
+    if "--enable-prefix-caching" in arguments and not given.speculative_config:
+        return "caching"
     thinks = given.default_chat_template_kwargs.get("enable_thinking", True)
     return "-".join(
         [

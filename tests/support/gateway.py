@@ -1,11 +1,26 @@
 """`club gateway` as a process, with the official client pointed at it."""
 
+import asyncio
+import threading
 from contextlib import contextmanager
 from tempfile import TemporaryFile
 
+import anthropic
 import openai
 import requests
+from aiohttp import web
 
+from club.api.context import Context
+from club.base.paths import Home
+from club.base.progress import Progress
+from club.gateway.apis.chat import THINKING_NAMES
+from club.gateway.config import GatewayConfig
+from club.gateway.proxy import routes
+from club.rig.containers import Port
+from club.stacks.spec import HOME_LABEL, StackSpec
+from club.thinking.effort import DEFAULT_PRESETS
+
+from support.memory_runtime import MemoryHost, MemoryRuntime
 from support.ports import reserve_port
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -21,6 +36,7 @@ class Gateway:
     def __init__(self, port, process, log):
         self.url, self.process, self._log = f"http://127.0.0.1:{port}", process, log
         self.client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="unused", max_retries=0, timeout=120)
+        self.anthropic = anthropic.Anthropic(base_url=self.url, api_key="unused", max_retries=0, timeout=120)
 
     def chat(self, model="tiny-mtp", headers=None, **fields):
         body = {"model": model, "messages": HELLO, "temperature": 0, "max_tokens": 60, **fields}
@@ -67,3 +83,35 @@ def refusal(response):
     """The status and the code of an error in OpenAI's shape."""
     assert response.json()["error"].keys() == {"message", "type", "param", "code"}, response.text
     return response.status_code, response.json()["error"]["code"]
+
+
+@contextmanager
+def gateway_for(url, engine, folder, **spec):
+    """The real gateway in a thread, in front of a server that is a plain process."""
+    runtime = MemoryRuntime()
+    context = Context(Home.locate({"CLUB_HOME": str(folder)}), None, Progress())
+    context.use(runtime, MemoryHost(runtime))
+    labels = {HOME_LABEL: context.home.label, **StackSpec("test/served", engine, **spec).labels()}
+    runtime.adopt(labels, int(url.rpartition(":")[2]))
+    address = Port("127.0.0.1", reserve_port())
+    config = GatewayConfig(address, None, frozenset(), False, (), 0, 60, 64, 32, DEFAULT_PRESETS, THINKING_NAMES)
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+
+    async def start():
+        application = routes.Gateway(context, config, lambda line: log.write(f"{line}\n".encode())).application()
+        runner = web.AppRunner(application, handler_cancellation=True)
+        await runner.setup()
+        await web.TCPSite(runner, address.address, address.number).start()
+        return runner
+
+    with TemporaryFile("a+b") as log:
+        runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
+        try:
+            yield Gateway(address.number, None, log)
+        finally:
+            asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.close()

@@ -64,6 +64,9 @@ class MemoryRuntime(Runtime):
         self.connect()
         return None if "absent" in name else Image(f"sha256:{name}", {})
 
+    def events(self, label):
+        return iter(())
+
     def find_compose(self, chosen):
         return Compose(("compose",), "5")
 
@@ -112,6 +115,13 @@ class MemoryRuntime(Runtime):
             if container.id not in self.by_id:
                 raise _refusal("No such container")
             self._change(container, restart_policy=policy)
+
+    def adopt(self, labels, port):
+        """Records a running container for a server that the test has started itself."""
+        container = _container(
+            "adopted", "engine", {"image": "any", "labels": labels, "ports": [f"127.0.0.1:{port}:1"]}, {}
+        )
+        self.by_id[container.id] = replace(container, status="running", started_at=time.time())
 
     def serving_on(self, port):
         running = (each for each in list(self.by_id.values()) if each.is_up)

@@ -59,3 +59,9 @@ def xgrammar_oracle(stop=""):
         return {text for text in texts if accepts(compiled, text)}
 
     yield ask
+
+
+def compile_structural_tag(tag):
+    """Raises if xgrammar refuses it."""
+    info = xgrammar().TokenizerInfo([bytes([byte]) for byte in range(256)])
+    xgrammar().GrammarCompiler(info, max_threads=1).compile_structural_tag(tag)

@@ -46,19 +46,27 @@ def tiny_gguf():
     return made_once("tiny-qwen-1.gguf", lambda path: write_tiny_model(path, vocabulary=vocabulary()))
 
 
+def template_file(name="qwen3_6"):
+    return made_once(f"{name}.jinja", lambda path: path.write_text(qwen.chat_template(name)))
+
+
 def tiny_checkpoint():
     """Qwen3's architecture, which vLLM runs on a CPU."""
+    return made_once("tiny-qwen-1", lambda folder: write_checkpoint(folder, _tensors(), vocabulary()))
 
-    def write(folder):
-        scratch = folder.with_suffix(".partial")
-        scratch.mkdir(exist_ok=True)
-        for name, content in (("config", _CONFIG), ("tokenizer", _tokenizer()), ("tokenizer_config", _TOKENIZER)):
-            (scratch / f"{name}.json").write_text(json.dumps(content))
-        (scratch / "chat_template.jinja").write_text(qwen.chat_template())
-        _write_safetensors(scratch / "model.safetensors", _tensors())
-        scratch.rename(folder)
 
-    return made_once("tiny-qwen-1", write)
+def write_checkpoint(folder, tensors, words, **config):
+    scratch = folder.with_suffix(".partial")
+    scratch.mkdir(exist_ok=True)
+    for name, content in (
+        ("config", _CONFIG | config),
+        ("tokenizer", _tokenizer(words)),
+        ("tokenizer_config", _TOKENIZER),
+    ):
+        (scratch / f"{name}.json").write_text(json.dumps(content))
+    (scratch / "chat_template.jinja").write_text(qwen.chat_template())
+    _write_safetensors(scratch / "model.safetensors", tensors)
+    scratch.rename(folder)
 
 
 _CONFIG = {
@@ -79,8 +87,7 @@ _CONFIG = {
 _TOKENIZER = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>", "pad_token": "<|endoftext|>"}
 
 
-def _tokenizer():
-    words = vocabulary()
+def _tokenizer(words):
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
     split = {"type": "Split", "pattern": {"Regex": qwen.SPLIT_PATTERN}, "behavior": "Isolated", "invert": False}

@@ -117,3 +117,35 @@ def test_it_says_when_it_cannot_tell_whether_a_grammar_held(club, llama):
     by_number = club.write("g.gbnf", 'root ::= <[65]> "</think>" "ok"')
     assert "cannot tell" in ask(club, url, "--grammar", by_number).err
     assert "cannot tell" not in ask(club, url, *SHORT).err
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"type": "number", "minimum": 0, "maximum": 1},
+        {"type": "string", "format": "date"},
+        {"type": "integer", "minimum": -9007199254740991, "maximum": 9007199254740991},
+    ],
+)
+def test_schemas_as_pydantic_and_zod_write_them(club, llama, value):
+    schema = {"type": "object", "properties": {"v": value}, "required": ["v"], "additionalProperties": False}
+    found = ask(
+        club, llama(*MTP), "--schema", club.write("s.json", json.dumps(schema)), *SHORT, "--max-tokens", 700
+    ).json
+    jsonschema.validate(json.loads(found["content"]), schema)
+
+
+def test_where_a_plan_cannot_be_continued_a_budget_takes_its_place(club, llama):
+    real = llama()
+
+    def like_an_older_server(handler, body):
+        return (
+            (400, {"error": "unknown field"})
+            if body and "continue_final_message" in body
+            else forward(real, handler, body)
+        )
+
+    with answering(like_an_older_server) as url:
+        ran = ask(club, url, "--schema", club.write("s.json", '{"const": 3}'), "--max-tokens", 1100, "--temperature", 0)
+    assert (ran.json["thinking"], ran.json["content"].strip()) == ("budget 1000", "3")
+    assert "cannot follow a grammar with a schema" in ran.err

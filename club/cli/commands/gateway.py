@@ -15,20 +15,26 @@ from club.base.progress import Progress
 from club.cli import output
 from club.cli.live import Live
 from club.cli.options import json_option, settings_options
-from club.errors import BadInput, missing_extra, shorten
+from club.errors import BadInput, missing_extra, shorten, suggest
+from club.gateway.apis.chat import THINKING_NAMES
 from club.gateway.config import GatewayConfig
 from club.gateway.proxy.guard import is_loopback
+from club.gateway.proxy.models import Presets
 from club.gateway.unit import unit
 from club.rig.containers import Port
-from club.settings.environment import Environment
+from club.stacks.gateways import DEFAULT_PORT, KEY_VARIABLE
+from club.thinking import effort
 from club.variants.overrides import Override, from_flags
-
-_KEY = "CLUB_GATEWAY_KEY"
 
 
 @click.command("gateway")
 @click.option(
-    "--port", type=click.IntRange(1, 65535), default=8008, show_default=True, metavar="N", help="Port to listen on."
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    metavar="N",
+    help="Port to listen on.",
 )
 @click.option(
     "--bind",
@@ -37,8 +43,31 @@ _KEY = "CLUB_GATEWAY_KEY"
     metavar="ADDRESS",
     help="Address to listen on. Any but loopback needs --api-key.",
 )
-@click.option("--api-key", metavar="KEY", help=f"What clients must send; {_KEY} keeps it out of your shell's history.")
+@click.option(
+    "--api-key", metavar="KEY", help=f"What clients must send; {KEY_VARIABLE} keeps it out of your shell's history."
+)
 @click.option("--on-demand", is_flag=True, help="Switch to a variant that a request names as its model.")
+@click.option(
+    "--min-stay",
+    type=click.IntRange(0, 86400),
+    default=30,
+    show_default=True,
+    metavar="S",
+    help="Seconds that a variant stays after an on-demand switch.",
+)
+@click.option(
+    "--effort",
+    multiple=True,
+    metavar="LEVEL=PRESET",
+    help="What an effort level means. Default: low=budget-1000, medium=budget-4000, high=think.",
+)
+@click.option(
+    "--thinking-field",
+    type=click.Choice(["both", *THINKING_NAMES]),
+    default="both",
+    show_default=True,
+    help="Where a chat reply holds the thinking.",
+)
 @click.option("--allow-origin", multiple=True, metavar="URL", help="Let this web page use the gateway.")
 @click.option(
     "--max-wait",
@@ -73,14 +102,14 @@ def command(
 ) -> None:
     """Serve one address that outlasts switches. Clients choose the thinking by model name."""
     context = Context(Home.locate(), env_file, Progress(Live()))
-    config = _config(context.resolver(settings).environment, settings, env_file, options)
+    config = _config(context, settings, options)
     needs_key = bool(config.api_key) or not is_loopback(config.address.address)
     if options["print_unit"]:
         text = unit([*own_command(), "gateway", *_flags(ctx, config)], os.environ, context.home.config, needs_key)
         output.result(as_json, {"unit": text}, lambda: output.document(text))
         return
     if needs_key and not config.api_key:
-        hint = f"Set one, and give it to your clients: export {_KEY}=$(openssl rand -hex 16)"
+        hint = f"Set one, and give it to your clients: export {KEY_VARIABLE}=$(openssl rand -hex 16)"
         raise BadInput(
             "needs_key", f"On {config.address.address}, others could use the gateway, and it has no key.", hint
         )
@@ -91,16 +120,15 @@ def command(
     url = config.address.url
     ready = f"The gateway serves at {url}/v1. Choose the thinking by model name, from {url}/v1/models."
     serve(
-        context.session(),
+        context,
         config,
         on_ready=lambda: output.result(as_json, {"url": url}, lambda: output.stdout(ready)),
         log=lambda line: output.stderr(line, time.strftime("%X "), dim=True),
     )
 
 
-def _config(
-    environment: Environment, settings: tuple[str, ...], env_file: Path | None, options: dict[str, Any]
-) -> GatewayConfig:
+def _config(context: Context, settings: tuple[str, ...], options: dict[str, Any]) -> GatewayConfig:
+    environment = context.resolver(settings).environment
     for override in from_flags(settings):
         override.value()
         if override.key == "api_key" or not options["on_demand"]:
@@ -108,7 +136,11 @@ def _config(
             raise BadInput(
                 "usage", message, "The gateway has its own --port and --bind; a stack's key goes in CLUB_API_KEY."
             )
-    key, source = (options["api_key"], "--api-key") if options["api_key"] is not None else (environment.get(_KEY), _KEY)
+    key, source = (
+        (options["api_key"], "--api-key")
+        if options["api_key"] is not None
+        else (environment.get(KEY_VARIABLE), KEY_VARIABLE)
+    )
     secret = None if key is None else Override("api_key", key, source).value()
     if key is not None and secret is None:
         raise BadInput("bad_setting", f"{source} holds no key.", "Give one, or leave it out.")
@@ -118,23 +150,39 @@ def _config(
             raise BadInput(
                 "usage", f"--allow-origin {shorten(origin)} is not an origin.", "Write it as http://localhost:3000."
             )
-    flags = [word for assignment in settings for word in ("--set", assignment)]
     return GatewayConfig(
         address=Port(Override("bind", options["bind"], "--bind").value(), options["port"]),
         api_key=secret and secret.value,
         origins=origins,
         on_demand=options["on_demand"],
-        switch_flags=(*flags, *(("--env-file", str(env_file.absolute())) if env_file else ())),
+        settings=settings,
+        min_stay_s=options["min_stay"],
+        effort_presets=_effort_presets(options["effort"], Presets(context.home)),
+        thinking_names=THINKING_NAMES if options["thinking_field"] == "both" else (options["thinking_field"],),
         max_wait_s=options["max_wait"],
         max_waiting=options["max_waiting"],
         max_body_mib=options["max_body"],
     )
 
 
+def _effort_presets(assignments: tuple[str, ...], presets: Presets) -> dict[str, str]:
+    chosen = dict(effort.DEFAULT_PRESETS)
+    for assignment in assignments:
+        level, _, preset = assignment.strip().lower().partition("=")
+        if level not in effort.LEVELS:
+            raise BadInput("usage", f"There is no effort level {shorten(level)}.", suggest(level, effort.LEVELS))
+        if preset not in presets:
+            raise BadInput(
+                "usage", f"--effort {level}: there is no preset {shorten(preset)}.", suggest(preset, presets.names)
+            )
+        chosen[level] = preset
+    return chosen
+
+
 def _flags(ctx: click.Context, config: GatewayConfig) -> list[str]:
     limits = [
         name
-        for name in ("max_wait", "max_waiting", "max_body")
+        for name in ("min_stay", "thinking_field", "max_wait", "max_waiting", "max_body")
         if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
     ]
     return [
@@ -142,5 +190,7 @@ def _flags(ctx: click.Context, config: GatewayConfig) -> list[str]:
         *(["--on-demand"] if config.on_demand else []),
         *(word for origin in sorted(config.origins) for word in ("--allow-origin", origin)),
         *(word for name in limits for word in (f"--{name.replace('_', '-')}", str(ctx.params[name]))),
-        *config.switch_flags,
+        *(word for assignment in ctx.params["effort"] for word in ("--effort", assignment)),
+        *(word for setting in config.settings for word in ("--set", setting)),
+        *(("--env-file", str(ctx.params["env_file"].absolute())) if ctx.params["env_file"] else ()),
     ]

@@ -1,14 +1,15 @@
 """llama-server."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import ClassVar
 
-from club.engines.base import Conflict, Drafts, Engine, EngineStatus, Json
+from club.engines.base import Conflict, Drafts, Engine, EngineStatus, Json, flag_values
 from club.engines.llamacpp.dialect import LLAMACPP_DIALECT
 from club.engines.llamacpp.failures import LLAMACPP_FAILURES
 from club.engines.llamacpp.memory import BYTES_FOR_32, LlamaCppMemory
-from club.engines.llamacpp.schemas import ensure_count_parses, parseable_pattern
+from club.engines.llamacpp.schemas import compilable, with_listed_fractions
 from club.engines.llamacpp.settings import LlamaCppSettings
 from club.engines.settings import Settings
 from club.gbnf.dialect import Dialect
@@ -68,6 +69,7 @@ class LlamaCpp(Engine):
     )
     status_path = "/slots"
     prompt_path = "/apply-template"
+    slots_path = "/props"
     thinking_off_fix = "Start the server with --reasoning on."
     no_think_block_fix = "Start the server with --jinja (not --no-jinja), and with a thinking model's template."
     not_split_fix = "Use a chat template that renders reasoning_content between the think tags."
@@ -75,7 +77,10 @@ class LlamaCpp(Engine):
     no_drafter_fix = "Start the server with --spec-type draft-mtp --spec-draft-n-max 2, on weights with an MTP head."
     no_tools_fix = "Start the server with --jinja, on a model whose chat template knows tools."
     no_vision_fix = "Start the server with --mmproj and the model's own projector."
+    no_cache_fix = "Remove --no-cache-prompt and --ctx-checkpoints 0, and use the model's own chat template."
     has_server_budget = True
+    continues_by_default = True
+    takes_named_tool_choice = False  # it reads one as auto
     splits_by_token = False
     grammar_beside_tools = False
     constraints_bind_thinking = False
@@ -99,6 +104,9 @@ class LlamaCpp(Engine):
     def crashes_on_short_reply(self, drafter: str | None) -> bool:
         return drafter != "mtp"
 
+    def slot_fields(self, slot: int, may_use_cache: bool) -> Json:
+        return {"id_slot": slot} if may_use_cache else {"id_slot": slot, "cache_prompt": False}
+
     def grammar_fields(self, grammar: str) -> Json:
         return {"grammar": grammar}
 
@@ -108,11 +116,14 @@ class LlamaCpp(Engine):
     def message_fields(self, message: str) -> Json:
         return {"reasoning_budget_message": message}
 
-    def schema_pattern(self, pattern: str) -> str:
-        return parseable_pattern(pattern)
+    def compilable(self, schema: Json) -> Json:
+        return compilable(schema)
 
-    def check_schema_count(self, count: int) -> None:
-        ensure_count_parses(count)
+    def enforceable(self, schema: Json) -> Json:
+        return with_listed_fractions(schema)
+
+    def served_names_in(self, command: Sequence[str]) -> list[str]:
+        return [name.strip() for names in flag_values(command, "--alias", "-a") for name in names.split(",")]
 
     def read_context(self, model: Json) -> int | None:
         context = (model.get("meta") or {}).get("n_ctx")
@@ -121,8 +132,8 @@ class LlamaCpp(Engine):
     def tokenize_request(self, text: str) -> Json:
         return {"content": text}
 
-    def prompt_request(self, messages: list[Json]) -> Json:
-        return {"messages": messages}
+    def prompt_request(self, chat: Json) -> Json:
+        return chat
 
     def read_prompt(self, body: Json) -> str:
         return str(body["prompt"])

@@ -1,20 +1,50 @@
-"""llama-server turns a JSON schema into GBNF that it may then fail to parse, and b9222 then ignores the schema."""
+"""llama-server turns a JSON schema into GBNF. It refuses some, and b9222 ignores GBNF that it cannot parse."""
 
 import re
+from math import prod
 
+from club.engines.base import Json
 from club.gbnf.dialect import EXPANSION_LIMIT
 
 _CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r" \t\n\r"}
 _PIECE = re.compile(r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|.)|\(\?.|\{\d+(?:,\d*)?\}\??|[*+?]\?|.", re.DOTALL)
+_COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 
-def ensure_count_parses(count: int) -> None:
-    if count >= EXPANSION_LIMIT:
-        raise ValueError(f"a length or count of {EXPANSION_LIMIT} or more")
+def compilable(schema: Json) -> Json:
+    kept = {key: value for key, value in schema.items() if key not in _COUNTS or value < EXPANSION_LIMIT}
+    kept = {key: value for key, value in kept.items() if key not in _BOUNDS or abs(value) < 2**62}
+    if "pattern" in kept:
+        try:
+            kept["pattern"] = parseable_pattern(kept["pattern"])
+        except ValueError:
+            del kept["pattern"]
+    return kept or {"description": "Any JSON value"}  # it reads {} as any object
+
+
+def with_listed_fractions(schema: Json) -> Json:
+    """It enforces the range of an integer only. Scores and probabilities are common, and few enough to list."""
+    if schema.get("type") != "number" or schema.keys() & {"enum", "const"}:
+        return schema
+    low = schema.get("minimum", schema.get("exclusiveMinimum", -2))
+    high = schema.get("maximum", schema.get("exclusiveMaximum", 2))
+    if not 0 <= low < high <= 1:
+        return schema
+    excluded = (schema.get("exclusiveMinimum"), schema.get("exclusiveMaximum"))
+    listed = [
+        value for value in (step / 1000 for step in range(1001)) if low <= value <= high and value not in excluded
+    ]
+    return schema | {"enum": listed} if len(listed) > 100 else schema
 
 
 def parseable_pattern(pattern: str) -> str:
-    """The same language, without what the converter would copy into the grammar. Raises ValueError where none is."""
+    """The same language, without what the converter would copy into the grammar. Raises ValueError if there is none."""
+    if not (pattern.startswith("^") and pattern.endswith("$")):
+        raise ValueError("it is not anchored")
+    counts = [int(count) for count in re.findall(r"(\d{1,9}),?\}", pattern)]
+    if (prod(filter(None, counts)) if "){" in pattern else max(counts, default=0)) >= EXPANSION_LIMIT:
+        raise ValueError("it repeats too often")
     written = []
     in_class = False
     for piece in _PIECE.findall(pattern):
@@ -27,11 +57,11 @@ def parseable_pattern(pattern: str) -> str:
                 raise ValueError(f"{piece} in a pattern")
             piece = "("
         elif len(piece) > 1 and piece[0] in "{*+?":
-            for count in re.findall(r"\d+", piece):
-                ensure_count_parses(int(count))
             piece = piece.removesuffix("?")  # laziness does not change what matches
+        elif piece in ("^", "$"):
+            continue  # the converter takes an inner anchor for a letter
         written.append(piece)
-    return "".join(written)
+    return f"^{''.join(written)}$"
 
 
 def _escape(letter: str, in_class: bool) -> str:

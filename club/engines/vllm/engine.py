@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import ClassVar
 
-from club.engines.base import Conflict, Drafts, Engine, EngineStatus, Json
+from club.engines.base import Conflict, Drafts, Engine, EngineStatus, Json, flag_values
 from club.engines.settings import Settings
 from club.engines.vllm.dialect import XGRAMMAR_DIALECT
 from club.engines.vllm.failures import VLLM_FAILURES
 from club.engines.vllm.memory import HEAD_BYTES, VllmMemory
+from club.engines.vllm.schemas import compilable
 from club.engines.vllm.settings import VllmSettings
 from club.gbnf.dialect import Dialect
 from club.settings.club3090 import SettingVariable, Unsupported, spellings, unsupported
@@ -91,6 +92,9 @@ class Vllm(Engine):
     no_drafter_fix = """Start the server with --speculative-config '{"method":"mtp","num_speculative_tokens":3}'."""
     no_tools_fix = "Start the server with --enable-auto-tool-choice --tool-call-parser qwen3_coder."
     no_vision_fix = "Serve a vision model, without --language-model-only."
+    no_cache_fix = (
+        "Start vLLM with --enable-prefix-caching --enable-prompt-tokens-details (in club: prefix_caching=on)."
+    )
     has_server_budget = False
     splits_by_token = True
     splits_heads = True
@@ -114,11 +118,14 @@ class Vllm(Engine):
             found.append(Conflict("peer_to_peer", f"it crashes vLLM beside {_EXPANDABLE}.", f"Unset {_ALLOCATOR}."))
         return found
 
+    def extra_gates(self, settings: Settings) -> tuple[str, ...]:
+        return ("cache",) if settings.prefix_caching and settings.draft else ()
+
     def warnings(self, settings: Settings) -> list[str]:
         found = []
         drafting = settings.draft and settings.drafter == "mtp"
         if drafting and settings.prefix_caching:
-            found.append("Prefix caching beside MTP has corrupted replies. If you see garbage, set prefix_caching=off.")
+            found.append("Prefix caching beside MTP has corrupted replies, so the cache gate will test it.")
         safe = settings.cudagraph_mode in ("piecewise", "none") and settings.async_scheduling is False
         if drafting and settings.kv_cache.startswith("turboquant") and not safe:
             found.append("TurboQuant with MTP writes garbage unless cudagraph_mode=piecewise and async_scheduling=off.")
@@ -137,6 +144,15 @@ class Vllm(Engine):
         tag = {"type": "structural_tag", "format": {"type": "sequence", "elements": elements}}
         return {"structured_outputs": {"structural_tag": json.dumps(tag)}}
 
+    def compilable(self, schema: Json) -> Json:
+        return compilable(schema)
+
+    def continuation_fields(self) -> Json:
+        return {"continue_final_message": True, "add_generation_prompt": False}
+
+    def served_names_in(self, command: Sequence[str]) -> list[str]:
+        return flag_values(command, "--served-model-name")
+
     def budget_fields(self, tokens: int) -> Json:
         return {"thinking_token_budget": tokens}
 
@@ -147,8 +163,8 @@ class Vllm(Engine):
     def tokenize_request(self, text: str) -> Json:
         return {"prompt": text, "add_special_tokens": False}
 
-    def prompt_request(self, messages: list[Json]) -> Json:
-        return {"messages": messages, "return_token_strs": True}
+    def prompt_request(self, chat: Json) -> Json:
+        return {**chat, "return_token_strs": True}
 
     def read_prompt(self, body: Json) -> str:
         # Byte-level vocabularies spell a newline and a space with these two letters.

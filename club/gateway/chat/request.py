@@ -8,11 +8,11 @@ import msgspec
 
 from club.engines.base import Json
 from club.errors import shorten
+from club.gateway.chat.fields import objects, take_object
+from club.gateway.chat.spellings import ThinkingFields, take_thinking_fields
 from club.gateway.refusal import Refusal
 
 MAX_GRAMMAR_CHARS = 64 * 1024
-_MAX_BUDGET = 1_000_000
-_BUDGETS = ("thinking_budget_tokens", "thinking_token_budget", "reasoning_budget_tokens", "reasoning_budget")
 _KINDS = ("grammar", "json", "json_object", "regex", "choice", "structural_tag")
 _OLD_NAMES = {
     "grammar": "grammar",
@@ -26,8 +26,7 @@ _ANY_OBJECT = {"type": "object"}
 class ChatRequest:
     rest: Json  # the request without the fields below
     grammar: str | None
-    budget: int | None
-    think: bool | None
+    thinking: ThinkingFields
     schema: Json | None
     other: Json  # a regex or the like, under its key in `structured_outputs`
     has_tools: bool
@@ -58,26 +57,15 @@ def read_chat_request(body: Json) -> ChatRequest:
             f"`{next(iter(shapes))}` cannot be combined with another constraint.",
             "structured_outputs",
         )
-    budget = _budget(rest)
-    think = _think(rest)
-    has_tools = bool(rest.get("tools")) and rest.get("tool_choice") != "none"
+    thinking = take_thinking_fields(rest)
+    has_tools = bool(objects(rest, "tools")) and rest.get("tool_choice") != "none"
     forces_tool = has_tools and rest.get("tool_choice") not in (None, "auto")
-    return ChatRequest(
-        rest, grammar, budget or None, False if budget == 0 else think, schema, shapes, has_tools, forces_tool
-    )
-
-
-def _taken(holder: Json, key: str) -> Json:
-    """Takes the object at `key` out, as a copy."""
-    found = holder.pop(key, None)
-    if found is not None and not isinstance(found, dict):
-        raise Refusal(400, "bad_request", f"`{key}` must be an object.", key)
-    return dict(found or {})
+    return ChatRequest(rest, grammar, thinking, schema, shapes, has_tools, forces_tool)
 
 
 def _shapes(rest: Json) -> dict[str, Any]:
-    nested = _taken(rest, "structured_outputs")
-    selector = _taken(rest, "response_format")
+    nested = take_object(rest, "structured_outputs")
+    selector = take_object(rest, "response_format")
     given = [(kind, rest.pop(name, None)) for name, kind in _OLD_NAMES.items()] + [
         (kind, nested.get(kind)) for kind in _KINDS
     ]
@@ -85,7 +73,7 @@ def _shapes(rest: Json) -> dict[str, Any]:
         message = f"`structured_outputs` cannot have {shorten(unknown)} here, only: {', '.join(_KINDS)}."
         raise Refusal(400, "unsupported", message, "structured_outputs")
     if selector.get("type") in ("json_schema", "json_object"):
-        schema = _taken(selector, "json_schema").get("schema", selector.get("schema"))
+        schema = take_object(selector, "json_schema").get("schema", selector.get("schema"))
         if schema is None and selector["type"] == "json_schema":
             raise Refusal(
                 400, "bad_schema", "The schema belongs at response_format.json_schema.schema.", "response_format"
@@ -103,30 +91,3 @@ def _shapes(rest: Json) -> dict[str, Any]:
         if found.setdefault(key, shape) != shape:
             raise Refusal(400, "two_constraints", f"The request gives two different values for `{key}`.", key)
     return found
-
-
-def _budget(rest: Json) -> int | None:
-    given = {name: value for name in _BUDGETS if (value := rest.pop(name, None)) not in (None, -1)}
-    for name, value in given.items():
-        if type(value) is not int or not 0 <= value <= _MAX_BUDGET or value != next(iter(given.values())):
-            raise Refusal(
-                400, "bad_budget", f"Give one budget, as a whole number from 0 to {_MAX_BUDGET}, or -1 for none.", name
-            )
-    return next(iter(given.values()), None)
-
-
-def _think(rest: Json) -> bool | None:
-    options = _taken(rest, "chat_template_kwargs")
-    given = [
-        value
-        for value in (options.pop("enable_thinking", None), rest.pop("enable_thinking", None))
-        if value is not None
-    ]
-    if rest.get("reasoning_effort") == "none":
-        given.append(False)
-        del rest["reasoning_effort"]
-    if any(value is not given[0] or not isinstance(value, bool) for value in given):
-        raise Refusal(400, "bad_request", "Say once whether to think, as true or false.", "chat_template_kwargs")
-    if options:
-        rest["chat_template_kwargs"] = options
-    return next(iter(given), None)

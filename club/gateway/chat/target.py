@@ -20,6 +20,8 @@ class ModelSelector:
     preset: str | None = None
     mode: ThinkingMode | None = None
     may_switch: bool = False
+    variants_with_name: tuple[str, ...] = ()  # those that serve `base` as their model's name
+    is_effort: bool = False  # the preset stands for the request's effort level
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,13 @@ class Converted:
     """A grammar, as one engine takes it."""
 
     fields: Json
-    thinks: bool  # it has a think block
+    plan: str | None  # its think block alone, if it has one
     system: str | None
     caveat: str = ""  # what is given up on this stack
+
+    @property
+    def thinks(self) -> bool:
+        return self.plan is not None
 
 
 class Target(Protocol):
@@ -38,8 +44,10 @@ class Target(Protocol):
     names: list[str]
     fires: bool | None  # whether a grammar reaches the thinking; None until that is known
     has_budget: bool
+    plans: bool  # whether plan-then-answer works
+    effort_levels: list[str] | None  # those that the chat template reads
 
-    def converted(self, file: GrammarFile, schema: Json | None = None) -> Converted:
+    def converted(self, file: GrammarFile) -> Converted:
         """Raises Refusal."""
 
 

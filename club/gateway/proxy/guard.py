@@ -2,7 +2,7 @@
 
 import hmac
 import ipaddress
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -37,12 +37,20 @@ def check_origin(config: GatewayConfig, headers: Mapping[str, str]) -> None:
 
 
 def check_key(config: GatewayConfig, headers: Mapping[str, str]) -> None:
-    scheme, _, token = headers.get("Authorization", "").partition(" ")
-    given = (token.strip() if scheme.lower() == "bearer" else "", headers.get("X-Api-Key", ""))
-    if config.api_key and not any(
-        hmac.compare_digest(key.encode(errors="replace"), config.api_key.encode()) for key in given
-    ):
+    if config.api_key and not has_key(headers, [config.api_key]):
         raise Refusal(401, "invalid_api_key", "Send the gateway's key as `Authorization: Bearer KEY`.")
+
+
+def sent_keys(headers: Mapping[str, str]) -> list[str]:
+    """OpenAI's clients send a bearer token, and Anthropic's `X-Api-Key`."""
+    scheme, _, token = headers.get("Authorization", "").partition(" ")
+    return list(filter(None, (token.strip() if scheme.lower() == "bearer" else "", headers.get("X-Api-Key", ""))))
+
+
+def has_key(headers: Mapping[str, str], keys: Iterable[str]) -> bool:
+    return any(
+        hmac.compare_digest(sent.encode(errors="replace"), key.encode()) for key in keys for sent in sent_keys(headers)
+    )
 
 
 @lru_cache(16)

@@ -1,48 +1,84 @@
-"""Switches that a request asks for. Each is `club switch` in a process of its own, which outlives the request."""
+"""Switches that requests ask for, in the order of their asking. Each is a `club switch` process of its own."""
 
 import asyncio
 import json
 import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from club.base.paths import own_command
-from club.gateway.proxy.stacks import in_background
+from club.gateway.proxy.background import in_background
+from club.gateway.proxy.variants import Variants
 
 _COOL_OFF_S = 120  # or a client's retries would take the rig down again and again
+_POLL_S = 0.05
 
 
-@dataclass(frozen=True)
+@dataclass
 class Attempt:
     variant: str
-    ending: "asyncio.Future[str]"  # what went wrong, or nothing
+    waiters: int = 0
+    ended_at: float | None = None
+    failure: str = ""
 
 
 class OnDemand:
-    def __init__(self, flags: tuple[str, ...]) -> None:
-        self._flags = flags
-        self._current: Attempt | None = None
-        self._failed: dict[str, tuple[Attempt, float]] = {}
+    def __init__(self, variants: Variants, env_file: Path | None, min_stay_s: int, log: Callable[[str], None]) -> None:
+        self._variants = variants
+        self._env_file = env_file
+        self._min_stay_s = min_stay_s
+        self._log = log
+        self._queue: dict[str, Attempt] = {}
+        self._latest: dict[str, Attempt] = {}  # the last attempt to end for each variant, the most recent last
+        self._worker: asyncio.Task[None] | None = None
 
-    def ask_for(self, variant: str) -> Attempt | None:
-        """The attempt that all who want this variant share. None while another variant's is under way."""
-        if variant in self._failed and time.monotonic() - self._failed[variant][1] < _COOL_OFF_S:
-            return self._failed[variant][0]
-        if self._current is None:
-            self._current = attempt = Attempt(variant, in_background(lambda: self._switch(variant)))
-            attempt.ending.add_done_callback(lambda _: self._end(attempt))
-        return self._current if self._current.variant == variant else None
+    def prefer(self, variants: list[str]) -> str:
+        """Of several that serve one model, the one that is coming, or that was used last."""
+        liked = [*self._queue, *(name for name, attempt in reversed(self._latest.items()) if not attempt.failure)]
+        return next((name for name in liked if name in variants), variants[0])
 
-    def _end(self, attempt: Attempt) -> None:
-        self._current = None
-        if attempt.ending.result():
-            self._failed[attempt.variant] = attempt, time.monotonic()
+    def ask_for(self, variant: str) -> Attempt:
+        """All who want this variant share one attempt. It is dropped if it has no `waiters` on its turn."""
+        latest = self._latest.get(variant)
+        if latest and latest.failure and time.monotonic() - (latest.ended_at or 0) < _COOL_OFF_S:
+            return latest
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        return self._queue.setdefault(variant, Attempt(variant))
+
+    async def _work(self) -> None:
+        while self._queue:
+            attempt = next(iter(self._queue.values()))
+            if self._must_stay() and attempt.waiters:
+                await asyncio.sleep(_POLL_S)
+                continue
+            if attempt.waiters:
+                self._log(f"Switching to {attempt.variant}")
+                attempt.failure = await in_background(partial(self._switch, attempt.variant))
+                self._latest.pop(attempt.variant, None)
+                self._latest[attempt.variant] = attempt
+            attempt.ended_at = time.monotonic()
+            del self._queue[attempt.variant]
+
+    def _must_stay(self) -> bool:
+        """The variant that came last first gets all of its waiting requests, and its minimum stay."""
+        last = next(reversed(self._latest.values()), None)
+        if last is None or last.failure:
+            return False
+        return last.waiters > 0 or time.monotonic() - (last.ended_at or 0) < self._min_stay_s
 
     def _switch(self, variant: str) -> str:
-        command = [*own_command(), "switch", "--queue", "--json", *self._flags, "--", variant]
+        """Returns what went wrong, or nothing."""
+        flags = [word for setting in self._variants.settings_for(variant) for word in ("--set", setting)]
+        if self._env_file:
+            flags += ["--env-file", str(self._env_file.absolute())]
+        command = [*own_command(), "switch", "--queue", "--keep", "--json", *flags, "--", variant]
         try:
             ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
             error = json.loads(ran.stdout).get("error")
         except (OSError, ValueError):
-            return "The switch was cut short. See `club status`."
+            return "The switch was interrupted. See `club status`."
         return f"{error['message']} {error['hint']}" if error else ""

@@ -1,36 +1,40 @@
-"""Carries one request to an engine, and its reply back as it comes."""
+"""HTTP to the engines."""
 
-import json
-from contextlib import suppress
+import errno
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
 
 import aiohttp
+import msgspec
 from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
+from club.engines.base import Json
 from club.engines.client import CHAT_PATH
-from club.gateway.chat.mirror import MirroredEvents, mirrored
+from club.gateway.proxy import guard
 from club.gateway.proxy.upstream import Upstream
-from club.gateway.refusal import Refusal
+from club.gateway.refusal import EngineRefusal, Refusal
 
-THINKING_HEADER = "X-Club-Thinking"
 IDLE_S = 2  # both engines close an idle connection after 5
 _CONNECT_S = 5
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
 _NOT_FOR_ENGINES = _OF_ONE_HOP | {"host", "expect", "content-encoding", "origin", "proxy-authorization"}
-_KEYS = {"authorization", "x-api-key"}
+_NOT_FOR_ENGINES |= {"authorization", "x-api-key"}
 _OF_A_CHAT = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
 # The engines allow every web page; the gateway decides that itself.
 _NOT_FOR_CLIENTS = _OF_ONE_HOP | {
     f"access-control-allow-{what}" for what in ("origin", "credentials", "headers", "methods")
 }
-_CUT = Refusal(502, "engine_lost", "The engine went away before it had finished. See `club status`.")
+
+
+class EngineLost(Exception):
+    """The connection ended before the reply was whole."""
 
 
 class Relay:
     def __init__(self, has_own_key: bool) -> None:
         self._has_own_key = has_own_key
-        self._withheld = _NOT_FOR_ENGINES | _KEYS if has_own_key else _NOT_FOR_ENGINES
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_S),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_S),
@@ -42,46 +46,82 @@ class Relay:
     async def close(self) -> None:
         await self._http.close()
 
-    async def carry(
-        self, request: web.Request, upstream: Upstream, body: bytes, thinking: str | None, may_reuse: bool
-    ) -> web.StreamResponse:
-        """`thinking` is None for a request that passes through. After a ClientError, the client has got nothing."""
-        url = URL(upstream.client.url + (CHAT_PATH if thinking else request.rel_url.raw_path_qs), encoded=True)
-        headers = CIMultiDict(
-            (name, value) for name, value in request.headers.items() if name.lower() not in self._withheld
-        )
-        if thinking:
-            headers.update(_OF_A_CHAT)
-        if self._has_own_key:  # a gateway without a key lends nobody the stack's: the client must bring that
-            headers.update(upstream.client.headers)
+    def key_for(self, request: web.Request, upstream: Upstream) -> str | None:
+        """A gateway without a key of its own lends nobody the stack's: the client must bring that."""
+        key = upstream.client.api_key
+        if self._has_own_key or (key and guard.has_key(request.headers, [key])):
+            return key
+        return next((sent for sent in guard.sent_keys(request.headers) if sent.isascii()), None)
+
+    async def chat(self, request: web.Request, upstream: Upstream, body: Json) -> AsyncGenerator[Json, None]:
+        """Yields the chunks of a stream, or one whole reply. Raises EngineRefusal or EngineLost."""
+        headers = self._headers(request, upstream, may_reuse=not body.get("stream"))
+        headers.update(_OF_A_CHAT)
+        async with self._open("POST", upstream.client.url + CHAT_PATH, headers, msgspec.json.encode(body)) as engine:
+            if engine.content_type != "text/event-stream":
+                yield _checked(await engine.read(), engine.status)
+                return
+            rest = b""
+            is_whole = False
+            async for piece in engine.content.iter_any():
+                *lines, rest = (rest + piece).split(b"\n")
+                for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
+                    is_whole = data == b"[DONE]"
+                    if not is_whole:
+                        yield _checked(data, engine.status)
+            if not is_whole:
+                raise EngineLost
+
+    async def pass_through(
+        self, request: web.Request, upstream: Upstream, body: bytes, response: web.StreamResponse
+    ) -> None:
+        """Raises EngineLost."""
+        headers = self._headers(request, upstream, may_reuse=False)
+        async with self._open(
+            request.method, upstream.client.url + request.rel_url.raw_path_qs, headers, body
+        ) as engine:
+            response.set_status(engine.status)
+            response.headers.extend(pair for pair in engine.headers.items() if pair[0].lower() not in _NOT_FOR_CLIENTS)
+            await response.prepare(request)
+            async for piece in engine.content.iter_any():
+                await response.write(piece)
+            await response.write_eof()
+
+    def _headers(self, request: web.Request, upstream: Upstream, may_reuse: bool) -> CIMultiDict[str]:
+        headers = CIMultiDict(pair for pair in request.headers.items() if pair[0].lower() not in _NOT_FOR_ENGINES)
+        if key := self.key_for(request, upstream):
+            headers["Authorization"] = f"Bearer {key}"
         if not may_reuse:  # llama-server may reset a connection that has carried a stream
             headers["Connection"] = "close"
-        async with self._http.request(request.method, url, headers=headers, data=body, allow_redirects=False) as engine:
-            return await _pass_on(request, engine, thinking)
+        return headers
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, url: str, headers: CIMultiDict[str], body: bytes
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Leaving early closes the connection, which is what ends a generation."""
+        try:
+            async with self._http.request(
+                method, URL(url, encoded=True), headers=headers, data=body, allow_redirects=False
+            ) as engine:
+                yield engine
+        except aiohttp.ClientError as error:
+            if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+                raise Refusal(
+                    503, "too_many_files", "The gateway has run out of file descriptors. Raise `ulimit -n`."
+                ) from None
+            raise EngineLost from None
 
 
-async def _pass_on(request: web.Request, engine: aiohttp.ClientResponse, thinking: str | None) -> web.StreamResponse:
-    headers = [(name, value) for name, value in engine.headers.items() if name.lower() not in _NOT_FOR_CLIENTS]
-    if thinking:
-        headers.append((THINKING_HEADER, thinking))
-    if thinking and engine.content_type != "text/event-stream":
-        return web.Response(status=engine.status, headers=headers, body=mirrored(await engine.read()))
-    response = web.StreamResponse(status=engine.status, headers=headers)
-    with suppress(ConnectionError):  # the client has hung up
-        await _stream(request, engine, response, MirroredEvents() if thinking else None)
-    return response
-
-
-async def _stream(
-    request: web.Request, engine: aiohttp.ClientResponse, response: web.StreamResponse, events: MirroredEvents | None
-) -> None:
-    await response.prepare(request)
+def _checked(raw: bytes, status: int) -> Json:
     try:
-        async for piece in engine.content.iter_any():
-            await response.write(events.feed(piece) if events else piece)
-        await response.write_eof(events.rest if events else b"")
-    except aiohttp.ClientError:
-        if events:  # or the client would take half a reply for a whole one
-            await response.write_eof(b"\ndata: " + json.dumps(_CUT.body).encode() + b"\n\n")
-        elif request.transport:
-            request.transport.abort()
+        body = msgspec.json.decode(raw, type=dict)
+    except msgspec.DecodeError:
+        raise EngineRefusal(
+            status if status >= 400 else 502, {"error": {"message": raw[:200].decode(errors="replace")}}
+        ) from None
+    if status < 400 and "error" not in body:
+        return body
+    code = body["error"].get("code") if isinstance(body.get("error"), dict) else None
+    in_stream = code if isinstance(code, int) and 400 <= code < 600 else 502  # vLLM has sent its 200 by then
+    raise EngineRefusal(status if status >= 400 else in_stream, body)

@@ -1,83 +1,113 @@
-"""What the gateway does with a request."""
+"""The gateway's routes, and what holds for all of them: the guards, the errors and the log."""
 
 import asyncio
-import codecs
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-import msgspec
-from aiohttp import ClientError, web
+from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from club.api.context import Context
 from club.engines.base import Json
-from club.gateway.chat import other_routes
-from club.gateway.chat.request import ChatRequest, read_chat_request
-from club.gateway.chat.target import ModelSelector
-from club.gateway.chat.translate import translate
+from club.engines.client import GATEWAY_OWNER
+from club.gateway.apis.base import Api
+from club.gateway.apis.chat import ChatApi
+from club.gateway.apis.messages import MessagesApi
+from club.gateway.apis.responses import ResponsesApi
 from club.gateway.config import GatewayConfig
 from club.gateway.proxy import guard
-from club.gateway.proxy.admission import Admission
-from club.gateway.proxy.models import Models
-from club.gateway.proxy.relay import THINKING_HEADER, Relay
-from club.gateway.proxy.stacks import in_background
+from club.gateway.proxy.admission import Admission, engine_paused
+from club.gateway.proxy.background import in_background
+from club.gateway.proxy.bodies import Bodies
+from club.gateway.proxy.events import follow_events
+from club.gateway.proxy.forward import IGNORED_HEADER, STREAM, THINKING_HEADER, Forwarder, event_stream
+from club.gateway.proxy.in_flight import InFlight
+from club.gateway.proxy.models import Models, Presets
+from club.gateway.proxy.on_demand import OnDemand
+from club.gateway.proxy.relay import Relay
 from club.gateway.proxy.upstream import Upstream
+from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
-from club.stacks.session import Session
 
-_BEGUN = web.RequestKey("begun", str)
-_GENERATING = ("/v1/completions", "/v1/responses", "/v1/messages")
+_API = web.RequestKey("api", Api)
 _LOG_DELAY_S = 0.002  # so that the reply goes out first
+_LAST_REPLIES_S = 5
+_EVENT_WORDS = {"die": "has stopped", "start": "has started again", "pause": "is paused"}
 
 
 class Gateway:
-    def __init__(self, session: Session, config: GatewayConfig, log: Callable[[str], None]) -> None:
+    def __init__(self, context: Context, config: GatewayConfig, log: Callable[[str], None]) -> None:
         self._config = config
         self._log = log
-        self._models = Models(session.home)
-        self._admission = Admission(session, config)
+        variants = Variants(context, config.settings)
+        on_demand = OnDemand(variants, context.env_file, config.min_stay_s, log) if config.on_demand else None
+        self._models = Models(Presets(context.home), variants, config.effort_presets)
+        self._admission = Admission(context.session(), config, variants, on_demand)
         self._relay = Relay(bool(config.api_key))
+        self._in_flight = InFlight()
+        self._bodies = Bodies(config.max_body_mib)
+        self._forwarder = Forwarder(self._models, self._admission, self._relay, self._in_flight, log)
+        self._pause_timers: dict[str, asyncio.TimerHandle] = {}
+        self._apis: dict[object, Callable[[], Api]] = {}  # by route
+        follow_events(context.session(), self._on_docker_event)
 
     def application(self) -> web.Application:
-        app = web.Application(client_max_size=(self._config.max_body_mib << 20) + 1, middlewares=[self._logged])
+        app = web.Application(middlewares=[self._handle])
+        forwarder = self._forwarder
         for prefix in ("/v1", ""):
-            app.router.add_post(prefix + "/chat/completions{slash:/*}", self._chat)
+            for path, api, action in (
+                ("/chat/completions", partial(ChatApi, self._config.thinking_names), forwarder.generate),
+                ("/messages", MessagesApi, forwarder.generate),
+                ("/messages/count_tokens", MessagesApi, forwarder.count_tokens),
+                ("/responses", ResponsesApi, forwarder.generate),
+            ):
+                self._apis[app.router.add_post(prefix + path + "{slash:/*}", self._translated(action))] = api
             app.router.add_get(prefix + "/models{slash:/*}", self._list, allow_head=False)
         app.router.add_get("/v1/models/{name:.+}", self._list, allow_head=False)
         app.router.add_route("*", "/{path:.*}", self._pass_through)
-        app.on_response_prepare.append(self.on_prepare)
+        app.on_response_prepare.append(self._allow_origin)
+        app.on_shutdown.append(self._end_requests)
         app.on_cleanup.append(lambda _: self._relay.close())
         return app
 
+    def _translated(self, action: Callable[[web.Request, Api, bytes], Awaitable[web.StreamResponse]]) -> Handler:
+        async def handler(request: web.Request) -> web.StreamResponse:
+            async with self._bodies.read(request) as raw:
+                return await action(request, request[_API], raw)
+
+        return handler
+
+    async def _pass_through(self, request: web.Request) -> web.StreamResponse:
+        async with self._bodies.read(request) as raw:
+            return await self._forwarder.pass_through(request, raw)
+
     @web.middleware
-    async def _logged(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def _handle(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         """The log gets no body, no query and no error text, any of which can hold a prompt."""
         began = time.monotonic()
         outcome = None
+        if make_api := self._apis.get(request.match_info.route):
+            request[_API] = make_api()
         try:
-            response = await self._guarded(request, handler)
+            with self._in_flight.tracking():
+                response = await self._guarded(request, handler)
             outcome = _summary(response)
+            return response
         except Refusal as refusal:
             outcome = f"{refusal.status} {refusal.code}"
-            response = web.json_response(refusal.body, status=refusal.status, headers=refusal.headers)
+            return await _refuse(request, refusal)
+        except ConnectionError:
+            return web.Response(status=499)  # the client has hung up, and gets nothing
         except Exception as bug:  # noqa: BLE001 - one request must not print a traceback with its prompt in it
             outcome = f"500 internal_error ({type(bug).__name__})"
-            response = web.json_response(
-                Refusal(500, "internal_error", f"club itself failed: {bug!r}").body, status=500
-            )
+            return await _refuse(request, Refusal(500, "internal_error", f"club itself failed: {bug!r}"))
         finally:
-            outcome = outcome or request.get(_BEGUN, "hung up")  # clients close a stream as soon as it says [DONE]
+            stream = request.get(STREAM)  # clients close one as soon as it has said that it is done
+            outcome = outcome or (_summary(stream) if stream is not None and stream.prepared else "hung up")
             line = f"{request.method} {request.rel_url.raw_path[:80]} {outcome} {time.monotonic() - began:.2f} s"
             asyncio.get_running_loop().call_later(_LOG_DELAY_S, self._log, line)
-        return response
-
-    async def on_prepare(self, request: web.Request, response: web.StreamResponse) -> None:
-        request[_BEGUN] = _summary(response)
-        if request.headers.get("Origin", "").lower() in self._config.origins:
-            response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
-            response.headers["Access-Control-Allow-Headers"] = request.headers.get("Access-Control-Request-Headers", "")
-            response.headers["Access-Control-Expose-Headers"] = f"{THINKING_HEADER}, Retry-After"
 
     async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         guard.check_origin(self._config, request.headers)
@@ -86,107 +116,80 @@ class Gateway:
         guard.check_key(self._config, request.headers)
         return await handler(request)
 
-    async def _chat(self, request: web.Request) -> web.StreamResponse:
-        raw = await self._read(request)
-        return await self._forward(request, raw, _chat_body(raw), is_chat=True)
-
-    async def _pass_through(self, request: web.Request) -> web.StreamResponse:
-        raw = await self._read(request)
-        return await self._forward(request, raw, _json_object(raw) or {}, is_chat=False)
-
-    async def _read(self, request: web.Request) -> bytes:
-        try:
-            if (request.content_length or 0) <= self._config.max_body_mib << 20:
-                return await request.read()
-        except web.HTTPRequestEntityTooLarge:
-            pass
-        except web.RequestPayloadError:
-            raise Refusal(400, "bad_request", "The body does not match its Content-Encoding.") from None
-        raise Refusal(413, "body_too_large", f"The body is over the limit of {self._config.max_body_mib} MiB.")
-
-    async def _forward(self, request: web.Request, raw: bytes, body: Json, is_chat: bool) -> web.StreamResponse:
-        stacks = self._admission.stacks
-        traffic_lock = self._admission.traffic_lock
-        served = [name for upstream in await self._admission.serving() for name in upstream.names]
-        may_switch = is_chat or (request.method == "POST" and request.path in _GENERATING)
-        selector = self._models.read(body.get("model"), served, may_switch)
-        if selector.preset and not is_chat:
-            raise Refusal(400, "unsupported", "Presets work on /v1/chat/completions only.", "model")
-        chat = read_chat_request(body) if is_chat else None
-        was_tried = False
-        while True:
-            async with self._admission.admitted(selector) as upstream:
-                generation = traffic_lock.generation
-                thinking = None
-                if chat:
-                    is_shaped = bool(
-                        chat.grammar or chat.schema is not None or (selector.mode and selector.mode.grammar)
-                    )
-                    await stacks.await_probe(upstream, is_needed=is_shaped or chat.forces_tool or bool(chat.other))
-                    raw, thinking = await _translated(chat, selector, upstream)
-                else:
-                    other_routes.check_schemas(body, upstream)
-                    other_routes.check_length(body, upstream)
-                    if other_routes.may_hold_grammar(body):
-                        await stacks.await_probe(upstream, is_needed=True)
-                        await in_background(partial(other_routes.check_grammar, request.path, body, upstream))
-                with suppress(ClientError):
-                    return await self._relay.carry(request, upstream, raw, thinking, is_chat and not body.get("stream"))
-            # Cut off by a switch, it can always go again. Otherwise only once: it may be what crashed the engine.
-            if generation == traffic_lock.generation and was_tried:
-                raise Refusal(502, "engine_lost", "The engine went away before it answered. See `club status`.")
-            was_tried |= generation == traffic_lock.generation
-            stacks.invalidate()
+    async def _allow_origin(self, request: web.Request, response: web.StreamResponse) -> None:
+        if request.headers.get("Origin", "").lower() in self._config.origins:
+            response.headers["Access-Control-Allow-Origin"] = request.headers["Origin"]
+            response.headers["Access-Control-Allow-Headers"] = request.headers.get("Access-Control-Request-Headers", "")
+            response.headers["Access-Control-Expose-Headers"] = f"{THINKING_HEADER}, {IGNORED_HEADER}, Retry-After"
 
     async def _list(self, request: web.Request) -> web.Response:
         """It never waits for a switch, since clients give up on this route quickly."""
         self._admission.stacks.refresh_soon()
-        upstreams = await self._admission.serving()
-        contexts = {upstream.names[0]: upstream.context for upstream in upstreams}
-        contexts |= {upstream.spec.variant: upstream.context for upstream in upstreams if upstreams[1:]}
-        ids = {
-            base + preset: context
-            for base, context in contexts.items()
-            for preset in ("", *(f":{name}" for name in self._models.presets))
+        upstreams = list(reversed((await self._admission.current()).serving.values()))
+        bases = {upstream.names[0]: upstream for upstream in upstreams}
+        bases |= {upstream.spec.variant: upstream for upstream in upstreams if upstreams[1:]}
+        suffixes = ("", *(f":{name}" for name in self._models.presets.names))
+        entries = {
+            base + suffix: _entry(base + suffix, upstream) for base, upstream in bases.items() for suffix in suffixes
         }
-        ids |= {name: None for name in self._models.variants if self._config.on_demand and name not in ids}
-        entries = [
-            {"id": name, "object": "model", "created": 0, "owned_by": "club", "max_model_len": context}
-            for name, context in ids.items()
-        ]
+        if self._config.on_demand:
+            await in_background(self._models.variants.refresh)
+            for variant in await in_background(self._models.variants.startable):
+                entries.setdefault(variant, _entry(variant, None))
         only = request.match_info.get("name", "").rstrip("/")
-        if not only:
-            return web.json_response({"object": "list", "data": entries})
-        for entry in (entry for entry in entries if entry["id"] == only):
-            return web.json_response(entry)
-        raise Refusal(404, "model_not_found", "There is no such model. /v1/models lists them.", "model")
+        if only and only not in entries:
+            raise Refusal(404, "model_not_found", "There is no such model. /v1/models lists them.", "model")
+        return web.json_response(entries[only] if only else {"object": "list", "data": list(entries.values())})
+
+    def _on_docker_event(self, container_id: str, action: str) -> None:
+        self._admission.stacks.invalidate()
+        if timer := self._pause_timers.pop(container_id, None):
+            timer.cancel()
+        if action == "pause":
+            cut = partial(self._in_flight.cut, engine_paused(), container_id)
+            self._pause_timers[container_id] = asyncio.get_running_loop().call_later(self._config.max_wait_s, cut)
+        if action in _EVENT_WORDS and self._admission.traffic_lock.scope is None:
+            self._log(f"The engine in container {container_id[:12]} {_EVENT_WORDS[action]}, outside a switch")
+
+    async def _end_requests(self, _: web.Application) -> None:
+        deadline = time.monotonic() + _LAST_REPLIES_S
+        while self._in_flight and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        self._in_flight.cut(
+            Refusal(503, "gateway_stopping", "The gateway was told to stop before this reply had ended.")
+        )
+
+
+def _entry(name: str, upstream: Upstream | None) -> Json:
+    entry = {"id": name, "object": "model", "created": 0, "owned_by": GATEWAY_OWNER, "max_model_len": None}
+    if upstream is None:
+        return entry
+    return entry | {
+        "engine": upstream.engine.name,
+        "max_model_len": upstream.context,
+        "meta": {"n_ctx": upstream.context},
+    }
 
 
 def _summary(response: web.StreamResponse) -> str:
-    return f"{response.status} {response.headers.get(THINKING_HEADER, '')}".strip()
+    ignored = f"(ignored: {response.headers[IGNORED_HEADER]})" if IGNORED_HEADER in response.headers else ""
+    return " ".join(filter(None, (str(response.status), response.headers.get(THINKING_HEADER), ignored)))
 
 
-async def _translated(chat: ChatRequest, selector: ModelSelector, upstream: Upstream) -> tuple[bytes, str]:
-    """Converting a grammar takes long enough to stall other streams, but a thread takes longer than all the rest."""
-    file = selector.mode and selector.mode.grammar
-    is_slow = chat.grammar or (file and (chat.schema is not None or file not in upstream.ready))
-    work = partial(translate, chat, selector, upstream)
-    body, thinking = await in_background(work) if is_slow else work()
-    return msgspec.json.encode(body), thinking
-
-
-def _json_object(raw: bytes) -> Json | None:
-    with suppress(msgspec.DecodeError, ValueError, RecursionError):
-        body = msgspec.json.decode(raw.removeprefix(codecs.BOM_UTF8))
-        return body if isinstance(body, dict) else None
-    return None
-
-
-def _chat_body(raw: bytes) -> Json:
-    body = _json_object(raw)
-    if body is None:
-        raise Refusal(400, "bad_request", "The body is not a JSON object.")
-    messages = body.get("messages")
-    if not (isinstance(messages, list) and messages and all(isinstance(message, dict) for message in messages)):
-        raise Refusal(400, "bad_request", "`messages` must be a list of one or more objects.", "messages")
-    return body
+async def _refuse(request: web.Request, refusal: Refusal) -> web.StreamResponse:
+    """In the shape of the request's API. Half a reply must never pass for a whole one."""
+    api = request.get(_API)
+    stream = request.get(STREAM)
+    has_begun = stream is not None and stream.prepared
+    if not has_begun and not (api and api.streams_error(refusal)):
+        return web.json_response(
+            api.error(refusal) if api else refusal.body, status=refusal.status, headers=refusal.headers
+        )
+    stream = stream if stream is not None else event_stream({})
+    with suppress(ConnectionError):
+        if api:
+            await stream.prepare(request)
+            await stream.write_eof(api.error_events(refusal))
+        elif request.transport:
+            request.transport.abort()
+    return stream

@@ -1,63 +1,79 @@
-"""Which stacks the gateway can send to. Docker is asked only after a switch or a failure."""
+"""Which stacks the gateway can send to. Docker is asked only after an event, a switch or a failure."""
 
 import asyncio
-import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Literal
 
 from club.errors import ClubError
 from club.gateway.chat.target import ModelSelector
+from club.gateway.proxy.background import in_background
 from club.gateway.proxy.upstream import Upstream
+from club.gateway.proxy.variants import Stamp, stamp
 from club.stacks.session import Session
+from club.stacks.stack import Stack
 from club.stacks.traffic import SwitchScope
 
-T = TypeVar("T")
 _REFRESH_S = 0.25
 _PROBE_AGAIN_S = 30
 _PROBE_ALONE_S = 10  # other requests would queue in front of the gate's, so at first they wait
+Version = tuple[int, int, Stamp]  # of the traffic lock, of Docker's events, and of state.json
 
 
-def in_background(work: Callable[[], T]) -> "asyncio.Future[T]":
-    """Unlike asyncio's own threads, this one cannot hold up the gateway's exit."""
-    result: Future[T] = Future()
+@dataclass(frozen=True)
+class Absent:
+    """A current stack that does not serve."""
 
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except Exception as error:  # noqa: BLE001 - whoever awaits it gets it
-            result.set_exception(error)
+    variant: str
+    names: list[str]  # in lower case
+    state: Literal["starting", "paused", "stopped", "failed", "unhealthy"]
 
-    result.set_running_or_notify_cancel()
-    threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(result)
+    @property
+    def may_come(self) -> bool:
+        return self.state in ("starting", "paused")
 
 
 @dataclass(frozen=True)
 class UpstreamSnapshot:
-    generation: int | None = None
+    version: Version | None = None
     at: float = float("-inf")
     serving: dict[tuple[str, float], Upstream] = field(default_factory=dict)  # by container and boot, the latest last
-    booting: tuple[str, ...] = ()
+    absent: tuple[Absent, ...] = ()
     why_none: str = ""
 
+    @property
+    def names(self) -> set[str]:
+        served = {name.lower() for upstream in self.serving.values() for name in upstream.names}
+        return served.union(*(stack.names for stack in self.absent))
+
     def choose(self, selector: ModelSelector, among: SwitchScope | None = None) -> Upstream | None:
-        """A name that nobody serves gets the latest stack, unless it may be that of one which is being switched."""
+        """Only a name that belongs to no stack and no variant may go to any stack. It gets the latest."""
         upstreams = [up for up in reversed(self.serving.values()) if among is None or up.key in among.keys]
         if selector.variant:
             return next((upstream for upstream in upstreams if upstream.spec.variant == selector.variant), None)
-        any_will_do = among is None or (among.is_all and selector.base not in among.coming)
-        latest = upstreams[0] if upstreams and any_will_do else None
-        return next((upstream for upstream in upstreams if selector.base in upstream.names), latest)
+        for upstream in upstreams:
+            if selector.base in map(str.lower, upstream.names):
+                return upstream
+        is_being_switched = among and (not among.is_all or selector.base in map(str.lower, among.coming))
+        if is_being_switched or selector.variants_with_name or selector.base in self.names:
+            return None
+        return next(iter(upstreams), None)
+
+    def awaited(self, selector: ModelSelector) -> list[Absent]:
+        """The absent stacks that would answer this request."""
+        if selector.variant:
+            return [stack for stack in self.absent if stack.variant == selector.variant]
+        named = [stack for stack in self.absent if selector.base in stack.names]
+        return named if named or selector.variants_with_name else [stack for stack in self.absent if stack.may_come]
 
 
 class Upstreams:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._state_file = session.home.state / "state.json"
         self.last = self._mid_switch = UpstreamSnapshot()
+        self._changes = 0
         self._needs_refresh = False
         self._reading = asyncio.Lock()
         self._probes: dict[Upstream, tuple[asyncio.Future[None], float]] = {}
@@ -66,29 +82,37 @@ class Upstreams:
         self._needs_refresh = True
 
     def invalidate(self) -> None:
-        self.last = replace(self.last, generation=None)
+        self._changes += 1
+
+    def _version(self, generation: int) -> Version:
+        return generation, self._changes, stamp(self._state_file)
 
     def is_stale(self, generation: int) -> bool:
-        is_unsettled = self._needs_refresh or bool(self.last.booting) or not self.last.serving
-        return generation != self.last.generation or (is_unsettled and time.monotonic() - self.last.at > _REFRESH_S)
+        last = self.last
+        is_unsettled = (
+            self._needs_refresh or not last.serving or any(stack.state == "starting" for stack in last.absent)
+        )
+        return self._version(generation) != last.version or (is_unsettled and time.monotonic() - last.at > _REFRESH_S)
 
     async def snapshot(self, generation: int) -> UpstreamSnapshot:
         if not self.is_stale(generation):
             return self.last
         async with self._reading:
             if self.is_stale(generation):
-                self.last = await in_background(lambda: self._read(generation))
                 self._needs_refresh = False
+                version = self._version(generation)
+                self.last = await in_background(lambda: self._read(version))
                 self._probes = {up: probe for up, probe in self._probes.items() if up in self.last.serving.values()}
         return self.last
 
     async def snapshot_during_switch(self, scope: SwitchScope, generation: int) -> UpstreamSnapshot:
-        """What is seen during a switch is kept apart: it lacks the old stack, and the new one is not tested yet."""
-        if {upstream.key for upstream in self.last.serving.values()}.issuperset(scope.keys):
-            return self.last
+        """It is kept apart from `last`, because it lacks the old stack and the new one is not tested yet."""
+        if not scope.keys:
+            return UpstreamSnapshot()
         async with self._reading:
-            if self._mid_switch.generation != generation:
-                self._mid_switch = await in_background(lambda: self._read(generation))
+            version = self._version(generation)
+            if self._mid_switch.version != version:
+                self._mid_switch = await in_background(lambda: self._read(version))
         return self._mid_switch
 
     async def await_probe(self, upstream: Upstream, is_needed: bool) -> None:
@@ -103,26 +127,56 @@ class Upstreams:
                 [probe], timeout=None if is_needed else max(0, began + _PROBE_ALONE_S - time.monotonic())
             )
 
-    def _read(self, generation: int) -> UpstreamSnapshot:
+    def _read(self, version: Version) -> UpstreamSnapshot:
         try:
-            stacks = self._session.read_stacks().usable
-            cut_short = self._session.journal.is_open
-        except ClubError as error:  # containers can outlive their daemon
-            known = {key: upstream for key, upstream in self.last.serving.items() if upstream.client.is_healthy()}
-            return UpstreamSnapshot(generation, time.monotonic(), known, why_none=f"{error} {error.problem.hint}")
+            snapshot = self._session.read_stacks()
+        except ClubError as error:
+            return self._without_docker(version, error)
         serving = {}
-        booting = []
-        met = self._mid_switch.serving | self.last.serving
-        for stack in stacks:
-            key = stack.container.id, stack.container.started_at
-            with suppress(ClubError):
-                if stack.client().is_healthy():
-                    serving[key] = met.get(key) or Upstream(stack.client(), stack.spec, stack.key)
-            if key not in serving and time.time() - stack.container.started_at < stack.spec.boot_timeout:
-                booting.append(stack.variant)
+        absent = []
+        for stack in snapshot.stacks.values():
+            entry = snapshot.state.current.get(stack.key)
+            if entry is None or not stack.is_ours:
+                continue
+            has_failed = entry.phase == "failed"
+            if not has_failed and (upstream := self._upstream(stack)):
+                serving[stack.container.id, stack.container.started_at] = upstream
+            else:
+                absent.append(_absent(stack, has_failed))
         why = (
-            "A switch was cut short: run `club rollback`."
-            if cut_short
+            "A switch was interrupted: run `club rollback`."
+            if snapshot.unfinished
             else "See `club status`, or run `club switch VARIANT`."
         )
-        return UpstreamSnapshot(generation, time.monotonic(), serving, tuple(booting), why)
+        return UpstreamSnapshot(version, time.monotonic(), serving, tuple(absent), why)
+
+    def _upstream(self, stack: Stack) -> Upstream | None:
+        container = stack.container
+        known = (self._mid_switch.serving | self.last.serving).get((container.id, container.started_at))
+        with suppress(ClubError):
+            if container.status == "running" and stack.client().is_healthy():
+                return known or Upstream(stack.client(), stack.spec, stack.key, container.id)
+        return None
+
+    def _without_docker(self, version: Version, error: ClubError) -> UpstreamSnapshot:
+        """Containers can outlive their daemon."""
+        serving = {key: upstream for key, upstream in self.last.serving.items() if upstream.client.is_healthy()}
+        lost = [upstream for key, upstream in self.last.serving.items() if key not in serving]
+        absent = [
+            Absent(upstream.spec.variant, [name.lower() for name in upstream.names], "stopped") for upstream in lost
+        ]
+        why = f"{error} {error.problem.hint}"
+        return UpstreamSnapshot(version, time.monotonic(), serving, (*self.last.absent, *absent), why)
+
+
+def _absent(stack: Stack, has_failed: bool) -> Absent:
+    container = stack.container
+    names = [name.lower() for name in stack.served_names]
+    if has_failed:
+        return Absent(stack.variant, names, "failed")
+    if container.status == "paused":
+        return Absent(stack.variant, names, "paused")
+    if not container.is_up:
+        return Absent(stack.variant, names, "stopped")
+    is_starting = time.time() - max(container.started_at, container.finished_at) < stack.spec.boot_timeout
+    return Absent(stack.variant, names, "starting" if is_starting else "unhealthy")

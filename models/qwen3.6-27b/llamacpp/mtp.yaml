@@ -1,5 +1,5 @@
 format: 1
-summary: The longest context on one card, and agents; thinking off by default
+summary: The longest context on one card; thinking off by default
 engine: llamacpp
 gates: [serves, gpu, mtp]
 settings:

@@ -1,5 +1,5 @@
 format: 1
-summary: Full context, images and agents on two cards
+summary: Full context and images on two cards
 extends: vllm/tools-text
 gates: [serves, gpu, mtp, recall, tools, vision]
 settings:

@@ -1,0 +1,1 @@
+"""Ready set-ups for the clients that people use."""

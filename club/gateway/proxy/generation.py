@@ -1,0 +1,132 @@
+"""Gets one reply from an engine, in one request or as a plan and then an answer."""
+
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
+
+from club.engines.base import Json
+from club.engines.replies import reasoning_in
+from club.gateway.chat.translate import Translation
+from club.gateway.proxy.upstream import Upstream
+from club.gateway.refusal import EngineRefusal, PromptTooLong
+from club.thinking.plan_then_answer import LIMIT_FIELDS, answer_request, plan_request, total_timings, total_usage
+
+Chunks = AsyncGenerator[Json, None]  # of a stream; or one, for a whole reply
+Send = Callable[[Json], Chunks]
+_TOO_LONG = re.compile(r"exceeds the available context size|maximum context length|maximum model length|max_model_len")
+_PROMPT_TOKENS = re.compile(r"request \((\d+) tokens\)|(\d+) input tokens,")
+
+
+@asynccontextmanager
+async def slot_fields(upstream: Upstream, body: Json) -> AsyncIterator[Json]:
+    """Waits for a slot, where the engine has them, and yields the fields that put the request there."""
+    if upstream.slots is None:
+        yield {}
+        return
+    async with upstream.slots.take(body) as turn:
+        is_unsafe = turn.may_crash_on_cache and upstream.engine.crashes_on_short_reply(upstream.spec.drafter)
+        yield upstream.engine.slot_fields(turn.slot, may_use_cache=not is_unsafe)
+
+
+async def generate(send: Send, upstream: Upstream, translation: Translation) -> Chunks:
+    def send_within_context(body: Json) -> Chunks:
+        return _within_context(send, upstream, body)
+
+    async with slot_fields(upstream, translation.body) as on_slot:
+        body = on_slot | translation.body
+        if translation.plan_fields:
+            chunks = _plan_then_answer(send_within_context, body, translation.plan_fields)
+        else:
+            chunks = send_within_context(body)
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                yield _with_first_call_only(chunk) if translation.keeps_one_call else chunk
+
+
+async def _within_context(send: Send, upstream: Upstream, body: Json) -> Chunks:
+    """vLLM also refuses a prompt that fits, if `max_tokens` more would not. Agents always ask for very many."""
+    try:
+        async with aclosing(send(body)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+        return
+    except EngineRefusal as refusal:
+        if refusal.status != 400 or not _TOO_LONG.search(str(refusal)):
+            raise
+        limit = upstream.context or 0
+        counted = _PROMPT_TOKENS.search(str(refusal))
+        tokens = int(counted[1] or counted[2]) if counted else 0
+        unlimited = {key: value for key, value in body.items() if key not in LIMIT_FIELDS}
+        if tokens >= limit or unlimited == body:
+            raise PromptTooLong(max(tokens, limit + 1), limit) from None
+    async with aclosing(_within_context(send, upstream, unlimited)) as chunks:
+        async for chunk in chunks:
+            yield chunk
+
+
+async def _plan_then_answer(send: Send, body: Json, grammar_fields: Json) -> Chunks:
+    is_stream = bool(body.get("stream"))
+    if is_stream:
+        body = body | {"stream_options": {"include_usage": True}}
+    plan = _Step()
+    async with aclosing(send(plan_request(body, grammar_fields))) as chunks:
+        async for chunk in chunks:
+            if not plan.add(chunk):
+                yield chunk
+    request = None if plan.was_cut_off else answer_request(body, plan.thinking, plan.usage.get("completion_tokens", 0))
+    if request is None:
+        for chunk in plan.ending:
+            yield chunk | {"choices": [choice | {"finish_reason": "length"} for choice in chunk["choices"]]}
+        return
+    async with aclosing(send(request)) as chunks:
+        async for chunk in chunks:
+            yield plan.continued_by(chunk)
+
+
+class _Step:
+    """The plan, as it arrives."""
+
+    def __init__(self) -> None:
+        self.thinking = ""
+        self.usage: Json = {}
+        self.was_cut_off = False
+        self.ending: list[Json] = []  # the chunks that would tell a client that the reply is over
+        self._timings: Json = {}
+        self._identity: Json = {}
+
+    def add(self, chunk: Json) -> bool:
+        """Returns whether the chunk is held back."""
+        self._identity = {key: chunk[key] for key in ("id", "created") if key in chunk}
+        self.usage = chunk.get("usage") or self.usage
+        self._timings = chunk.get("timings") or self._timings
+        choice = next(iter(chunk["choices"]), None)
+        if choice:
+            self.thinking += reasoning_in(choice.get("delta") or choice.get("message") or {})
+            self.was_cut_off |= choice.get("finish_reason") == "length"
+        if choice and not choice.get("finish_reason"):
+            return False
+        self.ending.append(chunk)
+        return True
+
+    def continued_by(self, chunk: Json) -> Json:
+        """A chunk of the answer, as part of the same reply."""
+        chunk |= self._identity
+        if chunk.get("usage"):
+            chunk["usage"] = total_usage(self.usage, chunk["usage"])
+        if chunk.get("timings"):
+            chunk["timings"] = total_timings(self._timings, chunk["timings"])
+        for choice in chunk["choices"]:
+            if "message" in choice:
+                choice["message"]["reasoning_content"] = self.thinking
+            else:
+                choice["delta"].pop("reasoning_content", None)
+                choice["delta"].pop("role", None)
+        return chunk
+
+
+def _with_first_call_only(chunk: Json) -> Json:
+    for choice in chunk.get("choices") or ():
+        message = choice.get("delta") or choice.get("message") or {}
+        if calls := message.get("tool_calls"):
+            message["tool_calls"] = [call for position, call in enumerate(calls) if call.get("index", position) == 0]
+    return chunk

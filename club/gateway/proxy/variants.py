@@ -1,0 +1,105 @@
+"""The variants as the gateway sees them: their names, the models that they serve, and whether they can start."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from club.api.context import Context
+from club.base.progress import Progress
+from club.errors import BadInput, ClubError
+from club.fit.report import verdict
+from club.fit.rig_facts import read_rig
+from club.pull.local.build import makeable
+from club.variants.catalog import Catalog
+from club.variants.file_checks import looks_downloaded
+from club.variants.resolved import ResolvedVariant
+
+Stamp = tuple[int, int, int] | None
+_FRESH_S = 1  # a user's new variant shows within this time
+
+
+def stamp(path: Path) -> Stamp:
+    """Changes when the file is written or replaced, or the folder gains or loses one."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_ctime_ns, found.st_size
+
+
+class Variants:
+    def __init__(self, context: Context, settings: Sequence[str]) -> None:
+        self._context = Context(context.home, context.env_file, Progress())  # its warnings were shown at the start
+        self._context.use(context.runtime, context.host)
+        self._settings = settings
+        self._stamps: list[Stamp] = []
+        self._checked_at = float("-inf")
+        self.names: list[str] = []
+        self.resolved: dict[str, ResolvedVariant] = {}  # without those that have an error
+        self.by_model: dict[str, tuple[str, ...]] = {}  # by served name, in lower case
+        self.refresh()
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() - self._checked_at > _FRESH_S
+
+    def refresh(self) -> None:
+        """Blocks."""
+        self._checked_at = time.monotonic()
+        home = self._context.home
+        paths = Catalog(home).paths
+        stamps = [stamp(path) for path in (home.config, home.config / "config.yaml", *paths.values())]
+        if stamps == self._stamps:
+            return
+        resolved = self._resolve_all(list(paths))
+        by_model: dict[str, tuple[str, ...]] = {}
+        for name, variant in resolved.items():
+            for model in map(str.lower, variant.settings.served_names):
+                by_model[model] = (*by_model.get(model, ()), name)
+        self._stamps = stamps
+        self.names = list(paths)
+        self.resolved = resolved
+        self.by_model = by_model
+
+    def _resolve_all(self, names: list[str]) -> dict[str, ResolvedVariant]:
+        found = {}
+        with suppress(BadInput):
+            usual = self._context.resolver(self._settings)
+            for name in names:
+                try:
+                    found[name] = usual.resolve(name)
+                except BadInput:
+                    with suppress(BadInput):
+                        found[name] = self._context.resolver(self.settings_for(name)).resolve(name)
+        return found
+
+    def settings_for(self, variant: str) -> list[str]:
+        """Those of the gateway's --set flags that suit this variant and its engine. Blocks."""
+        kept: list[str] = []
+        for setting in self._settings:
+            with suppress(BadInput):
+                self._context.resolver([*kept, setting]).resolve(variant)
+                kept.append(setting)
+        return kept
+
+    def startable(self) -> list[str]:
+        """Those that are downloaded and fit. Blocks."""
+        rig = read_rig(self._context.session())
+        images = {variant.settings.image for variant in self.resolved.values()}
+        try:
+            present = {image for image in images if self._context.runtime.image(image)}
+        except ClubError:
+            return []
+
+        def can_start(variant: ResolvedVariant) -> bool:
+            made_here = makeable(variant)
+            has_image = variant.settings.image in present or "no_image" in made_here
+            has_files = "no_weights" in made_here or all(
+                looks_downloaded(variant, file) for file in variant.files.values()
+            )
+            return (
+                has_image and has_files and (variant.settings.on_cpu or verdict(variant, rig, None) not in (None, "no"))
+            )
+
+        return [name for name, variant in self.resolved.items() if can_start(variant)]
