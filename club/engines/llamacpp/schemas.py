@@ -27,8 +27,8 @@ def with_listed_fractions(schema: Json) -> Json:
     """It enforces the range of an integer only. Scores and probabilities are common, and few enough to list."""
     if schema.get("type") != "number" or schema.keys() & {"enum", "const"}:
         return schema
-    low = schema.get("minimum", schema.get("exclusiveMinimum", -2))
-    high = schema.get("maximum", schema.get("exclusiveMaximum", 2))
+    low = max(schema.get("minimum", -1), schema.get("exclusiveMinimum", -1))
+    high = min(schema.get("maximum", 2), schema.get("exclusiveMaximum", 2))
     if not 0 <= low < high <= 1:
         return schema
     excluded = (schema.get("exclusiveMinimum"), schema.get("exclusiveMaximum"))
