@@ -27,7 +27,8 @@ _REQUEST = {"model": "any:plan", "tools": _TOOLS, "temperature": 0, "ignore_eos"
 
 def _chat(port: int, **fields: Any) -> Any:
     response = requests.post(f"http://127.0.0.1:{port}/v1/chat/completions", json=_REQUEST | fields, timeout=600)
-    response.raise_for_status()
+    if not response.ok:
+        raise RuntimeError(response.text)
     if response.headers["X-Club-Thinking"] != "plan":
         raise RuntimeError(f"the gateway applied {response.headers['X-Club-Thinking']}")
     return response.json()
@@ -74,13 +75,12 @@ def main() -> None:
             (rig.home.config / name).parent.mkdir(parents=True, exist_ok=True)
             (rig.home.config / name).write_text(text)
         template = ("--set", "chat_template=qwen.jinja")
-        rig.club("switch", "long", *template, "--set", "context=32k", "--set", f"model_dir={rig.home.cache / 'models'}")
+        longer = ("--set", "context=32k", "--set", "extra_args=--override-kv qwen35.context_length=int:32768")
+        rig.club("switch", "long", *template, *longer, "--set", f"model_dir={rig.home.cache / 'models'}")
         port = free_port()
         with running(rig, [CLUB, "gateway", "--port", str(port)], port):
             _conversation(port)
             _overhead(port, "the tiny hybrid model", 400)
-            rig.club("switch", "demo/chat", *template, "--set", "draft=0")
-            _overhead(port, "SmolLM2-135M", 200)
 
 
 if __name__ == "__main__":
