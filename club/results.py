@@ -4,8 +4,9 @@ from club.api.ask import AskResult, Usage
 from club.api.connect import Connection
 from club.api.defaults import Default, Explanation, Pin
 from club.api.grammars import ConvertedGrammar, GrammarCheck, GrammarDetails, GrammarSummary
-from club.api.listing import Recommendation, VariantList, VariantSummary
+from club.api.listing import RecipeSummary, Recommendation, VariantList, VariantSummary
 from club.api.show import Rendered, Setting, VariantSettings
+from club.api.sources import Added, Quantisation
 from club.api.stacks import DownResult, Log
 from club.api.verify import Verification
 from club.bench.report import BenchReport
@@ -19,6 +20,7 @@ from club.stacks.status import RigStatus, StackStatus
 from club.switching.options import Address, SwitchResult
 
 __all__ = [
+    "Added",
     "Address",
     "AskResult",
     "BenchReport",
@@ -39,6 +41,8 @@ __all__ = [
     "Pin",
     "PullResult",
     "PulledFile",
+    "Quantisation",
+    "RecipeSummary",
     "Recommendation",
     "Rendered",
     "RigStatus",

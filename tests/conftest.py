@@ -197,7 +197,7 @@ def vllm_rig(rig, vllm_image):
     variants = "".join(
         f"  {name}: {{image: '{vllm_image}', model_dir: '{rig.folder / 'weights'}'}}\n"
         for name in resolver().catalog.paths
-        if name.startswith("vllm/")
+        if "vllm/" in name
     )
     rig.write("config.yaml", f"variants:\n{variants}")
     return rig

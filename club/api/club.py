@@ -56,6 +56,20 @@ class Club:
         return list_variants(self._context, card, settings)
 
     @_command()
+    def add(
+        self,
+        source: StrPath,
+        *,
+        name: str | None = None,
+        card: str | None = None,
+        force: bool = False,
+        settings: SettingsArgument = (),
+    ) -> results.Added:
+        from club.api.sources import add
+
+        return add(self._context, os.fspath(source), name, card, force, settings)
+
+    @_command()
     def show(self, variant: str, *, settings: SettingsArgument = ()) -> results.VariantSettings:
         from club.api.show import show
 

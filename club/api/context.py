@@ -62,25 +62,46 @@ class Context:
         interrupts = Interrupts(self.owns_process)
         return Session(self.home, self.runtime, self.host, self.progress, interrupts, as_flags(settings), compose_bin)
 
-    def resolver(self, settings: SettingsArgument = (), cards: int | None = None) -> Resolver:
-        """`cards` stands in for the number of cards in this rig."""
+    def resolver(self, settings: SettingsArgument = (), cards: int | None = None, quiet: bool = False) -> Resolver:
+        """`cards` stands in for the number of cards in this rig. With `quiet`, `resolve` warns about .env files."""
         from club.variants.overrides import from_flags
         from club.variants.resolve import Resolver
 
         overrides = from_flags(as_flags(settings))
         resolver = Resolver(self.home, self.environment(), overrides, lambda: cards or self._count_cards())
-        for warning in resolver.warnings():
+        for warning in (*resolver.warnings(), *(() if quiet else resolver.file_warnings())):
             self.progress.warn(warning)
         return resolver
 
-    def resolve(self, resolver: Resolver, variant: str) -> ResolvedVariant:
-        why = resolver.names.meaning(variant).why
-        resolved = resolver.resolve(variant)
+    def resolve(self, resolver: Resolver, typed: str, card: str | None = None) -> ResolvedVariant:
+        """`typed` names a variant, a recipe or a source. `card` stands in for this rig's cards."""
+        name = typed
+        if not resolver.is_known(typed):
+            from club.api.sources import adopt_source
+
+            name = adopt_source(self, resolver, typed, card)
+        why = resolver.names.meaning(name).why
+        resolved = resolver.resolve(name)
         if why:
-            self.progress.note(f"{variant} is {resolved.variant.name} ({why}).")
-        for warning in resolved.warnings:
+            self.progress.note(f"{typed} is {resolved.variant.name} ({why}).")
+        for warning in (*(() if resolved.service else resolver.file_warnings()), *resolved.warnings):
             self.progress.warn(warning)
         return resolved
+
+    def resolve_to_run(self, resolver: Resolver, typed: str) -> ResolvedVariant:
+        """On the CPU, if the variant allows that and this machine has no NVIDIA driver at all."""
+        from club.fit.gpus import GpuSnapshot
+        from club.variants.overrides import Override
+
+        resolved = self.resolve(resolver, typed)
+        if not resolved.settings.cpu_image or resolved.sources["gpu"] != "default":
+            return resolved
+        problem = GpuSnapshot.read(self.host).problem
+        if problem is None or problem.code != "no_driver":
+            return resolved
+        self.progress.warn("No NVIDIA driver is installed, so the model runs on the CPU.")
+        resolver.add_flag(Override("gpu", "none", "this machine"))
+        return resolver.resolve(resolved.variant.name)
 
     def _count_cards(self) -> int:
         from club.rig.host import working_cards

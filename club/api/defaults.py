@@ -82,7 +82,7 @@ def _save(context: Context, environment: Environment, pin: Pin) -> None:
 
 
 def explain(context: Context, typed: str, settings: SettingsArgument) -> Explanation:
-    resolver = context.resolver(settings)
+    resolver = context.resolver(settings, quiet=True)
     resolved = context.resolve(resolver, typed)
     variant = resolved.variant
     registry = {"engine": resolved.engine.name, "model": variant.model.name, "summary": variant.summary}

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from club.api.context import Context, SettingsArgument
-from club.errors import BadInput, Problem
+from club.errors import BadInput, ClubError, Problem
 from club.fit.facts import weights_bytes
 from club.fit.forecast import Verdict
 from club.fit.report import place, verdict
 from club.fit.rig_facts import read_rig
+from club.variants.compose.recipes import Recipe
 from club.variants.file_checks import looks_downloaded
 from club.variants.resolve import Resolver
 from club.variants.resolved import ResolvedVariant
@@ -29,6 +30,22 @@ class VariantSummary:
 
 
 @dataclass(frozen=True)
+class RecipeSummary:
+    """As club-3090's catalog gives it."""
+
+    name: str
+    engine: str
+    context: int
+    model: str
+    status: str
+    note: str
+    cards: int
+    downloaded: bool
+    running: bool
+    size_bytes: int | None
+
+
+@dataclass(frozen=True)
 class Recommendation:
     purpose: str
     variant: str
@@ -39,11 +56,13 @@ class VariantList:
     variants: list[VariantSummary]  # GPU variants first, by model
     problems: list[Problem]  # of variant files that cannot be read
     recommended: list[Recommendation]
+    recipes: list[RecipeSummary]  # from club-3090's checkout, without the deprecated ones
 
 
 def list_variants(context: Context, card: str | None, settings: SettingsArgument) -> VariantList:
     resolver = context.resolver(settings)
     found, problems = _resolve_all(resolver)
+    recipes = _read_recipes(resolver, problems)
     for problem in problems:
         context.progress.warn(f"{problem.message} {problem.hint}")
     rig = read_rig(context.session())
@@ -54,7 +73,7 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
     def summarise(resolved: ResolvedVariant) -> VariantSummary:
         for file in resolved.files.values():
             if file.path not in on_disk:
-                on_disk[file.path] = looks_downloaded(resolved, file)
+                on_disk[file.path] = looks_downloaded(file)
         return VariantSummary(
             name=resolved.variant.name,
             engine=resolved.engine.name,
@@ -65,20 +84,51 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
             fits=verdict(resolved, rig, named_cards),
             downloaded=all(on_disk[file.path] for file in resolved.files.values()),
             running=resolved.variant.name in running,
-            size_bytes=weights_bytes(resolved.files["weights"]) or None,
+            size_bytes=weights_bytes(resolved.weights) or None,
         )
 
     variants = sorted(map(summarise, found), key=lambda each: (not each.cards, each.model.lower(), each.cards))
-    return VariantList(variants, problems, _recommend(resolver, variants))
+    return VariantList(
+        variants, problems, _recommend(resolver, variants), [_summarise(resolver, each, running) for each in recipes]
+    )
+
+
+def _read_recipes(resolver: Resolver, problems: list[Problem]) -> list[Recipe]:
+    """Adds to `problems`: a fault in club-3090's files must not hide club's own variants."""
+    recipes = []
+    try:
+        for slug in resolver.recipes.live_slugs:
+            try:
+                recipes.append(resolver.recipes.recipe(slug))
+            except BadInput as error:
+                problems += [error.problem] if error.problem not in problems else []
+    except BadInput as error:
+        problems.append(error.problem)
+    return sorted(recipes, key=lambda recipe: (recipe.model.lower(), recipe.cards))
+
+
+def _summarise(resolver: Resolver, recipe: Recipe, running: set[str]) -> RecipeSummary:
+    return RecipeSummary(
+        name=recipe.name,
+        engine=recipe.engine,
+        context=recipe.context,
+        model=recipe.model,
+        status=recipe.status,
+        note=recipe.note,
+        cards=recipe.cards,
+        downloaded=recipe.is_downloaded(resolver.model_dir_of(recipe)),
+        running=recipe.name in running,
+        size_bytes=recipe.size_bytes,
+    )
 
 
 def _resolve_all(resolver: Resolver) -> tuple[list[ResolvedVariant], list[Problem]]:
     found = []
-    errors: dict[str, BadInput] = {}  # by message, since one bad setting can break every variant
+    errors: dict[str, ClubError] = {}  # by message, since one bad setting can break every variant
     for name in resolver.catalog.paths:
         try:
             found.append(resolver.resolve(name))
-        except BadInput as error:
+        except ClubError as error:
             errors[str(error)] = error
     if not found:
         raise next(iter(errors.values()))

@@ -16,14 +16,14 @@ from club.variants.file_checks import weights_problems
 
 
 def fit(context: Context, variant: str, card: str | None, settings: SettingsArgument) -> FitReport:
-    resolver = context.resolver(settings, None if card is None else len(named_cards(card)))
-    resolved = context.resolve(resolver, variant)
+    resolver = context.resolver(settings, None if card is None else len(named_cards(card)), quiet=True)
+    resolved = context.resolve(resolver, variant, card)
     return fit_report(resolved, read_rig(context.session()), card or resolver.environment.get("CLUB3090_CARD"))
 
 
 def doctor(context: Context, variant: str, with_report: bool, settings: SettingsArgument) -> Checkup:
-    resolver = context.resolver(settings)
-    resolved = context.resolve(resolver, variant)
+    resolver = context.resolver(settings, quiet=True)
+    resolved = context.resolve_to_run(resolver, variant)
     context.progress.working("Checking the rig")
     checkup = examine(context.session(resolver.environment), resolved)
     if not with_report:
@@ -36,8 +36,8 @@ def pull(
 ) -> PullResult:
     if only not in (None, "weights", "image"):
         raise BadInput("usage", f"`only` cannot be {shorten(str(only))}.", "Give weights or image.")
-    resolver = context.resolver(settings)
-    resolved = context.resolve(resolver, variant)
+    resolver = context.resolver(settings, quiet=True)
+    resolved = context.resolve_to_run(resolver, variant)
     cards = None if resolved.settings.on_cpu else GpuSnapshot.read(context.host).cards
     if too_old := cuda_problem(resolved, None, cards):
         context.progress.warn(f"{too_old.message} {too_old.hint}")

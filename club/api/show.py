@@ -10,6 +10,7 @@ from club.base.paths import COMPOSE_FILE, built_in
 from club.engines.settings import FIELDS
 from club.errors import BadInput, ClubError
 from club.settings.values import AUTO_CONTEXT, Secret
+from club.variants.compose.rewrite import changes
 from club.variants.resolved import ResolvedVariant
 
 
@@ -43,7 +44,7 @@ class Rendered:
 
 
 def show(context: Context, variant: str, settings: SettingsArgument) -> VariantSettings:
-    resolved = context.resolve(context.resolver(settings), variant)
+    resolved = context.resolve(context.resolver(settings, quiet=True), variant)
     return VariantSettings(
         variant=resolved.variant.name,
         engine=resolved.engine.name,
@@ -54,7 +55,7 @@ def show(context: Context, variant: str, settings: SettingsArgument) -> VariantS
         },
         summary=resolved.variant.summary,
         model=resolved.variant.model.name,
-        notes=resolved.engine.context_notes(resolved.settings),
+        notes=changes(resolved) or resolved.engine.context_notes(resolved.settings),
     )
 
 
@@ -70,9 +71,9 @@ def render(context: Context, variant: str, folder: Path | None, settings: Settin
     from club.variants import render as templates
     from club.variants.card_variables import card_mask
 
-    resolver = context.resolver(settings)
+    resolver = context.resolver(settings, quiet=True)
     resolved = context.resolve(resolver, variant)
-    if resolved.settings.context == AUTO_CONTEXT:
+    if resolved.has_auto_context:
         resolved = _with_auto_context(context, resolved, resolver.environment.get("CLUB3090_CARD"))
     cards = {} if resolved.settings.on_cpu else _choose_cards(context, resolved)
     mask = card_mask(resolved, [index for index in cards.values() if index is not None])

@@ -13,6 +13,7 @@ from club.switching.labels import labels_for
 from club.switching.options import SwitchOptions, SwitchResult
 from club.switching.preflight import blocking_problems, failures_as_refusals, read_and_plan
 from club.switching.rollback import rollback as roll_back
+from club.variants.compose.rewrite import changes
 from club.variants.file_checks import DOWNLOADABLE, weights_problems
 from club.variants.render import render
 from club.variants.resolved import ResolvedVariant
@@ -21,8 +22,8 @@ from club.variants.resolved import ResolvedVariant
 def switch(
     context: Context, variant: str, settings: SettingsArgument, options: SwitchOptions, pull: bool
 ) -> SwitchResult:
-    resolver = context.resolver(settings)
-    resolved = context.resolve(resolver, variant)
+    resolver = context.resolver(settings, quiet=True)
+    resolved = context.resolve_to_run(resolver, variant)
     environment = resolver.environment
     options = replace(options, force=environment.is_on("FORCE") or options.force)
     session = context.session(environment, settings)
@@ -35,8 +36,10 @@ def switch(
     if _lacks_files(session, resolved):
         with failures_as_refusals():
             excused = _download(session, resolved, environment, options, pull)
+        if not (resolved.service or resolved.variant.typed):  # the weights can be read now
+            resolved = resolver.resolve(variant)
     if options.dry_run:
-        return switching.dry_run(session, resolved, options, excused)
+        return replace(switching.dry_run(session, resolved, options, excused), notes=changes(resolved))
     result = _require_conclusive(switching.switch(session, resolved, options))
     return replace(result, notes=_notes(resolved, environment))
 
@@ -102,7 +105,9 @@ def _require_conclusive(result: SwitchResult) -> SwitchResult:
 def _notes(resolved: ResolvedVariant, environment: Environment) -> list[str]:
     settings = resolved.settings
     notes = [resolved.variant.notice] if resolved.variant.notice else []
-    if not settings.on_cpu and resolved.sources["bind"] == "default":
+    if resolved.service:
+        notes += changes(resolved)
+    elif not settings.on_cpu and resolved.sources["bind"] == "default":
         notes.append("Only this machine can reach it. To open the port to your network, add --set bind=0.0.0.0.")
     if (address := environment.get("LANIP")) and settings.bind in ("0.0.0.0", "::"):
         notes.append(f"From your network: http://{address}:{settings.port}/v1")

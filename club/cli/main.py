@@ -18,6 +18,7 @@ _GC_EVERY = 50_000  # objects; imports make that many, and none of them is garba
 # Each command's module is imported only when it runs, so the help is kept here.
 _COMMANDS = {
     "list": "List the variants, and which of them fit your cards.",
+    "add": "Write a variant for any model or compose file.",
     "show": "Show a variant's settings and where each came from.",
     "render": "Write a variant's compose file.",
     "fit": "Estimate a variant's VRAM use and largest context.",

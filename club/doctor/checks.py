@@ -90,7 +90,7 @@ def _cards(session: Session, plan: Plan, resolved: ResolvedVariant) -> Iterator[
 
 def _model_disk(resolved: ResolvedVariant) -> Check:
     folder = resolved.settings.model_dir
-    missing = sum(weights_bytes(file) for file in resolved.files.values() if not looks_downloaded(resolved, file))
+    missing = sum(weights_bytes(file) for file in resolved.files.values() if not looks_downloaded(file))
     try:
         free = free_bytes(folder)
     except ClubError as error:
@@ -113,7 +113,7 @@ def _docker_disk(session: Session) -> Iterator[Check]:
 def _ram(session: Session, resolved: ResolvedVariant) -> Check:
     ram = session.host.ram()
     detail = f"{amount(ram.total_bytes)}, of which {amount(ram.available_bytes)} are available"
-    if ram.total_bytes < min(_LEAST_RAM_BYTES, weights_bytes(resolved.files["weights"])):
+    if ram.total_bytes < min(_LEAST_RAM_BYTES, weights_bytes(resolved.weights)):
         return Check("ram", "warn", f"{detail}: less than the weights.", "Add RAM or swap if a boot gets killed.")
     return Check("ram", "ok", detail)
 

@@ -67,8 +67,9 @@ class Engine(ABC):
     memory: ClassVar[MemoryRule]
     failures: ClassVar[Sequence[LogPattern]]
     phases: ClassVar[Sequence[tuple[str, str]]]  # a log fragment, and what the engine is doing from there on
-    status_path: ClassVar[str]
-    prompt_path: ClassVar[str]
+    health_path: ClassVar[str] = "/health"
+    status_path: ClassVar[str | None]
+    prompt_path: ClassVar[str | None]
     slots_path: ClassVar[str | None] = None  # gives `total_slots`, where each slot has a prompt cache of its own
     # The fix for what a gate found.
     thinking_off_fix: ClassVar[str]
@@ -79,6 +80,7 @@ class Engine(ABC):
     no_tools_fix: ClassVar[str]
     no_vision_fix: ClassVar[str]
     no_cache_fix: ClassVar[str]
+    bounds_thinking: ClassVar[bool] = True  # whether a request can bring a grammar or a budget
     # Whether the server can hold a thinking budget of its own, which a grammar would collide with.
     has_server_budget: ClassVar[bool]
     # Whether only the real `</think>` token ends the thinking, and not the same letters from other tokens.

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
-from club.engines import ENGINES, Engine
+from club.engines import ENGINE_NAMES, GENERIC, Engine, engine_named
 from club.engines.base import EngineStatus, Json
 from club.engines.replies import Reply, read_reply
 from club.engines.streams import Piece, StreamReader
@@ -64,10 +64,11 @@ def base_url(given: str) -> str:
 
 class Client:
     def __init__(self, url: str, api_key: str | None = None, engine: Engine | None = None) -> None:
+        """Without `engine`, the server must be one that club knows. With GENERIC, it may turn out to be one."""
         self.url = url
         self.api_key = api_key
         self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        self._engine = engine
+        self._given_engine = engine
         self._prompt_end: str | None = None
         self._takes_token_limits: bool | None = None
 
@@ -124,7 +125,7 @@ class Client:
     def is_healthy(self) -> bool:
         try:
             # A connection made while a container's network comes up can stall for a second; a new one does not.
-            with self._open("/health", None, (0.2, 2)):
+            with self._open((self._given_engine or Engine).health_path, None, (0.2, 2)):
                 return True
         except ServerError:
             return False
@@ -141,15 +142,17 @@ class Client:
     def is_gateway(self) -> bool:
         return bool(self.models) and self.models[0].get("owned_by") == GATEWAY_OWNER
 
-    @property
+    @cached_property
     def engine(self) -> Engine:
-        if self._engine is None:
-            owner = str(self.models[0].get("engine" if self.is_gateway else "owned_by")) if self.models else "nobody"
-            if owner not in ENGINES:
-                message = f"{self.url} is neither vLLM nor llama.cpp: its model is owned by {shorten(owner)}."
-                raise ServerError("not_an_engine", message, "Give the engine's own address, not a proxy's.", 200)
-            self._engine = ENGINES[owner]
-        return self._engine
+        if self._given_engine and self._given_engine is not GENERIC:
+            return self._given_engine
+        owner = str(self.models[0].get("engine" if self.is_gateway else "owned_by")) if self.models else "nobody"
+        if self._given_engine is None and (
+            owner not in ENGINE_NAMES or (owner == GENERIC.name and not self.is_gateway)
+        ):
+            message = f"{self.url} is neither vLLM nor llama.cpp: its model is owned by {shorten(owner)}."
+            raise ServerError("not_an_engine", message, "Give the engine's own address, not a proxy's.", 200)
+        return engine_named(owner)
 
     @property
     def context(self) -> int | None:
@@ -208,9 +211,10 @@ class Client:
             return int(isinstance(error, TooSlow))
 
     def _status(self, limit_s: float) -> EngineStatus:
-        with self._open(self.engine.status_path, None, (limit_s, limit_s)) as response:
+        path = self._route(self.engine.status_path)
+        with self._open(path, None, (limit_s, limit_s)) as response:
             page = response.text
-        with self._reading(self.engine.status_path):
+        with self._reading(path):
             return self.engine.read_status(page)
 
     def tokens(self, text: str) -> list[int] | None:
@@ -233,13 +237,21 @@ class Client:
 
     def prompt(self, chat: Json) -> str:
         """What the chat template makes of this request."""
-        return self.call(self.engine.prompt_path, self._prompt_request(chat), self.engine.read_prompt)
+        return self.call(self._route(self.engine.prompt_path), self._prompt_request(chat), self.engine.read_prompt)
 
     def count_prompt(self, chat: Json) -> int:
         """On llama.cpp, an image counts as a few tokens only."""
-        rendered: Json = self.call(self.engine.prompt_path, self._prompt_request(chat), dict)
-        with self._reading(self.engine.prompt_path):
+        path = self._route(self.engine.prompt_path)
+        rendered: Json = self.call(path, self._prompt_request(chat), dict)
+        with self._reading(path):
             return len(rendered.get("tokens") or self.tokens(self.engine.read_prompt(rendered)) or ())
+
+    def _route(self, path: str | None) -> str:
+        if path is None:
+            raise ServerError(
+                "not_supported", f"club cannot ask {self.engine.title} that.", "Use vLLM or llama.cpp.", 501
+            )
+        return path
 
     def _prompt_request(self, chat: Json) -> Json:
         return self.naming_model(self.engine.prompt_request({key: chat[key] for key in _PROMPT_FIELDS if key in chat}))

@@ -13,10 +13,10 @@ MIB = 1024 * 1024
 Count = Annotated[int, msgspec.Meta(ge=1)]
 
 
-class Architecture(msgspec.Struct, frozen=True):
+class Architecture(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a model's memory use is computed from."""
 
-    attention_layers: Count
+    attention_layers: int  # those that see the whole context
     kv_heads: Count
     head_size: Count
     vocabulary: Count
@@ -26,6 +26,24 @@ class Architecture(msgspec.Struct, frozen=True):
     recurrent_state: int = 0  # values in one layer
     convolution_channels: int = 0
     convolution_width: Count = 4
+    value_size: int | None = None  # where it is not head_size; 0 for latent attention, which caches no values
+    window_layers: int = 0  # with sliding-window attention
+    window: int = 0
+    window_kv_heads: Count | None = None
+    window_head_size: Count | None = None
+
+    @property
+    def head_values(self) -> int:
+        """Cached for one head and one token, key and value together."""
+        return self.head_size + (self.head_size if self.value_size is None else self.value_size)
+
+    @property
+    def window_heads(self) -> int:
+        return self.window_kv_heads or self.kv_heads
+
+    @property
+    def window_head_values(self) -> int:
+        return 2 * self.window_head_size if self.window_head_size else self.head_values
 
 
 @dataclass(frozen=True)
@@ -87,6 +105,28 @@ class MemoryRule(ABC):
     @abstractmethod
     def needed(self, use: MemoryUse, room: float, log: str, held_mib: int | None) -> float | None:
         """What a real boot needed, to compare with `use.boot`."""
+
+
+class UnknownMemory(MemoryRule):
+    """For an engine that club does not know."""
+
+    error_margin_mib = reserve_mib = 0
+    offload_arguments = frozenset()
+
+    def use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
+        return MemoryUse(0)
+
+    def room(self, settings: Settings, memory: GpuMemory) -> float:
+        return memory.free_mib
+
+    def room_to_fill(self, settings: Settings, memory: GpuMemory, use: MemoryUse) -> float:
+        return memory.free_mib
+
+    def savings(self, settings: Settings, memory: GpuMemory) -> list[Mapping[str, Any]]:
+        return []
+
+    def needed(self, use: MemoryUse, room: float, log: str, held_mib: int | None) -> float | None:
+        return None
 
 
 def recurrent_bytes(model: Architecture, cards: int, extra_steps: int, bytes_a_value: int) -> float:

@@ -8,6 +8,8 @@ def reason(forecast: Forecast, memory: GpuMemory) -> str:
     """Why the verdict is what it is."""
     headroom = forecast.headroom(memory)
     when_full = forecast.headroom_when_full(memory)
+    if forecast.verdict(memory) == "unknown":
+        return " ".join(caveats(forecast))
     if headroom < 0:
         outlook = "It will not boot" if forecast.verdict(memory) == "no" else "It may not boot"
         return f"{outlook}: it is about {-headroom:,.0f} MiB short.{ceiling(forecast, memory)}"
@@ -31,6 +33,9 @@ def ceiling(forecast: Forecast, memory: GpuMemory) -> str:
 
 def caveats(forecast: Forecast) -> list[str]:
     found = [f"The estimate does not count {name}, from extra_args." for name in forecast.unknown_arguments]
-    if not forecast.knows_cache:
-        found.append("Only the weights are counted: the model has no `architecture`.")
+    found += [f"The estimate does not count the setting {key}." for key in forecast.unknown_settings]
+    if not forecast.load.weights_mib and not forecast.knows_cache:
+        found.append("club cannot tell how much of the model goes on the card: it is missing, or may stay in RAM.")
+    elif not forecast.knows_cache:
+        found.append("Only the weights are counted: club cannot compute this cache.")
     return found

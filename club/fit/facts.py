@@ -9,17 +9,21 @@ from club.weights.files import size_on_disk
 
 def forecast_of(resolved: ResolvedVariant, correction_mib: float | None = None) -> Forecast:
     model = resolved.variant.model
-    files = resolved.files
-    architecture = model.architecture or Architecture(1, 1, 1, 1)
-    load = ModelLoad(_mib(files["weights"]), _mib(files["projector"]) if "projector" in files else 0, architecture)
-    limit = model.max_context or MAX_CONTEXT
-    return Forecast(resolved.engine.memory, load, resolved.settings, limit, bool(model.architecture), correction_mib)
+    weights = resolved.weights
+    may_stay_in_ram = resolved.service is not None and resolved.service.may_offload
+    weights_mib = 0 if weights is None or may_stay_in_ram else _mib(weights, model.host_mib)
+    projector = None if may_stay_in_ram else resolved.files.get("projector")
+    # A compose file sets the cache by flags of its own.
+    architecture = model.architecture if weights_bytes(weights) and not resolved.service else None
+    load = ModelLoad(weights_mib, _mib(projector, 0) if projector else 0, architecture or Architecture(1, 1, 1, 1))
+    limit = min(model.max_context or MAX_CONTEXT, MAX_CONTEXT)
+    return Forecast(resolved.engine.memory, load, resolved.settings, limit, bool(architecture), correction_mib)
 
 
-def weights_bytes(file: ModelFile) -> int:
+def weights_bytes(file: ModelFile | None) -> int:
     """The catalog's figure comes first: it holds before the download, and during it."""
-    return (file.known and file.known.size_bytes) or size_on_disk(file.path)
+    return ((file.known and file.known.size_bytes) or size_on_disk(file.path)) if file else 0
 
 
-def _mib(file: ModelFile) -> float:
-    return max(0, weights_bytes(file) / MIB - (file.known.host_mib if file.known else 0))
+def _mib(file: ModelFile, host_mib: int) -> float:
+    return max(0, weights_bytes(file) / MIB - (file.known.host_mib if file.known else host_mib))

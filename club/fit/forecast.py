@@ -11,9 +11,10 @@ from club.engines.settings import Settings
 from club.settings.schema import format_value
 from club.settings.values import AUTO_CONTEXT
 
-Verdict = Literal["fits", "tight", "no"]
+Verdict = Literal["fits", "tight", "no", "unknown"]
 SAFE_HEADROOM_MIB = 256
 _STEP = 256
+_OFF_THE_CARD = 0.1  # of weights that are not understood, the share that may never reach the card
 _SAFE_STEP = 4096  # coarse, so that a desktop's few MiB do not change it from one switch to the next
 
 
@@ -41,7 +42,19 @@ class Forecast:
         return [name for name in self.settings.extra_flags if name in self.rule.offload_arguments]
 
     @property
+    def unknown_settings(self) -> list[str]:
+        settings = self.settings
+        used = {"tensor_split": settings.tensor_split, "draft_model": settings.draft and settings.drafter == "model"}
+        return [key for key, value in used.items() if value]
+
+    @property
+    def is_known(self) -> bool:
+        return self.knows_cache and not (self.unknown_arguments or self.unknown_settings)
+
+    @property
     def _error_margin_mib(self) -> int:
+        if not self.knows_cache:
+            return self.rule.error_margin_mib + self.rule.reserve_mib + round(_OFF_THE_CARD * self.use.weights)
         return self.rule.error_margin_for(self.settings) if self.correction_mib is None else SAFE_HEADROOM_MIB
 
     @property
@@ -62,6 +75,8 @@ class Forecast:
     def verdict(self, memory: GpuMemory) -> Verdict:
         if self.headroom(memory) < -self._error_margin_mib and not self.unknown_arguments:
             return "no"
+        if not self.is_known:
+            return "unknown"
         return "fits" if self.headroom_when_full(memory) >= SAFE_HEADROOM_MIB else "tight"
 
     def largest_booting(self, memory: GpuMemory) -> int:

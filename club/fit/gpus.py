@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from club.engines.memory import GpuMemory
 from club.errors import ClubError, Problem
 from club.fit import advice, choice
 from club.fit.placement import Placement, VramRequest
@@ -30,6 +31,11 @@ class GpuSnapshot:
     @property
     def working(self) -> Sequence[Card]:
         return self.cards.working if self.cards else ()
+
+    @property
+    def memories(self) -> list[GpuMemory]:
+        """Of each card, once the outgoing stacks have stopped."""
+        return [gpu.likely for gpu in choice.after_stop(self.working, self.outgoing_pids, self.outgoing_mib)]
 
     def after_stopping(self, outgoing: Iterable[Stack], runtime: Runtime) -> "GpuSnapshot":
         """Counts the memory of these stacks as free."""
@@ -81,6 +87,10 @@ class GpuSnapshot:
             message = f"The driver does not say how much of {gpu.card} the running stack holds, as under WSL2."
             hint = "Free memory will be measured again after the stop."
             placement.warnings.append(Problem("unknown_release", message, hint))
+        elif forecast and forecast.verdict(gpu.likely) == "unknown":
+            message = f"Whether {request.variant} fits is unknown. {advice.reason(forecast, gpu.likely)}"
+            if gpu is placement.gpus[0]:
+                placement.warnings.append(Problem("unknown_fit", message, "A failed boot is rolled back."))
         elif forecast and forecast.verdict(gpu.likely) == "tight":
             sentences = [f"{request.variant} is a tight fit on {gpu.card}.", advice.reason(forecast, gpu.likely)]
             remedy = forecast.remedy(gpu.likely)

@@ -50,4 +50,4 @@ class Placement:
     def with_auto_context(self, resolved: ResolvedVariant) -> ResolvedVariant:
         """With a number in place of context=auto."""
         forecast = self.request.sized_for(self.gpus).forecast
-        return resolved.with_context(forecast.settings.context) if forecast else resolved
+        return resolved.with_context(forecast.settings.context) if forecast and not resolved.service else resolved

@@ -12,6 +12,8 @@ from club.fit.placement import Placement, VramRequest
 from club.fit.rig_facts import RigFacts
 from club.variants.resolved import ResolvedVariant
 
+_PARTS = ("weights", "kv", "recurrent", "drafter", "workspace")
+
 
 @dataclass(frozen=True)
 class FitReport:
@@ -94,7 +96,21 @@ def _release_notes(released_mib: int | None) -> list[str]:
 
 def _report(resolved: ResolvedVariant, card: str, forecast: Forecast, memory: GpuMemory, notes: list[str]) -> FitReport:
     found = forecast.verdict(memory)
-    parts = {part: getattr(forecast.use, part) for part in ("weights", "kv", "recurrent", "drafter", "workspace")}
+    if found == "unknown" or not forecast.knows_cache:
+        reason = advice.reason(forecast, memory)
+        weights = {"weights": round(forecast.use.weights), "headroom": round(forecast.headroom(memory))}
+        return FitReport(
+            variant=resolved.variant.name,
+            card=card,
+            verdict=found,
+            reason=reason,
+            context=resolved.settings.context or None,
+            free_mib=memory.free_mib,
+            mib=dict.fromkeys(_PARTS, 0) | weights,
+            notes=(*notes, *advice.caveats(forecast)),
+            cards=resolved.settings.cards,
+        )
+    parts = {part: getattr(forecast.use, part) for part in _PARTS}
     parts["headroom"] = forecast.headroom(memory)
     return FitReport(
         variant=resolved.variant.name,

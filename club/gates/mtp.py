@@ -8,7 +8,7 @@ from club.gates.verdicts import Fail, Skip
 
 _LOW_ACCEPTANCE = 0.15
 _REFRAIN = "one two three four five, " * 3
-_NAMES = {"mtp": "MTP", "ngram": "the n-gram drafter"}
+_NAMES = {"mtp": "MTP", "ngram": "the n-gram drafter", "model": "the draft model"}
 
 
 def mtp(context: GateContext) -> str:

@@ -1,5 +1,7 @@
 """Hugging Face's HTTP API. Its own client is heavy, and hides whether a file was checked against a checksum."""
 
+import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,6 +22,9 @@ from club.weights.files import weight_files
 
 USUAL_PATIENCE_S = Settings.download_timeout
 _TIMEOUT_S = (15, 60)
+_MAX_PAGES = 50
+_MAX_PAGE_BYTES = 8 << 20
+_PLAIN_PATH = re.compile(r"\w[\w.+=@ -]{0,200}(/\w[\w.+=@ -]{0,200}){0,4}", re.ASCII)
 _OTHER_FORMATS = (".bin", ".pt", ".pth", ".h5", ".msgpack", ".onnx", ".gguf")
 
 
@@ -46,8 +51,10 @@ class Hub:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     @contextmanager
-    def open(self, url: str, start: int = 0) -> Iterator[requests.Response]:
-        headers = {**self._headers, "Accept-Encoding": "identity", **({"Range": f"bytes={start}-"} if start else {})}
+    def open(self, url: str, start: int = 0, end: int | None = None) -> Iterator[requests.Response]:
+        headers = {**self._headers, "Accept-Encoding": "identity"}
+        if start or end:
+            headers["Range"] = f"bytes={start}-{end - 1 if end else ''}"
         try:
             with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_S) as response:
                 if response.status_code >= 400 and response.status_code != 416:
@@ -78,6 +85,38 @@ class Hub:
     @staticmethod
     def _shown(url: str) -> str:
         return url.partition("//")[2].rpartition("@")[2]
+
+    def read(self, url: str, start: int, length: int) -> bytes:
+        """Less at the end of the file. A mirror that takes no ranges is cut off after what is wanted."""
+
+        def attempt() -> bytes:
+            with self.open(url, start, start + length) as response:
+                skipped = 0 if response.status_code == 206 else start
+                return b"" if response.status_code == 416 else _start_of(response, skipped + length)[skipped:]
+
+        return retrying(attempt, self.patience_s, self._progress)
+
+    def commit(self, repo: str, revision: str) -> str:
+        """The commit that a branch or tag names now."""
+
+        def attempt() -> bytes:
+            with self.open(
+                f"{self._endpoint}/api/models/{quote(repo)}/revision/{quote(revision, safe='')}"
+            ) as response:
+                return _start_of(response, _MAX_PAGE_BYTES)
+
+        page = retrying(attempt, self.patience_s, self._progress)
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            if re.fullmatch("[0-9a-f]{40}", commit := json.loads(page)["sha"]):
+                return str(commit)
+        message = f"{self._shown(self._endpoint)} did not name a revision of {repo}."
+        raise ClubError("download_failed", message, "Check HF_ENDPOINT, and any proxy.")
+
+    def all_files(self, repo: str, commit: str) -> dict[str, RemoteFile]:
+        """By path in the repository, without any that would be unsafe as a path here."""
+        listing = f"{self._endpoint}/api/models/{quote(repo)}/tree/{commit}?recursive=true"
+        found = self._listed(listing, f"{self._endpoint}/{quote(repo)}/resolve/{commit}/")
+        return {path: file for path, file in found.items() if _PLAIN_PATH.fullmatch(path)}
 
     def files(self, weights: Weights, latest: bool) -> list[RemoteFile]:
         revision = quote("main" if latest or not weights.revision else weights.revision, safe="")
@@ -117,22 +156,35 @@ class Hub:
         return retrying(lambda: self._read_listing(url, base), self.patience_s, self._progress)
 
     def _read_listing(self, url: str | None, base: str) -> dict[str, RemoteFile]:
-        found = {}
-        while url and url.startswith(self._endpoint + "/"):
+        found: dict[str, RemoteFile] = {}
+        for _ in range(_MAX_PAGES):
+            if not (url and url.startswith(self._endpoint + "/")):
+                return found
             with self.open(url) as response:
                 try:
-                    for entry in response.json():
+                    for entry in json.loads(_start_of(response, _MAX_PAGE_BYTES)):
                         path = entry["path"]
                         large = entry.get("lfs")
                         name = PurePosixPath(path).name  # so that no name can lead out of the folder
                         if entry["type"] == "file" and name and not name.startswith("."):
                             sums = (str(large["oid"]), None) if large else (None, entry.get("oid"))
                             found[path] = RemoteFile(name, base + quote(path), int(entry["size"]), *sums)
-                except (ValueError, LookupError, TypeError, AttributeError):
+                except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
                     message = f"{shorten(self._shown(url), 200)} did not answer with a list of files."
                     raise ClubError("download_failed", message, "Check HF_ENDPOINT, and any proxy.") from None
                 url = response.links.get("next", {}).get("url")
-        return found
+        raise ClubError(
+            "download_failed", f"The list of files has over {_MAX_PAGES} pages.", "Is it the right repository?"
+        )
+
+
+def _start_of(response: requests.Response, length: int) -> bytes:
+    start = bytearray()
+    for piece in response.iter_content(1 << 16):
+        start += piece
+        if len(start) >= length:
+            break
+    return bytes(start[:length])
 
 
 def _saved_token(environment: Environment) -> str | None:

@@ -1,5 +1,6 @@
 """Compose's command line: the plugin or the standalone tool, 1.29 or later."""
 
+import json
 import os
 import shlex
 import shutil
@@ -7,12 +8,16 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from club.base.paths import OVERRIDE_FILE
-from club.errors import ClubError
+from club.errors import BadInput, ClubError
 
 PROJECT_LABEL = "com.docker.compose.project"
 _LIMIT_S = 120
+_NEEDS_NEWER = ("Invalid interpolation format", "Unsupported config option", "does not match any of the regexes")
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,29 @@ class Compose:
             )
         hint = "Install the docker-compose-plugin package (on Debian 12: docker-compose)."
         raise ClubError("no_compose", "Docker Compose 1.29 or later is not installed.", hint)
+
+    def config(self, file: Path, variables: Mapping[str, str]) -> dict[str, Any]:
+        """The file as Compose resolves it, with `$` written as `$$`. It needs no Docker engine."""
+        is_old = self.version.startswith("1.")
+        options = ["config"] if is_old else ["--profile", "*", "config", "--format", "json"]
+        try:
+            answer = subprocess.run(
+                [*self.command, "-f", str(file), *options],
+                env={name: value for name, value in variables.items() if not name.startswith("COMPOSE_")},
+                cwd=file.parent if file.is_file() else None,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_LIMIT_S,
+            )
+        except subprocess.TimeoutExpired:
+            raise BadInput("bad_compose_file", f"Compose hung on {file}.", "Is it the right file?") from None
+        if answer.returncode == 0:
+            return dict(yaml.safe_load(answer.stdout) if is_old else json.loads(answer.stdout))
+        said = " ".join(" ".join(answer.stderr.decode(errors="replace").strip().splitlines()[-3:]).split())[:400]
+        if is_old and any(mark in said for mark in _NEEDS_NEWER):
+            message = f"{file} may need a newer Compose than {self.version}, which says: {said}"
+            raise BadInput("compose_too_old", message, "Install the docker-compose-plugin package, or set COMPOSE_BIN.")
+        raise BadInput("bad_compose_file", f"Compose cannot read {file}: {said}", "Correct the file.")
 
     def create(self, file: Path, endpoint: str, secrets: Mapping[str, str], keep_open: Sequence[int] = ()) -> None:
         """Creates the container without starting it. The project is named after the folder, as it would be by hand."""

@@ -9,7 +9,7 @@ PIN_PREFIX = "CLUB3090_DEFAULT_"
 THINKING_PREFIX = "CLUB3090_THINKING_"
 # Read by club itself, and no setting of a variant.
 FOR_THE_TOOL = re.compile(
-    rf"({PIN_PREFIX}|{THINKING_PREFIX})\w+|CLUB3090_CARD|COMPOSE_BIN|FORCE|LANIP|PYTHONUTF8|PREFLIGHT_NO_FETCH_PROMPT"
+    rf"({PIN_PREFIX}|{THINKING_PREFIX})\w+|CLUB3090_CARD|CLUB3090_DIR|COMPOSE_BIN|FORCE|LANIP|PYTHONUTF8|PREFLIGHT_NO_FETCH_PROMPT"
     r"|HF_TOKEN|HF_TOKEN_PATH|HF_HOME|HF_ENDPOINT|HUGGING_FACE_HUB_TOKEN|CLUB_GATEWAY_KEY"
 )
 
@@ -86,7 +86,7 @@ SHARED: Variables = MappingProxyType(
         "READY_URL": unsupported("club polls the port that it published."),
         "ESTATE_CONTAINER": unsupported("club names its own containers; --keep runs two side by side."),
         "LAUNCH_PROFILE": unsupported("Name a variant from `club list`."),
-        "PRIMARY_MODEL": unsupported("The built-in variants are all for qwen3.6-27b.", "qwen3.6-27b"),
+        "PRIMARY_MODEL": unsupported("Name a variant from `club list`.", "qwen3.6-27b"),
         "MEM_UTIL": unsupported("club-3090 ignores it too; use GPU_MEMORY_UTILIZATION."),
         "ENABLE_THINKING": unsupported("club-3090 ignores it too; use CLUB_REASONING."),
         "OFFLINE": unsupported("The engines never go online; only `club pull` does.", "1"),

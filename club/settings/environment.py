@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from club.base.paths import Home
+from club.base.paths import Home, absolute
 from club.errors import BadInput, shorten
 from club.settings import values
 from club.settings.club3090 import PIN_PREFIX
@@ -37,16 +37,20 @@ class Environment:
 
     @classmethod
     def here(cls, home: Home, env_file: Path | None = None) -> "Environment":
-        main = env_file or find_env_file()
-        checkout = next(
-            (folder.absolute() for folder in (main and main.parent, Path()) if folder and is_club3090_checkout(folder)),
-            None,
+        named = _named_checkout()
+        main = env_file or find_env_file() or (named / ".env" if named and (named / ".env").is_file() else None)
+        nearby = (
+            folder.absolute() for folder in (main and main.parent, Path()) if folder and is_club3090_checkout(folder)
         )
+        checkout = named or next(nearby, None)
         # club-3090's setup writes a second file on WSL2, which only Compose reads there.
         second = checkout and checkout / "models/qwen3.6-27b/vllm/compose/.env"
         pins = home.config / "defaults.env"
-        optional = [path for path in (pins, second) if path and path.is_file()]
-        return cls(os.environ, [*optional, *([main] if main else [])], checkout, main or pins)
+        folder = absolute(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / "club-3090"
+        newer = folder / "club3090.env"  # where club-3090 has since moved its settings to
+        optional = (pins, second, None if env_file else main, folder / "secrets.env", newer)
+        files = [*(path for path in optional if path and path.is_file()), *([env_file] if env_file else [])]
+        return cls(os.environ, files, checkout, env_file or (newer if newer in files else main or pins))
 
     def find(self, name: str) -> Variable | None:
         """An empty variable counts as unset, and still hides one in a file."""
@@ -77,3 +81,11 @@ class Environment:
     @property
     def secrets(self) -> list[str]:
         return [found.value.strip() for name, found in self.variables.items() if values.SECRET_NAME.search(name)]
+
+
+def _named_checkout() -> Path | None:
+    given = os.environ.get("CLUB3090_DIR", "").strip()
+    if given and not is_club3090_checkout(absolute(given)):
+        message = f"CLUB3090_DIR: {shorten(given, 200)} is not a checkout of club-3090."
+        raise BadInput("bad_setting", message, "Name the folder that holds scripts/switch.sh, or unset it.")
+    return absolute(given) if given else None

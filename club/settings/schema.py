@@ -32,7 +32,12 @@ class CommonSettings:
     slots: int = setting(1, read.whole(1, 256), "Requests served at once.")
     batch: int = setting(2048, read.whole(16, 1_048_576), "Prefill batch size (-b, --max-num-batched-tokens).")
     draft: int = setting(0, read.whole(0, 16), "Speculative decoding: tokens to draft in each step; 0 is off.")
-    drafter: str = setting("mtp", read.one_of("mtp", "ngram"), "Speculative decoding method: mtp or ngram.")
+    drafter: str = setting(
+        "mtp", read.one_of("mtp", "ngram", "model"), "Speculative decoding method: mtp, ngram or model."
+    )
+    draft_model: str | None = setting(
+        None, read.optional(read.file_name), "A small model that drafts, under model_dir."
+    )
     vision: bool = setting(False, read.on_off, "Enable image input.")
     reasoning: bool = setting(True, read.on_off, "Think by default.")
     reasoning_budget: int | None = setting(
@@ -56,6 +61,8 @@ class CommonSettings:
     env: tuple[tuple[str, str], ...] = setting(
         (), read.variables, "Environment variables for the container.", private=True
     )
+    mounts: tuple[str, ...] = setting((), read.mounts, "More files or folders to mount read-only, as HOST:CONTAINER.")
+    service: str | None = setting(None, read.optional(read.text), "Which service of a compose file to run.")
     skip_gates: tuple[str, ...] | None = setting(None, read.optional(read.names), "Gates not to run.")
     read_ahead: bool = setting(True, read.on_off, "Read the weights into RAM before the old stack stops.")
     boot_timeout: int = setting(600, read.whole(1, 86400), "Seconds that a boot may take.")

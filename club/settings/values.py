@@ -159,6 +159,20 @@ def arguments(raw: Raw) -> tuple[str, ...]:
         raise ValueError("Close every quote: the value is split as a shell would split it.") from None
 
 
+def mounts(raw: Raw) -> tuple[str, ...]:
+    found = tuple(pair.removesuffix(":ro") for pair in arguments(raw))
+    if not all(re.fullmatch(r"[/~][^:]*:/[^:]+", pair) for pair in found):
+        raise ValueError("Give HOST:CONTAINER pairs of absolute paths, separated by spaces.")
+    return found
+
+
+def shares(raw: Raw) -> tuple[str, ...]:
+    found = [text(share) for share in raw] if isinstance(raw, list) else text(raw).replace(",", " ").split()
+    if not found or not all(re.fullmatch(r"[0-9]{1,6}(\.[0-9]{1,6})?", share) for share in found):
+        raise ValueError("Give a number for each card, separated by commas.")
+    return tuple(found)
+
+
 def variables(raw: Raw) -> tuple[tuple[str, str], ...]:
     pairs = [f"{name}={text(value)}" for name, value in raw.items()] if isinstance(raw, dict) else arguments(raw)
     found = {}

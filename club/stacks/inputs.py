@@ -2,8 +2,10 @@
 
 import hashlib
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from club.variants.resolved import ResolvedVariant
 from club.weights.files import weight_files
 
 SMALL_BYTES = 1 << 20
+_MOST_FILES = 200
 _RECORD = "inputs.json"
 
 
@@ -28,7 +31,8 @@ class Inputs(msgspec.Struct):
 
     @classmethod
     def of(cls, resolved: ResolvedVariant, compose_text: str) -> "Inputs":
-        copied = {str(source): hashlib.sha256(source.read_bytes()).hexdigest() for _, source, _ in _small(compose_text)}
+        small = (file for _, source, _ in _small(resolved, compose_text) for file in _files_in(source))
+        copied = {str(file): hashlib.sha256(file.read_bytes()).hexdigest() for file in small}
         models = {}
         for file in (file for file in resolved.files.values() if str(file.path) not in copied):
             with suppress(OSError):  # the engine runs as root, and may read what this user cannot
@@ -48,13 +52,13 @@ class Inputs(msgspec.Struct):
         return any(Path(path).stat().st_mtime > seconds for path in (*self.models, *self.copied))
 
 
-def copy_small_files(folder: Path, compose_text: str) -> None:
+def copy_small_files(folder: Path, resolved: ResolvedVariant, compose_text: str) -> None:
     """An edit to the original must not break the container that a rollback starts. Compose merges mounts by target."""
     mounts: dict[str, list[str]] = {}
-    for number, (service, source, target) in enumerate(_small(compose_text)):
+    for number, (service, source, target) in enumerate(_small(resolved, compose_text)):
         copy = folder / "files" / f"{number}-{source.name}"
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, copy)
+        (shutil.copytree if source.is_dir() else shutil.copy)(source, copy)
         mount = f"{{type: bind, source: {quoted(copy)}, target: {quoted(target)}, read_only: true}}"
         mounts.setdefault(service, []).append(mount)
     if mounts:
@@ -71,8 +75,27 @@ def _parts(path: Path) -> list[Path]:
     return [*weight_files(path), *sorted(part for part in path.iterdir() if part.suffix in read_by_engines)]
 
 
-def _small(compose_text: str) -> Iterator[tuple[str, Path, str]]:
-    """The service, source and target of each small file that is mounted read-only."""
+def _files_in(source: Path) -> list[Path]:
+    """Of a large folder, only the first ones."""
+    return (
+        [path for path in islice(source.rglob("*"), _MOST_FILES) if not path.is_dir()] if source.is_dir() else [source]
+    )
+
+
+def _is_small_folder(resolved: ResolvedVariant, folder: Path) -> bool:
+    """Such as a recipe's patches, which a `git pull` would change."""
+    if not (resolved.service and folder.is_dir()) or len(list(islice(folder.rglob("*"), _MOST_FILES))) == _MOST_FILES:
+        return False
+    holds_model = any(file.path.is_relative_to(folder) for file in resolved.files.values())
+    return not holds_model and all(file.is_file() and not _may_be_secret(file) for file in _files_in(folder))
+
+
+def _may_be_secret(file: Path) -> bool:
+    return not file.stat().st_mode & stat.S_IROTH
+
+
+def _small(resolved: ResolvedVariant, compose_text: str) -> Iterator[tuple[str, Path, str]]:
+    """The service, source and target of each small file or folder that is mounted read-only."""
     for service, volume in _volumes(compose_text):
         if isinstance(volume, str):
             source, _, rest = volume.partition(":")
@@ -84,8 +107,12 @@ def _small(compose_text: str) -> Iterator[tuple[str, Path, str]]:
             is_read_only = str(volume.get("read_only")).lower() == "true"
         path = Path(source.replace("$$", "$"))
         with suppress(OSError):
-            if is_read_only and path.is_absolute() and path.is_file() and path.stat().st_size <= SMALL_BYTES:
-                path.open("rb").close()  # one that only root may read stays where it is
+            is_file = path.is_file() and not (resolved.service and _may_be_secret(path))
+            if not (is_read_only and path.is_absolute() and (is_file or _is_small_folder(resolved, path))):
+                continue
+            if sum(file.stat().st_size for file in _files_in(path)) <= SMALL_BYTES:
+                for file in _files_in(path):
+                    file.open("rb").close()  # what only root may read stays where it is
                 yield service, path, target.replace("$$", "$")
 
 

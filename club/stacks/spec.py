@@ -33,6 +33,7 @@ class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     gate_timeout: int = 180
     drain_timeout: int = 60
     release_timeout: int = 30
+    port: int | None = None  # the engine's, where the container may publish several
 
     @classmethod
     def from_labels(cls, labels: Mapping[str, str]) -> "StackSpec":

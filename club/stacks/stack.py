@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from club.base.paths import Home
-from club.engines import ENGINES, Engine
+from club.engines import ENGINE_NAMES, Engine, engine_named
+from club.engines.base import flag_values
 from club.engines.client import Client
 from club.rig.compose import PROJECT_LABEL
 from club.rig.containers import Container
@@ -24,11 +25,12 @@ class Stack:
     @classmethod
     def of(cls, container: Container) -> "Stack | None":
         spec = StackSpec.from_labels(container.labels)
-        if spec.engine not in ENGINES or PROJECT_LABEL not in container.labels or not container.ports:
+        if spec.engine not in ENGINE_NAMES or PROJECT_LABEL not in container.labels or not container.ports:
             return None
         if CARDS_LABEL in container.labels:
             container = replace(container, cards=tuple(container.labels[CARDS_LABEL].split()))
-        return cls(container.labels[PROJECT_LABEL], container, spec, ENGINES[spec.engine])
+        ports = tuple(sorted(container.ports, key=lambda port: port.number != spec.port))
+        return cls(container.labels[PROJECT_LABEL], replace(container, ports=ports), spec, engine_named(spec.engine))
 
     @property
     def variant(self) -> str:
@@ -49,7 +51,8 @@ class Stack:
 
     @property
     def api_key(self) -> str | None:
-        return self.container.variables.get(self.engine.key_variable)
+        in_command = flag_values(self.container.command, "--api-key")
+        return in_command[0].partition(",")[0] if in_command else self.container.variables.get(self.engine.key_variable)
 
     @property
     def served_names(self) -> list[str]:

@@ -41,7 +41,7 @@ def _extra_mib(
     working = session.host.read_cards().working
     cards = [card for card in working if card.uuid in stack.container.cards and card.uuid in free_before]
     container = session.runtime.inspect(stack.container.id)
-    if not (cards and container and forecast.knows_cache) or forecast.unknown_arguments:
+    if not (cards and container and forecast.is_known):
         return None
     rule = forecast.rule
     pids = session.runtime.pids(container)

@@ -12,7 +12,7 @@ from club.stacks.session import Session
 from club.switching.gpu_runtime import gpu_runtime_problem
 from club.switching.plan import NewStack, Plan
 from club.switching.ports import port_problem
-from club.variants.file_checks import weights_problems
+from club.variants.file_checks import mount_problems, weights_problems
 from club.variants.resolved import ResolvedVariant
 
 Severity = Literal["ok", "skip", "warn", "forceable", "fail"]
@@ -73,11 +73,12 @@ def _cuda(session: Session, plan: Plan, new: NewStack) -> Iterator[Finding]:
 
 
 def _weights(session: Session, plan: Plan, new: NewStack) -> Iterator[Finding]:
-    problems = weights_problems(new.resolved)
+    problems = weights_problems(new.resolved) + mount_problems(new.resolved)
     for problem in problems:
         yield _found("weights", problem)
     if not problems:
-        yield _found("weights", None, str(new.resolved.files["weights"].path))
+        weights = new.resolved.weights
+        yield _found("weights", None, str(weights.path)) if weights else _skipped("weights", "they are not mounted")
 
 
 def _image(session: Session, plan: Plan, new: NewStack) -> Iterator[Finding]:
@@ -103,7 +104,7 @@ def _gpu_runtime(session: Session, plan: Plan, new: NewStack) -> Iterator[Findin
 
 
 def _ports(session: Session, plan: Plan) -> Iterator[Finding]:
-    ports = [plan.new.port] if plan.new else [port for stack in plan.restarted for port in stack.container.ports]
+    ports = plan.new.ports if plan.new else [port for stack in plan.restarted for port in stack.container.ports]
     running = session.runtime.containers(stopped_too=False) if plan.has_docker else []
     for port in ports:
         holders = [stack.variant for stack in plan.outgoing if any(map(port.collides, stack.container.ports))]
@@ -116,7 +117,7 @@ def _wsl_ram(session: Session, plan: Plan, new: NewStack) -> Iterator[Finding]:
     if not new.resolved.on_wsl:
         yield _skipped("wsl2", "this is not WSL2")
         return
-    weights_gib = weights_bytes(new.resolved.files["weights"]) / 2**30
+    weights_gib = weights_bytes(new.resolved.weights) / 2**30
     ram_gib = session.host.ram().total_bytes / 2**30
     too_little = Problem(
         "wsl_memory",

@@ -14,7 +14,7 @@ from club.stacks.session import Session
 from club.stacks.stack import Stack
 from club.switching.labels import labels_for
 from club.switching.plan import NewStack, Plan
-from club.variants.render import render
+from club.variants.render import render, secret_variables
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,7 @@ class ComposeFiles:
 
     def _started(self, session: Session, stack: Stack) -> bool:
         """Whether `stack` was started from these same files, key and image."""
-        api_key = self.new.resolved.settings.api_key
-        if stack.api_key != (api_key and api_key.value):
+        if not self._has_same_secrets(stack):
             return False
         if self.new.image and self.new.image.id != stack.container.image_id:
             return False
@@ -51,6 +50,14 @@ class ComposeFiles:
                 recorded = Inputs.load(session.folder(stack.key))
                 return recorded == self.inputs if recorded else not self.inputs.newer_than(stack.container.started_at)
         return False
+
+    def _has_same_secrets(self, stack: Stack) -> bool:
+        resolved = self.new.resolved
+        if resolved.service is None:
+            return stack.api_key == (resolved.settings.api_key and resolved.settings.api_key.value)
+        held = " ".join([*stack.container.command, *stack.container.variables.values()])
+        patterns = (rf"(?<![\w-]){re.escape(secret)}(?![\w-])" for secret in secret_variables(resolved).values())
+        return all(re.search(pattern, held) for pattern in patterns)
 
     def new_key(self) -> str:
         """Every boot is a new Compose project, because recreating a container crashes Compose 1.29 on new Dockers."""
@@ -61,12 +68,10 @@ class ComposeFiles:
         """Compose inherits `lock`, so that no other switch starts while it outlives a killed club."""
         folder = session.folder(key)
         write_text(folder / COMPOSE_FILE, self.text)
-        copy_small_files(folder, self.text)
+        copy_small_files(folder, self.new.resolved, self.text)
         self.inputs.save(folder)
-        resolved = self.new.resolved
-        api_key = resolved.settings.api_key
-        secret_variables = {resolved.engine.key_variable: api_key.value} if api_key else {}
-        session.runtime.create(session.compose, folder / COMPOSE_FILE, secret_variables, keep_open=[lock])
+        variables = secret_variables(self.new.resolved)
+        session.runtime.create(session.compose, folder / COMPOSE_FILE, variables, keep_open=[lock])
         return _find_created(session, key)
 
 

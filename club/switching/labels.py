@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
 from club.base.paths import Home
 from club.fit.facts import forecast_of
 from club.rig.containers import ALL_CARDS, CDI_PREFIX
@@ -19,12 +21,24 @@ def labels_for(resolved: ResolvedVariant, home: Home, cards: Sequence[str]) -> d
 
 def spec_of(resolved: ResolvedVariant) -> StackSpec:
     settings = resolved.settings
-    return StackSpec(
+    spec = StackSpec(
         variant=resolved.variant.name,
         engine=resolved.engine.name,
         gates=" ".join(resolved.gates),
-        model=settings.served_names[0],
-        weights=str(resolved.files["weights"].path),
+        model=next(iter(settings.served_names), None),
+        weights=str(resolved.weights.path) if resolved.weights else None,
+        skip_gates=" ".join(settings.skip_gates or ()),
+        vram_mib=0 if settings.on_cpu else forecast_of(resolved).least_free_mib,
+        restart=settings.restart,
+        boot_timeout=settings.boot_timeout,
+        gate_timeout=settings.gate_timeout,
+        drain_timeout=settings.drain_timeout,
+        release_timeout=settings.release_timeout,
+    )
+    if service := resolved.service:  # how the engine runs is the file's affair, and unknown here
+        return msgspec.structs.replace(spec, budget=service.number("--reasoning-budget") or None, port=settings.port)
+    return msgspec.structs.replace(
+        spec,
         context=settings.context,
         reasoning=settings.reasoning,
         draft=settings.draft,
@@ -33,11 +47,4 @@ def spec_of(resolved: ResolvedVariant) -> StackSpec:
         budget_message=settings.reasoning_budget_message,
         batch=settings.batch,
         vision=settings.vision,
-        skip_gates=" ".join(settings.skip_gates or ()),
-        vram_mib=0 if settings.on_cpu else forecast_of(resolved).least_free_mib,
-        restart=settings.restart,
-        boot_timeout=settings.boot_timeout,
-        gate_timeout=settings.gate_timeout,
-        drain_timeout=settings.drain_timeout,
-        release_timeout=settings.release_timeout,
     )

@@ -10,10 +10,10 @@ from club.fit.placement import Placement, VramRequest
 from club.fit.rig_facts import RigFacts
 from club.rig.containers import Port
 from club.rig.runtime import Image
-from club.settings.values import AUTO_CONTEXT
 from club.stacks.snapshot import Snapshot
 from club.stacks.stack import Stack, names
 from club.variants.card_variables import SKIP_CUDA_CHECK, card_mask
+from club.variants.compose.rewrite import published_ports
 from club.variants.resolved import ResolvedVariant
 
 
@@ -30,6 +30,11 @@ class NewStack:
     @property
     def port(self) -> Port:
         return Port(self.resolved.settings.bind, self.resolved.settings.port)
+
+    @property
+    def ports(self) -> list[Port]:
+        service = self.resolved.service
+        return list(published_ports(service, self.resolved.settings)) if service else [self.port]
 
     @property
     def variables(self) -> Mapping[str, str]:
@@ -86,7 +91,7 @@ def plan_switch(
         restore=state.last_good([stack.key for stack in snapshot.up(leaving)], stacks),
         previous=state.last_good(leaving, stacks),
         placements=[placement],
-        new=NewStack(sized, placement, image, too_old, resolved.settings.context == AUTO_CONTEXT),
+        new=NewStack(sized, placement, image, too_old, resolved.has_auto_context),
         rig_problem=rig.problem,
     )
 

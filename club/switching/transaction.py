@@ -1,7 +1,7 @@
 """The steps of a switch. While no server is up, they make only Docker API calls, because Compose is slow to start."""
 
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
 
@@ -154,8 +154,13 @@ class Transaction:
             downtime_s=downtime_s,
             replaced=[stack.variant for stack in self._plan.outgoing],
             stacks=addresses(self._incoming),
-            model=self._incoming[0].spec.model,
+            model=self._incoming[0].spec.model or self._listed_model(),
         )
+
+    def _listed_model(self) -> str | None:
+        with suppress(ClubError):
+            return next(iter(self._incoming[0].client().model_names), None)
+        return None
 
     @property
     def _all_gates(self) -> list[GateResult]:

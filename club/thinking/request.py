@@ -165,6 +165,8 @@ class ThinkingRequest:
         if mode.schema is None:
             return self._thinking_fields()
         schema = Relaxer(engine).answer(mode.schema.schema)
+        if engine.joins_schemas and self._client.is_gateway and self.thinks_first:
+            return engine.answer_fields(schema) | self._thinking_fields()  # the gateway joins the two itself
         if engine.joins_schemas:
             return engine.schema_fields(schema, self.plan) | thinking_fields(self.thinks_first)
         return engine.answer_fields(schema) | (

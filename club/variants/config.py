@@ -1,6 +1,6 @@
 """The user's config file."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import msgspec
@@ -32,9 +32,9 @@ class UserConfig:
                 found += from_document(self._document, ("variants", name), settings)
         return found
 
-    def warnings(self, variants: Collection[str]) -> list[str]:
+    def warnings(self, variants: Collection[str], is_recipe: Callable[[str], bool]) -> list[str]:
         return [
             f"{self._document.where('variants', name)}: there is no variant {name}. {suggest(name, variants)}"
             for name in self._config.variants
-            if name.lower() not in variants
+            if name.lower() not in variants and not is_recipe(name)
         ]

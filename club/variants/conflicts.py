@@ -26,6 +26,8 @@ def conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conf
     if heads % settings.cards and settings.cards % heads:
         message = f"{engine.title} cannot split {heads} KV heads over {settings.cards} cards."
         found.append(Conflict("cards", message, f"Use a divisor or a multiple of {heads}."))
+    if settings.draft and settings.drafter == "model" and not settings.draft_model:
+        found.append(Conflict("drafter", "it needs a model to draft with.", "Add --set draft_model=FILE."))
     for gate in settings.skip_gates or ():
         if gate not in GATE_NAMES[1:]:
             found.append(Conflict("skip_gates", f"{shorten(gate)} cannot be skipped.", suggest(gate, GATE_NAMES[1:])))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from club.errors import Problem
+from club.variants.mounts import extra_mounts
 from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights import gguf
 from club.weights.defects import first_problem
@@ -18,29 +19,43 @@ def weights_problems(resolved: ResolvedVariant) -> list[Problem]:
     return [problem for file in resolved.files.values() if (problem := file_problem(resolved, file))]
 
 
-def looks_downloaded(resolved: ResolvedVariant, file: ModelFile) -> bool:
+def mount_problems(resolved: ResolvedVariant) -> list[Problem]:
+    """Docker would put an empty folder in the place of what is missing. For a cache, that is as it should be."""
+    sources = list(extra_mounts(resolved).values())
+    if resolved.service:
+        sources += [Path(mount["source"]) for mount in resolved.service.mounts if mount.get("read_only")]
+    others = [path for path in sources if not any(file.path.is_relative_to(path) for file in resolved.files.values())]
+    hint = "Put it there, or correct the path."
+    return [
+        Problem("no_mount", f"{path} is to be mounted, and is missing.", hint) for path in others if _is_missing(path)
+    ]
+
+
+def _is_missing(path: Path) -> bool:
+    with suppress(PermissionError):
+        return not path.exists()
+    return False
+
+
+def looks_downloaded(file: ModelFile) -> bool:
     """By names and sizes alone, which is quick enough for a list."""
     with suppress(OSError):
         least_bytes = 0.9 * ((file.known and file.known.size_bytes) or 1)  # the catalog's size may be rounded
-        return all(part.is_file() for part in _parts(resolved, file)) and size_on_disk(file.path) >= least_bytes
+        return all(part.is_file() for part in _parts(file)) and size_on_disk(file.path) >= least_bytes
     return False
 
 
 def file_problem(resolved: ResolvedVariant, file: ModelFile) -> Problem | None:
-    is_gguf = file.key != "chat_template" and not _is_folder(resolved, file)
+    is_gguf = file.key != "chat_template" and not file.is_folder
     with suppress(PermissionError):  # the engine runs as root, and may read what this user cannot
-        if problem := first_problem(_parts(resolved, file), file.key, is_gguf):
+        if problem := first_problem(_parts(file), file.key, is_gguf):
             return replace(problem, hint=_how_to_get(resolved, file))
         return _missing_mtp_head(resolved, file) if is_gguf and file.key == "weights" else None
     return None
 
 
-def _is_folder(resolved: ResolvedVariant, file: ModelFile) -> bool:
-    return file.key == "weights" and resolved.engine.weights_are_folder
-
-
-def _parts(resolved: ResolvedVariant, file: ModelFile) -> list[Path]:
-    if not _is_folder(resolved, file):
+def _parts(file: ModelFile) -> list[Path]:
+    if not file.is_folder:
         return [file.path] if file.path.is_dir() else weight_files(file.path)
     optional = [path for path in (file.path / INDEX, file.path / "tokenizer.json") if os.path.lexists(path)]
     return [file.path / "config.json", *optional, *weight_files(file.path)]
@@ -57,6 +72,8 @@ def _missing_mtp_head(resolved: ResolvedVariant, file: ModelFile) -> Problem | N
 def _how_to_get(resolved: ResolvedVariant, file: ModelFile) -> str:
     if file.known and (file.known.repo or file.known.recipe):
         return f"Run `{resolved.command('pull')}`, or set model_dir to where you keep them."
+    if resolved.service:
+        return f"Check the command and the mounts in {resolved.service.path}, or fetch the file again."
     return (
         "Check the setting chat_template."
         if file.key == "chat_template"

@@ -46,10 +46,10 @@ def environment_warnings(environment: Environment, club3090_names: Collection[st
         if _key(variable) not in FIELDS and variable.name not in _NOT_SETTINGS
     ]
     warnings += [f"{variable.source}: this is given twice, and the first counts." for variable in environment.repeated]
-    return warnings + _file_warnings(environment, club3090_names)
+    return warnings
 
 
-def _file_warnings(environment: Environment, club3090_names: Collection[str]) -> list[str]:
+def file_warnings(environment: Environment, club3090_names: Collection[str]) -> list[str]:
     """The shell is full of other programs' variables, but everything in a .env file is meant for club."""
     warnings = []
     for variable in environment.variables.values():

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from club.base.paths import absolute
 from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights.files import weight_files
 
@@ -24,7 +25,12 @@ def mounted_files(resolved: ResolvedVariant) -> tuple[dict[str, ModelFile], dict
         # In Hugging Face's cache every file is a link to a nameless blob, so each is mounted under its own name.
         files[key] = file = replace(file, mount=file.path.parent, target=PurePosixPath(f"/linked-{key}"))
         mounts |= {file.target / part.relative_to(file.mount): part.resolve() for part in parts}
-    return files, mounts
+    return files, mounts | extra_mounts(resolved)
+
+
+def extra_mounts(resolved: ResolvedVariant) -> dict[PurePosixPath, Path]:
+    pairs = (pair.split(":") for pair in resolved.settings.mounts)
+    return {PurePosixPath(target): absolute(source) for source, target in pairs}
 
 
 def _linked_away(file: ModelFile) -> list[Path]:

@@ -13,7 +13,7 @@ from club.base.paths import built_in
 from club.errors import BadInput, shorten, suggest
 from club.settings.club3090 import PIN_PREFIX, model_variable
 from club.settings.environment import Environment
-from club.variants.catalog import Catalog
+from club.variants.catalog import SHORT_NAMED_MODELS, Catalog
 from club.variants.overrides import Override, from_document
 
 _DEFAULT = re.compile(r"([^/]+)/(?:(single|dual|multi[0-9]{1,2})/)?default")
@@ -40,7 +40,14 @@ class ResolvedName:
 
 
 class Names:
-    def __init__(self, catalog: Catalog, environment: Environment, count_cards: Callable[[], int]) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        environment: Environment,
+        count_cards: Callable[[], int],
+        is_recipe: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self._is_recipe = is_recipe
         self._catalog = catalog
         self._environment = environment
         self._count_cards = count_cards
@@ -58,6 +65,10 @@ class Names:
         return [f"{group}/default" for group in self._file.defaults]
 
     @property
+    def aliases(self) -> list[str]:
+        return list(self._file.aliases)
+
+    @property
     def recommended(self) -> dict[str, tuple[str, ...]]:
         """For each purpose, the variants that suit it, the best first."""
         return self._file.recommended
@@ -70,6 +81,9 @@ class Names:
 
     def _unaliased(self, typed: str, why: str) -> ResolvedName:
         name = typed.strip().lower()
+        model, _, short = name.partition("/")
+        if name not in self._catalog.paths and model in SHORT_NAMED_MODELS and short in self._catalog.paths:
+            return ResolvedName(short, why or "its short name")
         if name in self._catalog.paths or name not in self._file.aliases:
             return ResolvedName(typed, why)
         alias = self._file.aliases[name]
@@ -80,7 +94,8 @@ class Names:
         pin = None if shape else self._environment.find(model_variable(PIN_PREFIX, group))
         if pin:
             meaning = self._unaliased(pin.value, f"pinned by {pin.source}")
-            if meaning.variant.strip().lower() not in self._catalog.paths:
+            pinned = meaning.variant.strip().lower()
+            if pinned not in self._catalog.paths and not self._is_recipe(pinned):
                 message = f"{pin.source}: club has no variant {shorten(pin.value)}."
                 raise BadInput("unknown_variant", message, "Pin another with `switch --set-default VARIANT`.")
             return meaning

@@ -16,6 +16,7 @@ from club.base.files import read_text
 from club.base.paths import Home, built_in, is_built_in
 from club.errors import BadInput
 from club.variants.card_variables import device_ids
+from club.variants.compose.rewrite import rewrite
 from club.variants.mounts import mounted_files
 from club.variants.resolved import ResolvedVariant
 
@@ -53,6 +54,8 @@ def render(
 
     The setting `env` outranks `variables`.
     """
+    if resolved.service:
+        return rewrite(resolved, cards, labels or {}, variables or {}).text
     settings = replace(resolved.settings, env=tuple({**(variables or {}), **dict(resolved.settings.env)}.items()))
     files, mounts = mounted_files(resolved)
     name = resolved.variant.template or f"{resolved.engine.name}.yaml.j2"
@@ -80,6 +83,14 @@ def render(
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.endswith(".py")]
         where = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else name
         raise BadInput("bad_template", f"{where}: {error}", "Correct the template.") from None
+
+
+def secret_variables(resolved: ResolvedVariant) -> Mapping[str, str]:
+    """What Compose needs for a rendered file, which holds no secret itself."""
+    if resolved.service:
+        return rewrite(resolved, (), {}, {}).secrets
+    api_key = resolved.settings.api_key
+    return {resolved.engine.key_variable: api_key.value} if api_key else {}
 
 
 def is_rendered(path: Path) -> bool:

@@ -1,24 +1,33 @@
 """A variant with every setting resolved. Preflight and rendering both work from it, so they cannot disagree."""
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from club.base.paths import Home
-from club.engines import ENGINES, Engine, club3090_variables
+from club.engines import ENGINES, GENERIC, Engine, club3090_variables
 from club.engines.settings import FIELDS, Settings
 from club.errors import BadInput, shorten, suggest
+from club.rig.compose import Compose
 from club.settings.club3090 import SHARED, for_model
 from club.settings.environment import Environment
 from club.variants.catalog import Catalog, Variant
+from club.variants.compose.recipes import PREFIX as RECIPE_PREFIX
+from club.variants.compose.recipes import Recipe, Recipes
+from club.variants.compose.resolve import COMPOSE_SETTINGS, file_settings, read_service, resolved_service
 from club.variants.config import UserConfig
 from club.variants.conflicts import conflicts
-from club.variants.from_environment import environment_overrides, environment_warnings
-from club.variants.names import Names
+from club.variants.from_environment import environment_overrides, environment_warnings, file_warnings
+from club.variants.names import Names, ResolvedName
+from club.variants.other_weights import suit_weights
 from club.variants.overrides import Override
 from club.variants.resolved import ResolvedVariant
 
-_ENGINE_SPECIFIC = frozenset().union(*(engine.own_settings for engine in ENGINES.values()))
+_NOT_FOR_EVERY_ENGINE = frozenset({"service"}).union(*(engine.own_settings for engine in ENGINES.values()))
+_USUAL_DRAFT = 3
 _REQUIRED = ("image", "weights", "served_names")
 
 
@@ -36,10 +45,14 @@ class Resolver:
         self.home = home
         self.catalog = Catalog(home)
         self.environment = environment
-        self.names = Names(self.catalog, environment, self._count_usable_cards)
+        self.recipes = Recipes(environment.checkout)
+        self.names = Names(self.catalog, environment, self._count_usable_cards, self.is_recipe)
         self._count_cards = count_cards
         self._config = UserConfig(home)
-        self._flags = flags
+        self._flags = list(flags)
+
+    def add_flag(self, flag: Override) -> None:
+        self._flags.append(flag)
 
     def _count_usable_cards(self) -> int:
         """Those that the user named for every variant, or else all that there are."""
@@ -48,48 +61,113 @@ class Resolver:
         return self._count_cards() if named == ("auto",) else len(named)
 
     def warnings(self) -> list[str]:
-        return self._config.warnings(self.catalog.paths) + environment_warnings(self.environment, club3090_variables())
+        configured = self._config.warnings(self.catalog.paths, self.is_recipe)
+        return configured + environment_warnings(self.environment, club3090_variables())
+
+    def file_warnings(self) -> list[str]:
+        """About variables in a .env file that mean nothing to club. They may mean something to a compose file."""
+        return file_warnings(self.environment, club3090_variables())
+
+    @property
+    def all_names(self) -> list[str]:
+        return [*self.catalog.paths, *self.names.aliases, *self.names.defaults, *self.recipes.slugs]
+
+    def is_recipe(self, typed: str) -> bool:
+        name = typed.strip().lower()
+        return name.startswith(RECIPE_PREFIX) or (name not in self.catalog.paths and name in self.recipes.slugs)
+
+    def is_known(self, typed: str) -> bool:
+        name = self.names.meaning(typed).variant.strip().lower()
+        return name in self.catalog.paths or self.is_recipe(name)
 
     def resolve(self, name: str) -> ResolvedVariant:
         meaning = self.names.meaning(name)
-        variant = self.catalog.variant(meaning.variant)
-        engine = _engine_of(variant)
+        if self.is_recipe(meaning.variant):
+            variant = Variant.of_recipe(self.recipes.recipe(meaning.variant))
+        else:
+            variant = self.catalog.variant(meaning.variant)
+        return self._resolve_compose_file(variant) if variant.compose else self._resolve_template(variant, meaning)
+
+    def _resolve_template(self, variant: Variant, meaning: ResolvedName) -> ResolvedVariant:
+        engine = _engine_of(variant, ENGINES)
         from_environment, warnings = self._from_environment(variant, engine)
         users = [*self._config.overrides(variant.name), *from_environment, *self._flags]
-        sources = {key: "default" for key in FIELDS if key in engine.own_settings or key not in _ENGINE_SPECIFIC}
-        values: dict[str, Any] = {}
-        values["model_dir"], sources["model_dir"] = self._default_model_dir(variant)
-        for override in (*variant.settings, *meaning.settings, *users):
-            if override.key in sources:
-                values[override.key] = _merged(override, values)
-                sources[override.key] = override.source
-            elif override.shared:
-                warnings.append(f"{override.source}: {override.key} does not apply to {engine.title}, so it is unused.")
-            else:
-                message = f"{override.source}: {override.key} does not apply to {engine.title}."
-                raise BadInput("bad_setting", message, f"Remove it. `club show {variant.name}` lists those that do.")
+        keys = [key for key in FIELDS if key in engine.own_settings or key not in _NOT_FOR_EVERY_ENGINE]
+        values, sources, unused = self._merge(
+            variant, [*variant.settings, *meaning.settings, *users], keys, engine.title
+        )
+        warnings += unused
         for key in _REQUIRED:
             if key not in values:
                 raise BadInput("bad_file", f"{variant.path}: the setting `{key}` is missing.", "Add it under settings.")
-        warnings += _apply_budget(engine, values, sources, users)
-        if values.get("draft") and values.get("prefix_caching") and _only_draft_changed(users):
-            values["prefix_caching"] = False
-            sources["prefix_caching"] = f"off beside draft, from {sources['draft']}"
+        variant, about_weights = suit_weights(variant, values, sources)
+        warnings += about_weights + _apply_budget(engine, values, sources, users)
+        _suit_drafting(values, sources, users)
+        if values.get("cpu_image") and values.get("gpu") == ("none",) and not _has("image", users):
+            values["image"], sources["image"] = values["cpu_image"], sources["cpu_image"]
         warnings += _suit_wsl(engine, values, sources) if self.environment.is_wsl else []
         settings = Settings(**values)
         for conflict in conflicts(variant, engine, settings):
             message = f"{sources[conflict.key]}: {conflict.key}: {conflict.message}"
             raise BadInput("bad_setting", message, conflict.hint)
-        overridden = tuple(dict.fromkeys(override.key for override in users if override.key in sources))
-        return ResolvedVariant(
-            variant,
-            engine,
-            settings,
-            sources,
-            overridden,
-            (*warnings, *engine.warnings(settings)),
-            self.environment.is_wsl,
+        warnings += engine.warnings(settings)
+        overridden = _overridden(users, sources)
+        return ResolvedVariant(variant, engine, settings, sources, overridden, tuple(warnings), self.environment.is_wsl)
+
+    def _resolve_compose_file(self, variant: Variant) -> ResolvedVariant:
+        """The file itself reads club-3090's variables for the engine. club reads only those for what it manages."""
+        theirs = {name: known for name, known in SHARED.items() if variant.recipe and known.key in COMPOSE_SETTINGS}
+        users = [
+            *self._config.overrides(variant.name),
+            *environment_overrides(self.environment, theirs)[0],
+            *self._flags,
+        ]
+        given = [*variant.settings, *users]
+        values, sources, _ = self._merge(variant, given, COMPOSE_SETTINGS, "a compose file")
+        engine = _engine_of(variant, {**ENGINES, GENERIC.name: GENERIC}) if variant.engine else None
+        service = read_service(variant, engine, (values, sources), self.environment, self._compose)
+        defaults = file_settings(variant, service, self._count_cards)
+        values, sources, unused = self._merge(variant, [*defaults, *given], COMPOSE_SETTINGS, "a compose file")
+        resolved = resolved_service(variant, service, values, sources)
+        warnings = (*unused, *resolved.warnings)
+        return replace(
+            resolved, overridden=_overridden(users, sources), warnings=warnings, on_wsl=self.environment.is_wsl
         )
+
+    @cached_property
+    def _compose(self) -> Compose:
+        return Compose.find(self.environment.get("COMPOSE_BIN"))
+
+    def _merge(
+        self, variant: Variant, overrides: Sequence[Override], keys: Sequence[str], subject: str
+    ) -> tuple[dict[str, Any], dict[str, str], list[str]]:
+        """The values, the source of each of `keys`, and warnings. `overrides` come weakest first."""
+        sources = dict.fromkeys(keys, "default")
+        values: dict[str, Any] = {}
+        warnings = []
+        values["model_dir"], sources["model_dir"] = self._default_model_dir(variant)
+        for override in overrides:
+            if override.key in sources:
+                values[override.key] = _merged(override, values)
+                sources[override.key] = override.source
+            elif override.shared:
+                warnings.append(f"{override.source}: {override.key} does not apply to {subject}, so it is unused.")
+            else:
+                message = f"{override.source}: {override.key} does not apply to {subject}."
+                instead = "Change it in the file, or by the file's own variables." if variant.compose else "Remove it."
+                show = f"club show {shlex.quote(variant.typed or variant.name)}"
+                raise BadInput("bad_setting", message, f"{instead} `{show}` lists those that do.")
+        return values, sources, warnings
+
+    def model_dir_of(self, recipe: Recipe) -> Path:
+        """Without running Compose."""
+        users = [
+            *self._config.overrides(recipe.name),
+            *environment_overrides(self.environment, SHARED)[0],
+            *self._flags,
+        ]
+        given = [override.value() for override in users if override.key == "model_dir"]
+        return given[-1] if given else self._default_model_dir(Variant.of_recipe(recipe))[0]
 
     def _from_environment(self, variant: Variant, engine: Engine) -> tuple[list[Override], list[str]]:
         found, warnings = environment_overrides(
@@ -114,9 +192,28 @@ def _merged(override: Override, values: Mapping[str, Any]) -> Any:
     return tuple((dict(values.get("env", ())) | dict(value)).items()) if override.key == "env" and value else value
 
 
-def _only_draft_changed(users: Sequence[Override]) -> bool:
-    """A variant's prefix caching is safe only for as long as it does not draft."""
-    return {override.key for override in users} & {"draft", "prefix_caching"} == {"draft"}
+def _has(key: str, overrides: Sequence[Override]) -> bool:
+    return any(override.key == key for override in overrides)
+
+
+def _overridden(users: Sequence[Override], sources: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(override.key for override in users if override.key in sources))
+
+
+def _suit_drafting(values: dict[str, Any], sources: dict[str, str], users: Sequence[Override]) -> None:
+    if values.get("draft_model") and not _has("drafter", users):
+        values["drafter"], sources["drafter"] = "model", sources["draft_model"]
+        if not values.get("draft") and not _has("draft", users):
+            values["draft"], sources["draft"] = _USUAL_DRAFT, sources["draft_model"]
+    # A variant's prefix caching is safe only for as long as it does not draft.
+    if (
+        values.get("draft")
+        and values.get("prefix_caching")
+        and _has("draft", users)
+        and not _has("prefix_caching", users)
+    ):
+        values["prefix_caching"] = False
+        sources["prefix_caching"] = f"off beside draft, from {sources['draft']}"
 
 
 def _suit_wsl(engine: Engine, values: dict[str, Any], sources: Mapping[str, str]) -> list[str]:
@@ -145,8 +242,8 @@ def _apply_budget(engine: Engine, values: dict[str, Any], sources: dict[str, str
     return []
 
 
-def _engine_of(variant: Variant) -> Engine:
-    if variant.engine not in ENGINES:
+def _engine_of(variant: Variant, among: Mapping[str, Engine]) -> Engine:
+    if variant.engine not in among:
         message = f"{variant.engine_source}: engine: {shorten(variant.engine)} is not known."
-        raise BadInput("bad_file", message, suggest(variant.engine, ENGINES))
-    return ENGINES[variant.engine]
+        raise BadInput("bad_file", message, suggest(variant.engine, among))
+    return among[variant.engine]

@@ -1,7 +1,7 @@
 """A variant with every setting resolved. Checks and rendering both work from it, so they cannot disagree."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -9,7 +9,9 @@ from club.base.paths import absolute
 from club.engines import Engine
 from club.engines.settings import Settings
 from club.settings.schema import format_value
+from club.settings.values import AUTO_CONTEXT
 from club.variants.catalog import Variant
+from club.variants.compose.service import ComposeService
 from club.variants.schema import Weights
 
 
@@ -22,6 +24,7 @@ class ModelFile:
     mount: Path  # the host folder that is mounted for it
     target: PurePosixPath  # where that folder appears in the container
     known: Weights | None
+    is_folder: bool = False
 
     @property
     def in_container(self) -> str:
@@ -37,14 +40,32 @@ class ResolvedVariant:
     overridden: tuple[str, ...]  # the settings that the user changed
     warnings: tuple[str, ...]
     on_wsl: bool = False
+    service: ComposeService | None = None  # of a compose file that takes the template's place
+    service_files: Mapping[str, Path] = field(default_factory=dict)
 
     @cached_property
     def files(self) -> dict[str, ModelFile]:
-        wanted = {"weights": self.settings.weights, "projector": self.settings.vision and self.settings.projector}
+        if self.service:
+            return {key: self._file(key, str(path)) for key, path in self.service_files.items()}
+        settings = self.settings
+        wanted = {
+            "weights": settings.weights,
+            "projector": settings.vision and settings.projector,
+            "draft_model": settings.draft > 0 and settings.drafter == "model" and settings.draft_model,
+        }
         files = {key: self._file(key, name) for key, name in wanted.items() if name}
         if template := self.settings.chat_template:
             files["chat_template"] = ModelFile("chat_template", template, template, PurePosixPath("/chat.jinja"), None)
         return files
+
+    @property
+    def weights(self) -> ModelFile | None:
+        """None for a compose file whose weights are in no mounted folder."""
+        return self.files.get("weights")
+
+    @property
+    def has_auto_context(self) -> bool:
+        return self.settings.context == AUTO_CONTEXT and not self.service
 
     @property
     def gates(self) -> tuple[str, ...]:
@@ -55,10 +76,12 @@ class ResolvedVariant:
         import shlex
 
         typed = [
-            key for key in ("model_dir", "image", "weights", "vision", "projector") if self.sources.get(key) == "--set"
+            key
+            for key in ("model_dir", "image", "weights", "vision", "projector", "service")
+            if self.sources.get(key) == "--set"
         ]
         flags = [word for key in typed for word in ("--set", f"{key}={format_value(getattr(self.settings, key))}")]
-        return shlex.join(["club", verb, self.variant.name, *flags])
+        return shlex.join(["club", verb, self.variant.typed or self.variant.name, *flags])
 
     def with_context(self, context: int) -> "ResolvedVariant":
         return replace(self, settings=replace(self.settings, context=context))
@@ -67,6 +90,7 @@ class ResolvedVariant:
         folder = self.settings.model_dir
         path = absolute(name, folder)
         known = next((weights for weights in self.variant.model.weights if folder / weights.path == path), None)
+        is_folder = self.engine.weights_are_folder and not (self.service and path.suffix == ".gguf")
         if path.is_relative_to(folder):
-            return ModelFile(key, path, folder, PurePosixPath("/models"), known)
-        return ModelFile(key, path, path.parent, PurePosixPath(f"/{key}"), known)
+            return ModelFile(key, path, folder, PurePosixPath("/models"), known, is_folder)
+        return ModelFile(key, path, path.parent, PurePosixPath(f"/{key}"), known, is_folder)

@@ -6,12 +6,13 @@ import msgspec
 
 from club.base.yamlfile import FORMAT
 from club.engines.memory import Architecture
+from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 
 GateName = Literal["serves", "parse", "fire", "mtp", "budget", "recall", "tools", "vision", "gpu", "cache"]
 GATE_NAMES: tuple[str, ...] = get_args(GateName)
 
 
-class Weights(msgspec.Struct, frozen=True):
+class Weights(msgspec.Struct, frozen=True, omit_defaults=True):
     path: str  # under model_dir
     repo: str | None = None
     file: str | None = None  # in the repository; without it, the whole repository is a folder
@@ -28,6 +29,8 @@ class Model(msgspec.Struct, frozen=True):
     max_context: int | None = None
     architecture: Architecture | None = None
     weights: tuple[Weights, ...] = ()
+    think_tags: tuple[str, ...] = (OPEN_TAG, CLOSE_TAG)
+    host_mib: int = 0  # as in Weights, for a file that is not listed there
 
 
 class VariantFile(msgspec.Struct, frozen=True):
@@ -38,5 +41,6 @@ class VariantFile(msgspec.Struct, frozen=True):
     model: str | Model | None = None
     engine: str | None = None
     template: str | None = None
+    compose: str | None = None
     gates: tuple[GateName, ...] | None = None
     settings: dict[str, Any] = {}

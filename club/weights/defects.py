@@ -68,7 +68,7 @@ def first_problem(parts: Iterable[Path], key: str, is_gguf: bool) -> Problem | N
     for part in parts:
         if not part.is_file():
             why = f"{part} is a broken link" if part.is_symlink() else f"there is no file {part}"
-            return Problem("no_weights", f"{_MISSING[key]} missing: {why}.", "")
+            return Problem("no_weights", f"{_MISSING.get(key, 'Part of the model is')} missing: {why}.", "")
         if fault := defect(part, is_gguf):
             return Problem("broken_weights", f"{part} {fault}.", "")
     return None

@@ -1,7 +1,8 @@
-"""Reads a GGUF file's header: enough to tell whether the file is whole. The gguf library takes seconds over that."""
+"""Reads a GGUF file's header. The gguf library takes seconds over that, and needs the whole file."""
 
 import mmap
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -22,6 +23,9 @@ BLOCKS = {
 }
 _MAX_ITEMS = 4_000_000
 _MAX_DIMENSIONS = 8
+_MAX_ENTRIES = 100_000  # of metadata, and of tensors
+_MAX_KEPT_ITEMS = 4096
+_MAX_KEPT_BYTES = 1 << 20
 
 
 class CutOff(Exception):
@@ -31,28 +35,39 @@ class CutOff(Exception):
 @dataclass(frozen=True)
 class Header:
     least_bytes: int  # where the last tensor ends
-    has_mtp_head: bool
+    metadata: Mapping[str, Any]  # a list of strings is given by its length; a very long value is None
+    tensor_bytes: Mapping[str, int]
+
+    @property
+    def has_mtp_head(self) -> bool:
+        return any(name.endswith(".nextn_predict_layers") and value for name, value in self.metadata.items())
 
 
 def read_header(path: Path) -> Header:
-    """Raises CutOff, or ValueError for a header that makes no sense."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        reader = _Reader(data, len(MAGIC))
-        if reader.number("I") not in (2, 3):
-            raise ValueError("unknown version")
-        tensors = reader.count()
-        pairs = reader.count()
-        facts = {reader.name(): reader.value(reader.number("I")) for _ in range(pairs)}
-        end = max((reader.tensor_end() for _ in range(tensors)), default=0)
-    alignment = int(facts.get(b"general.alignment") or 32)
+        return parse_header(data)
+
+
+def parse_header(data: mmap.mmap | bytes) -> Header:
+    """From the start of a file. Raises CutOff, or ValueError for a header that makes no sense."""
+    reader = _Reader(data, len(MAGIC))
+    if reader.number("I") not in (2, 3) or data[: len(MAGIC)] != MAGIC:
+        raise ValueError("unknown version")
+    tensor_count = reader.count(_MAX_ENTRIES)
+    pairs = reader.count(_MAX_ENTRIES)
+    metadata = {reader.text() or "": reader.value(reader.number("I")) for _ in range(pairs)}
+    tensors = [reader.tensor() for _ in range(tensor_count)]
+    alignment = metadata.get("general.alignment") or 32
+    if not isinstance(alignment, int):
+        raise ValueError("an impossible alignment")
     padding = -reader.at % alignment if tensors else 0
-    has_head = any(name.endswith(b".nextn_predict_layers") and value for name, value in facts.items())
-    return Header(reader.at + padding + end, has_head)
+    end = max((offset + size for _, offset, size in tensors), default=0)
+    return Header(reader.at + padding + end, metadata, {name: size for name, _, size in tensors})
 
 
 @dataclass
 class _Reader:
-    data: mmap.mmap
+    data: mmap.mmap | bytes
     at: int
 
     def skip(self, size: int) -> None:
@@ -65,29 +80,34 @@ class _Reader:
         self.skip(struct.calcsize(form))
         return struct.unpack_from(f"<{form}", self.data, start)[0]
 
-    def count(self) -> int:
+    def count(self, most: int = _MAX_ITEMS) -> int:
         count = int(self.number("Q"))
-        if count > _MAX_ITEMS:
+        if count > most:
             raise ValueError("an impossible count")
         return count
 
-    def name(self) -> bytes:
-        length = self.count()
+    def text(self) -> str | None:
+        length = int(self.number("Q"))
         self.skip(length)
-        return self.data[self.at - length : self.at]
+        return self.data[self.at - length : self.at].decode(errors="replace") if length <= _MAX_KEPT_BYTES else None
 
     def value(self, kind: int) -> Any:
-        """None for anything but a number."""
         if kind in _NUMBERS:
             return self.number(_NUMBERS[kind])
-        kind, count = (self.number("I"), self.count()) if kind == _ARRAY else (kind, 1)
-        if kind in _NUMBERS:
-            self.skip(count * struct.calcsize(_NUMBERS[kind]))
-        elif kind == _STRING:
-            self._skip_strings(count)
-        else:
+        if kind == _STRING:
+            return self.text()
+        if kind != _ARRAY:
             raise ValueError("unknown type")
-        return None
+        kind, count = self.number("I"), self.count()
+        if kind == _STRING:
+            self._skip_strings(count)
+            return count
+        if kind not in _NUMBERS:
+            raise ValueError("unknown type")
+        start = self.at
+        self.skip(count * struct.calcsize(_NUMBERS[kind]))
+        is_short = count <= _MAX_KEPT_ITEMS
+        return list(struct.unpack_from(f"<{count}{_NUMBERS[kind]}", self.data, start)) if is_short else None
 
     def _skip_strings(self, count: int) -> None:
         # A vocabulary and its merges are half a million strings, so this loop is kept bare.
@@ -101,10 +121,11 @@ class _Reader:
             raise CutOff from None
         self.skip(at - self.at)
 
-    def tensor_end(self) -> int:
-        self.name()
+    def tensor(self) -> tuple[str, int, int]:
+        """Its name, its offset and its size."""
+        name = self.text() or ""
         if (dimensions := self.number("I")) > _MAX_DIMENSIONS:
             raise ValueError("an impossible shape")
         values = prod(self.number("Q") for _ in range(dimensions))
         in_block, block_bytes = BLOCKS.get(self.number("I"), (8, 1))  # no type takes less than a bit
-        return int(self.number("Q") + values // in_block * block_bytes)
+        return name, self.number("Q"), values // in_block * block_bytes

@@ -18,6 +18,9 @@ weights:
     repo: Lorbus/Qwen3.6-27B-int4-AutoRound
     revision: c3aea2d531678621989e5e2db034e32b22536e79
     size_bytes: 19_000_000_000  # rounded
+  - path: qwen3.6-27b-fp8
+    repo: Qwen/Qwen3.6-27B-FP8
+    size_bytes: 29_000_000_000  # rounded
   - path: qwen3.6-27b-gguf/unsloth-mtp-q4km/Qwen3.6-27B-Q4_K_M.gguf
     repo: unsloth/Qwen3.6-27B-MTP-GGUF
     file: Qwen3.6-27B-Q4_K_M.gguf

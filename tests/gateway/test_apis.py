@@ -1,6 +1,7 @@
 """All three APIs through their official SDKs, on real engines with Qwen3.6's template and a scripted model."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
@@ -41,6 +42,7 @@ def gate(request, engine_program, tmp_path_factory):
 
 def last_applied(gate):
     """From the log, once it has caught up with a later request."""
+    time.sleep(0.05)  # a request is logged just after its reply has gone
     marker = f"/marker-{len(gate.log)}"
     requests.get(gate.url + marker)
     assert wait_until(lambda: marker in gate.log, 5)

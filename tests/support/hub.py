@@ -7,6 +7,8 @@ from urllib.parse import unquote
 
 from support.servers import answering
 
+COMMIT = "c0ffee00" * 5
+
 
 class Hub:
     def __init__(self, files):
@@ -15,6 +17,9 @@ class Hub:
         self.requests = []  # path, Range and Authorization
         self.cut_after = self.stall_after = self.token = self.redirect_to = None
         self.failures = []  # for the next requests: a status and a Retry-After, or None to hang up
+        self.listed_sizes = {}  # where they differ from the content's
+        self.sent_bytes = 0
+        self.is_gated = False
         self.takes_ranges = self.has_listing = True
         self.stalled, self.released = threading.Event(), threading.Event()
 
@@ -32,7 +37,8 @@ class Hub:
 
     def _answer(self, handler, _):
         path, authorization = unquote(handler.path), handler.headers["Authorization"]
-        start = int(handler.headers.get("Range", "bytes=0-")[6:-1])
+        first, _, last = handler.headers.get("Range", "bytes=0-")[6:].partition("-")
+        start = int(first)
         self.requests.append((path, start, authorization))
         if self.failures:
             if failure := self.failures.pop(0):
@@ -42,6 +48,10 @@ class Hub:
             return None
         if self.token and authorization != f"Bearer {self.token}":
             return 401, ""
+        if "/revision/" in path:
+            return 200, {"sha": COMMIT}
+        if self.is_gated and not path.startswith("/api/"):
+            return 401, ""
         if path.startswith("/api/"):
             return (200, [self._entry(*file) for file in self.files.items()]) if self.has_listing else (404, "")
         if self.redirect_to:
@@ -49,21 +59,26 @@ class Hub:
             handler.send_header("Location", self.redirect_to + handler.path)
             handler.end_headers()
             return None
-        content = (self.files | self.served).get(path.rpartition("/")[2])
-        return (404, "") if content is None else self._send(handler, content, start if self.takes_ranges else 0)
+        files = self.files | self.served
+        content = files.get(path.partition(f"/{COMMIT}/")[2], files.get(path.rpartition("/")[2]))
+        if content is None:
+            return 404, ""
+        if not self.takes_ranges:
+            return self._send(handler, content, 0)
+        return self._send(handler, content[: int(last) + 1] if last else content, start)
 
     def _send(self, handler, content, start):
         handler.send_response(206 if start else 200)
         handler.send_header("Content-Length", str(len(content) - start))
         handler.end_headers()
+        self.sent_bytes += len(content) - start
         limit = self.stall_after or self.cut_after
         handler.wfile.write(content[start:][:limit])
         if self.stall_after:
             self.stalled.set()
             self.released.wait(60)
 
-    @staticmethod
-    def _entry(name, content):
-        entry = {"type": "file", "path": name, "size": len(content)}
+    def _entry(self, name, content):
+        entry = {"type": "file", "path": name, "size": self.listed_sizes.get(name, len(content))}
         entry["oid"] = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
         return entry | ({"lfs": {"oid": hashlib.sha256(content).hexdigest()}} if len(content) > 9999 else {})

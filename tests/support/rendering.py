@@ -18,7 +18,7 @@ def resolver(home=EMPTY_HOME, **settings):
 
 
 def built_in_variants(prefix=""):
-    return [name for name in resolver().catalog.paths if name.startswith(prefix)]
+    return [name for name in resolver().catalog.paths if f"/{prefix}" in f"/{name}"]
 
 
 def service(variant, on_cards=("0",), **settings):

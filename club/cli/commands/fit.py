@@ -30,7 +30,7 @@ _PARTS = {
     "growth": _Part("growth as the context fills", "+", "red"),
     "headroom": _Part("headroom", ".", "bright_black"),
 }
-_VERDICTS = {"fits": "Fits.", "tight": "Tight.", "no": "Does not fit."}
+_VERDICTS = {"fits": "Fits.", "tight": "Tight.", "no": "Does not fit.", "unknown": "Unknown."}
 
 
 @click.command("fit")
@@ -39,7 +39,7 @@ _VERDICTS = {"fits": "Fits.", "tight": "Tight.", "no": "Does not fit."}
 @settings_options
 @json_option
 def command(variant: str, card: str | None, settings: tuple[str, ...], env_file: Path | None, as_json: bool) -> None:
-    """Estimate whether VARIANT fits in VRAM, and with how much context."""
+    """Estimate whether VARIANT fits in VRAM, and with how much context. Any source of `club add` works too."""
     with running_club(env_file) as club:
         fit = club.fit(variant, card=card, settings=settings)
     if not as_json:
@@ -49,7 +49,8 @@ def command(variant: str, card: str | None, settings: tuple[str, ...], env_file:
 
 
 def print_fit(fit: "FitReport") -> None:
-    if fit.mib:
+    is_estimated = fit.mib is not None and fit.mib["workspace"] != 0
+    if fit.mib and is_estimated:
         per_card = " per card" if fit.cards > 1 else ""
         layout.paragraph(
             f"{fit.variant} at {fit.context:,} tokens, on {fit.card} with {fit.free_mib:,} MiB free{per_card}"
@@ -61,7 +62,7 @@ def print_fit(fit: "FitReport") -> None:
         _print_bar(mib)
         _print_legend(mib, fit.free_mib or 0, per_card)
     layout.paragraph(f"{_VERDICTS[fit.verdict]} {fit.reason}", style="bold")
-    if fit.mib:
+    if is_estimated:
         output.stdout(f"Largest context that boots:          {fit.max_context:>7,}")
         output.stdout(f"Largest that can be filled:          {fit.max_filled_context:>7,}")
         output.stdout(f"With a margin (--set context=auto):  {fit.safe_context:>7,}")

@@ -11,10 +11,10 @@ from club.cli import layout, output
 from club.cli.options import card_option, json_option, running_club, settings_options
 
 if TYPE_CHECKING:
-    from club.results import VariantList, VariantSummary
+    from club.results import RecipeSummary, VariantList, VariantSummary
 
-_FITS = {"fits": "yes", "tight": "tight", "no": "no", None: "-"}
-_ROW = "{:<30} {:>7}  {:>7}  {:<5}  {:<5}  {}"
+_FITS = {"fits": "yes", "tight": "tight", "no": "no", "unknown": "?", None: "-"}
+_ROW = "{:<40} {:>7}  {:>7}  {:<5}  {:<5}  {}"
 
 
 @click.command("list")
@@ -36,7 +36,9 @@ def _print(found: "VariantList") -> None:
             output.stdout(_row(variant))
             if variant.summary:
                 layout.paragraph(variant.summary, "      ", style="dim")
-    if any(variant.running for variant in found.variants):
+    if found.recipes:
+        _print_recipes(found.recipes)
+    if any(each.running for each in found.variants) or any(each.running for each in found.recipes):
         output.stdout("\n* is running.")
     if found.recommended:
         output.stdout("\nRecommended for these cards:", bold=True)
@@ -48,11 +50,27 @@ def _print(found: "VariantList") -> None:
         output.stdout("\nNo built-in variant fits as it is. `club fit VARIANT` shows what is missing.")
 
 
+def _print_recipes(recipes: "list[RecipeSummary]") -> None:
+    output.stdout("\nclub-3090's recipes, from its checkout", bold=True)
+    rows = [
+        [
+            ("* " if recipe.running else "  ") + recipe.name,
+            amount(recipe.size_bytes) if recipe.size_bytes else "-",
+            f"{recipe.context:,}",
+            str(recipe.cards),
+            recipe.status,
+            "yes" if recipe.downloaded else "no",
+        ]
+        for recipe in recipes
+    ]
+    layout.table([["  RECIPE", "SIZE", "CONTEXT", "CARDS", "STATUS", "ON DISK"], *rows])
+
+
 def _row(variant: "VariantSummary") -> str:
     return _ROW.format(
         ("* " if variant.running else "  ") + variant.name,
         amount(variant.size_bytes) if variant.size_bytes else "-",
-        f"{variant.context:,}",
+        f"{variant.context:,}" if variant.context else "-",
         variant.cards or "CPU",
         _FITS[variant.fits],
         "yes" if variant.downloaded else "no",

@@ -7,7 +7,7 @@ import click
 
 from club.cli import layout, output
 from club.cli.options import json_option, running_club, settings_options, variant_argument
-from club.engines import ENGINES
+from club.engines import engine_named
 from club.settings.schema import format_value
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def command(variant: str, settings: tuple[str, ...], env_file: Path | None, as_j
 def _print(shown: "VariantSettings") -> None:
     output.stdout(shown.variant, bold=True)
     layout.paragraph(shown.summary)
-    layout.paragraph(f"{shown.model} on {ENGINES[shown.engine].title}. Gates: {', '.join(shown.gates)}.")
+    layout.paragraph(f"{shown.model} on {engine_named(shown.engine).title}. Gates: {', '.join(shown.gates)}.")
     output.stdout()
     rows = [
         [key, format_value(setting.value).strip(), "built in" if setting.is_built_in else setting.source]

@@ -51,7 +51,10 @@ _ACTIONS = {
 def command(
     ctx: click.Context, /, settings: tuple[str, ...], env_file: Path | None, as_json: bool, **given: Any
 ) -> None:
-    """Switch to VARIANT. Everything is checked first, and a failed boot or gate brings the old stack back."""
+    """Switch to VARIANT. Everything is checked first, and a failed boot or gate brings the old stack back.
+
+    In place of VARIANT, give any source of `club add`, or club-3090:SLUG for one of club-3090's recipes.
+    """
     actions = {name: value for name in _ACTIONS if (value := given.pop(name)) not in (None, False)}
     if len(actions) > 1:
         message = f"{' and '.join(_ACTIONS[name] for name in actions)} cannot be combined."
@@ -128,3 +131,5 @@ def _print_dry_run(result: "SwitchResult") -> None:
         return
     stop = f"stop {' and '.join(result.replaced)}, then " if result.replaced else ""
     output.stdout(f"A switch would {stop}start {result.variant} at {result.url}/v1. Nothing was changed.")
+    for note in result.notes:
+        output.stdout(note)

@@ -93,6 +93,9 @@ class LlamaCpp(Engine):
     def conflicts(self, settings: Settings) -> list[Conflict]:
         if settings.vision and not settings.projector:
             return [Conflict("vision", "llama.cpp needs a projector for that.", "Add --set projector=FILE.")]
+        if settings.tensor_split and len(settings.tensor_split) != settings.cards:
+            message = f"it has {len(settings.tensor_split)} shares for {settings.cards} card(s)."
+            return [Conflict("tensor_split", message, "Give one for each card, or change the setting cards.")]
         return []
 
     def context_notes(self, settings: Settings) -> list[str]:
@@ -155,4 +158,4 @@ class LlamaCpp(Engine):
 
 
 def _drafter(kind: str) -> str:
-    return "ngram" if kind.startswith("ngram") else "mtp" if kind == "draft-mtp" else kind
+    return "ngram" if kind.startswith("ngram") else {"draft-mtp": "mtp", "draft-simple": "model"}.get(kind, kind)

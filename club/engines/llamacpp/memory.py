@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 from club.engines.memory import MIB, GpuMemory, MemoryRule, MemoryUse, ModelLoad, mtp_layers, recurrent_bytes
@@ -21,6 +22,10 @@ BYTES_FOR_32 = {  # values, which is the block of the quantised types
 }
 
 
+def _padded(tokens: float) -> int:
+    return ceil(tokens / 256) * 256
+
+
 @dataclass(frozen=True)
 class LlamaCppMemory(MemoryRule):
     base_mib: float = 1023  # the CUDA context and small buffers; fitted by benchmarks/fit_accuracy.py
@@ -30,20 +35,24 @@ class LlamaCppMemory(MemoryRule):
     offload_arguments = frozenset(
         {"-ngl", "--gpu-layers", "--n-gpu-layers", "-ot", "--override-tensor", "-nkvo", "--no-kv-offload"}
         | {"-cmoe", "--cpu-moe", "-ncmoe", "--n-cpu-moe", "--no-mmproj-offload", "-ts", "--tensor-split"}
-        | {"-c", "--ctx-size", "-ctk", "--cache-type-k", "-ctv", "--cache-type-v"}
+        | {"-c", "--ctx-size", "-ctk", "--cache-type-k", "-ctv", "--cache-type-v", "--swa-full"}
     )
 
     def use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
         model = load.architecture
         cards = settings.cards
         drafting = mtp_layers(model, settings)
-        layer_values = settings.context * model.kv_heads * model.head_size * 2
+        cells = _padded(settings.context / settings.slots)
+        layer_values = settings.slots * cells * model.kv_heads * model.head_values
+        window_cells = min(cells, _padded(model.window + min(settings.micro_batch, settings.batch)))
+        window_values = settings.slots * window_cells * model.window_heads * model.window_head_values
+        cached_values = model.attention_layers * layer_values + model.window_layers * window_values
         layer_f16_mib = layer_values * 2 / MIB
         state_mib = settings.slots * model.recurrent_layers * recurrent_bytes(model, cards, 0, 4) / MIB
         logits_and_mask = settings.micro_batch * (model.vocabulary + settings.context) * 4 / MIB
         return MemoryUse(
             weights=(max(0, load.weights_mib - model.mtp_mib) + load.projector_mib) / cards,
-            kv=model.attention_layers * layer_values * BYTES_FOR_32[settings.kv_cache] / 32 / MIB / cards,
+            kv=cached_values * BYTES_FOR_32[settings.kv_cache] / 32 / MIB / cards,
             recurrent=state_mib * (1 + (settings.draft if drafting else 0)),  # a copy to go back to, for each draft
             drafter=drafting * (model.mtp_mib + layer_f16_mib) / cards,
             workspace=self.base_mib + logits_and_mask,

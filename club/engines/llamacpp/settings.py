@@ -16,3 +16,7 @@ class LlamaCppSettings:
     projector: str | None = setting(None, read.optional(read.file_name), "Vision projector, under model_dir.")
     image_min_tokens: int | None = setting(None, read.optional(read.whole(1, 65536)), "Fewest tokens for an image.")
     image_max_tokens: int | None = setting(None, read.optional(read.whole(1, 65536)), "Most tokens for an image.")
+    tensor_split: tuple[str, ...] | None = setting(None, read.optional(read.shares), "Each card's share, as in 3,2.")
+    cpu_image: str | None = setting(
+        None, read.optional(read.image), "The image for gpu=none, which is then also used without an NVIDIA driver."
+    )

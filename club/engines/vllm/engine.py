@@ -195,4 +195,6 @@ class Vllm(Engine):
 
     def drafter_in(self, command: Sequence[str]) -> str | None:
         methods = re.findall(r'(?:"method"\s*:\s*"|speculative[-_]config\.method[= ])(\w+)', " ".join(command))
-        return ("mtp" if methods[-1].endswith("mtp") else methods[-1]) if methods else None
+        if not methods:
+            return None
+        return "mtp" if methods[-1].endswith("mtp") else methods[-1].removeprefix("draft_")

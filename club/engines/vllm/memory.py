@@ -59,24 +59,27 @@ class VllmMemory(MemoryRule):
         heads = ceil(model.kv_heads / cards)
         drafting = mtp_layers(model, settings)
         a_dimension, scales = HEAD_BYTES[settings.kv_cache]
-        a_token = heads * (model.head_size * a_dimension + scales)
+        a_token = heads * (model.head_values / 2 * a_dimension + scales)
         # Every page has one size, so a block of attention grows until it is as large as a recurrent state.
         block = max(1, ceil(recurrent_bytes(model, cards, settings.draft, 2) / a_token / 16)) * 16
         page_mib = block * a_token / MIB
         blocks = ceil(settings.context / block) + 1  # one is never handed out
-        groups = ceil(model.recurrent_layers / model.attention_layers)
+        groups = ceil(model.recurrent_layers / max(1, model.attention_layers))
         states = groups * (1 + settings.draft + settings.prefix_caching)
         layers = model.attention_layers + drafting
+        window_tokens = min(settings.context, model.window + settings.batch) + block
+        window_token = ceil(model.window_heads / cards) * (model.window_head_values / 2 * a_dimension + scales)
+        window_mib = model.window_layers * window_tokens * window_token / MIB
         # TurboQuant unpacks the whole context: into buffers that it reserves, and once more during a long prefill.
         unpacked_mib = settings.context * heads * model.head_size * 4 / MIB * settings.kv_cache.startswith("turboquant")
         overhead = self.base_mib + self.vision_mib * settings.vision + self.split_mib * (cards > 1)
         return MemoryUse(
             weights=max(0, load.weights_mib - model.mtp_mib) / cards,
-            kv=model.attention_layers * blocks * page_mib,
+            kv=model.attention_layers * blocks * page_mib + window_mib,
             recurrent=layers * states * page_mib,
             drafter=drafting * (model.mtp_mib / cards + blocks * page_mib),
             workspace=overhead + (0 if _has_fixed_cache(settings) else unpacked_mib),
-            pool=layers * (blocks + states) * page_mib,
+            pool=layers * (blocks + states) * page_mib + window_mib,
             fill=1.5 * unpacked_mib,
         )
 

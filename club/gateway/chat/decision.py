@@ -39,6 +39,8 @@ def decide(chat: ChatRequest, selector: ModelSelector, target: Target) -> Decisi
         return _own_grammar(chat, target, overruled)
     if asked.think is False:
         return _off("" if preset.think is False else overruled)
+    if not target.engine.bounds_thinking and (asked.budget or preset.grammar or preset.budget):
+        return _unbounded(chat, target, "club cannot bound this engine's thinking", turn_on=True)
     if asked.budget:
         return _own_budget(chat, asked.budget, target, overruled)
     if preset.think is False and not asked.think:

@@ -46,6 +46,9 @@ class Upstream:
     def probe(self) -> None:
         """Runs the fire gate, and tries plan-then-answer. Blocks."""
         try:
+            if not self.engine.bounds_thinking:
+                self.fires = False
+                return
             context = gate_context_for(self.client, self.spec, load_built_in(DEFAULT_GRAMMAR))
             [result] = run_gates(context, ["fire"], Progress())
             fires = {"pass": True, "fail": False}.get(result.status) if self.client.is_healthy() else None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from club.api.context import Context
 from club.base.progress import Progress
-from club.errors import BadInput, ClubError
+from club.errors import ClubError
 from club.fit.report import verdict
 from club.fit.rig_facts import read_rig
 from club.pull.local.build import makeable
@@ -64,13 +64,13 @@ class Variants:
 
     def _resolve_all(self, names: list[str]) -> dict[str, ResolvedVariant]:
         found = {}
-        with suppress(BadInput):
+        with suppress(ClubError):
             usual = self._context.resolver(self._settings)
             for name in names:
                 try:
                     found[name] = usual.resolve(name)
-                except BadInput:
-                    with suppress(BadInput):
+                except ClubError:
+                    with suppress(ClubError):
                         found[name] = self._context.resolver(self.settings_for(name)).resolve(name)
         return found
 
@@ -78,7 +78,7 @@ class Variants:
         """Those of the gateway's --set flags that suit this variant and its engine. Blocks."""
         kept: list[str] = []
         for setting in self._settings:
-            with suppress(BadInput):
+            with suppress(ClubError):
                 self._context.resolver([*kept, setting]).resolve(variant)
                 kept.append(setting)
         return kept
@@ -95,9 +95,7 @@ class Variants:
         def can_start(variant: ResolvedVariant) -> bool:
             made_here = makeable(variant)
             has_image = variant.settings.image in present or "no_image" in made_here
-            has_files = "no_weights" in made_here or all(
-                looks_downloaded(variant, file) for file in variant.files.values()
-            )
+            has_files = "no_weights" in made_here or all(looks_downloaded(file) for file in variant.files.values())
             return (
                 has_image and has_files and (variant.settings.on_cpu or verdict(variant, rig, None) not in (None, "no"))
             )

@@ -17,7 +17,7 @@ _RECIPES = ("tiny-mtp", "smollm2")
 
 def makeable(resolved: ResolvedVariant) -> frozenset[str]:
     """The codes of the preflight problems that `make` would solve."""
-    known = resolved.files["weights"].known
+    known = resolved.weights.known if resolved.weights else None
     weights = DOWNLOADABLE if known and known.recipe else frozenset()
     return weights | ({"no_image"} if resolved.settings.image == images.ENGINE.image else set())
 

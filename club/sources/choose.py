@@ -1,0 +1,59 @@
+"""Chooses among quantisations, and a number of cards and a context for the one chosen. Pure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from club.engines.memory import GpuMemory
+from club.fit.forecast import Forecast, Verdict
+
+USEFUL_CONTEXT = 16384  # a quantisation fits if it leaves room for this many tokens
+_UNKNOWN_CONTEXT = 8192  # where the cache's size is not known
+_UNKNOWN_SHARE = 0.8  # of the free memory, what the weights may then take
+
+
+@dataclass(frozen=True)
+class Sizing:
+    verdict: Verdict
+    settings: dict[str, Any]
+    has_room: bool
+
+
+def size(forecast: Forecast, memories: Sequence[GpuMemory], splits_heads: bool, given: set[str]) -> Sizing:
+    """On the fewest cards that leave a useful context. `given` are the settings that the user has chosen."""
+    roomiest = sorted(memories, key=lambda memory: -memory.free_mib)
+    heads = forecast.load.architecture.kv_heads
+    counts = [forecast.settings.cards] if "cards" in given else range(1, len(roomiest) + 1)
+    counts = [count for count in counts if not (splits_heads and heads % count and count % heads)] or [1]
+    sizings = [_on(forecast.but(cards=count), roomiest[:count][-1], given) for count in counts]
+    return next((sizing for sizing in sizings if sizing.has_room), sizings[-1])
+
+
+def _on(forecast: Forecast, memory: GpuMemory, given: set[str]) -> Sizing:
+    settings = {"cards": forecast.settings.cards} if forecast.settings.cards > 1 else {}
+    if "context" in given:
+        context = forecast.sized_for([memory]).settings.context
+    elif forecast.is_known:
+        least = min(forecast.max_context, _UNKNOWN_CONTEXT // 2)
+        context = max(least, forecast.largest_safe(memory))
+    else:
+        context = min(forecast.max_context, _UNKNOWN_CONTEXT)
+    sized = forecast.but(context=context)
+    verdict = sized.verdict(memory)
+    is_useful = "context" in given or context >= min(forecast.max_context, USEFUL_CONTEXT)
+    has_room = (verdict == "fits" and is_useful) or (
+        verdict == "unknown" and sized.use.weights < _UNKNOWN_SHARE * memory.free_mib
+    )
+    return Sizing(
+        "tight" if verdict == "fits" and not is_useful else verdict, settings | {"context": context}, has_room
+    )
+
+
+def best(sizings: Sequence[Sizing]) -> int:
+    """The index of the largest that has room, or else of the smallest. They come smallest first."""
+    return max((index for index, sizing in enumerate(sizings) if sizing.has_room), default=0)
+
+
+def capped(sizing: Sizing) -> Sizing:
+    """For a machine whose cards are not known, and which may have none."""
+    return replace(sizing, settings=sizing.settings | {"context": min(sizing.settings["context"], USEFUL_CONTEXT)})

@@ -1,0 +1,74 @@
+"""Tells what kind of source the user has typed."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from urllib.parse import unquote
+
+from club.base.paths import absolute
+from club.errors import BadInput, shorten
+
+_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,95}"
+_HUB = re.compile(
+    rf"(?P<site>hf://|(?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/)?(?P<repo>{_NAME}/{_NAME})"
+    rf"(?::(?P<quant>[\w./+-]{{1,200}})|/(?:blob|resolve|tree)/(?P<revision>[\w.-]+)(?:/(?P<file>[^?]*))?(?:\?.*)?|/)?"
+)
+_COMPOSE_SUFFIXES = (".yml", ".yaml")
+_COMPOSE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
+_TYPO = 0.85  # how like a variant's name a repository's may be
+
+
+@dataclass(frozen=True)
+class HubSource:
+    repo: str
+    quant: str | None = None  # or the name of a file
+    revision: str = "main"
+    may_be_typo: bool = False  # it has the form of a variant's name
+
+
+@dataclass(frozen=True)
+class LocalWeights:
+    path: Path
+
+
+@dataclass(frozen=True)
+class ComposeFile:
+    path: Path
+
+
+Source = HubSource | LocalWeights | ComposeFile
+
+
+def parse_source(typed: str, variants: Collection[str] = ()) -> Source | None:
+    """None if it is more likely a misspelt variant. Only a source is looked for on the network."""
+    text = typed.strip()
+    if not text or "\0" in text or len(text) > 4096:
+        return None
+    path = absolute(text)
+    groups = {name.partition("/")[0] for name in variants if "/" in name}
+    if _is_model_or_compose(path) or (text.startswith(("/", "./", "../", "~")) and path.exists()):
+        return _local(path)
+    hub = _HUB.fullmatch(text)
+    if hub and (hub["site"] or hub["quant"] or hub["revision"]):
+        return HubSource(hub["repo"], hub["quant"] or unquote(hub["file"] or "") or None, hub["revision"] or "main")
+    if text.startswith(("/", "./", "../", "~")) or text.lower().endswith((".gguf", *_COMPOSE_SUFFIXES)):
+        raise BadInput("no_such_source", f"There is no file or folder {shorten(str(path), 200)}.", "Check the path.")
+    if hub is None or text.lower().partition("/")[0] in groups or get_close_matches(text.lower(), variants, 1, _TYPO):
+        return None
+    return HubSource(hub["repo"], may_be_typo=bool(variants))
+
+
+def _is_model_or_compose(path: Path) -> bool:
+    try:
+        marks = ("config.json", "*.gguf", *_COMPOSE_NAMES)
+        return path.is_file() or (path.is_dir() and any(any(path.glob(mark)) for mark in marks))
+    except OSError:  # as for a name that is too long
+        return False
+
+
+def _local(path: Path) -> Source:
+    if path.is_dir() and not (path / "config.json").exists():
+        path = next((path / name for name in _COMPOSE_NAMES if (path / name).is_file()), path)
+    return ComposeFile(path) if path.is_file() and path.suffix.lower() in _COMPOSE_SUFFIXES else LocalWeights(path)

@@ -1,0 +1,124 @@
+"""Resolves a variant that runs a compose file. The file gives the defaults of the few settings that apply."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from club.engines import GENERIC, Engine
+from club.engines.settings import Settings
+from club.errors import BadInput
+from club.rig.compose import Compose
+from club.settings.envfile import read_env_file
+from club.settings.environment import Environment
+from club.settings.values import SECRET_NAME
+from club.variants.catalog import Variant
+from club.variants.compose.flatten import flatten
+from club.variants.compose.recipes import Recipe
+from club.variants.compose.service import ComposeService
+from club.variants.metadata.on_disk import describe
+from club.variants.overrides import Override
+from club.variants.resolved import ResolvedVariant
+
+COMPOSE_SETTINGS = (
+    *("service", "port", "bind", "api_key", "gpu", "cards", "gpu_driver", "image", "model_dir", "restart"),
+    *("extra_args", "env", "skip_gates", "read_ahead"),
+    *("boot_timeout", "gate_timeout", "drain_timeout", "release_timeout", "download_timeout"),
+)
+_NOTE_CHARS = 300
+_CHANGES_THINKING = ("--chat-template", "--chat-template-file", "--chat-template-kwargs", "--no-jinja", "--grammar")
+
+
+def read_service(
+    variant: Variant,
+    engine: Engine | None,
+    given: tuple[dict[str, Any], dict[str, str]],
+    environment: Environment,
+    compose: Compose,
+) -> ComposeService:
+    """`given` are the values of the settings, and their sources."""
+    assert variant.compose is not None
+    values, sources = given
+    variables = dict(os.environ)
+    if variant.recipe:  # switch.sh exports its settings files. Any other file reads only the .env beside it.
+        variables = {name: variable.value for name, variable in environment.variables.items()}
+        variables |= {name: value for name, value in variant.recipe.variables.items() if not environment.get(name)}
+    if variant.recipe or sources["model_dir"] not in ("default", "club-3090's checkout"):
+        variables["MODEL_DIR"] = str(values["model_dir"])
+    name, document = flatten(compose, variant.compose, values.get("service"), variables)
+    with suppress(BadInput):
+        variables |= {variable.name: variable.value for variable in read_env_file(variant.compose.with_name(".env"))}
+    secrets = tuple(value for key, value in variables.items() if SECRET_NAME.search(key))
+    return ComposeService(variant.compose, name, document, secrets, engine)
+
+
+def file_settings(variant: Variant, service: ComposeService, count_cards: Callable[[], int]) -> list[Override]:
+    settings = dict(service.settings(count_cards() if service.gpu_requests and not variant.recipe else 1))
+    if variant.recipe and service.gpu_requests:  # the cards that its file names are only a default
+        cards = service.card_count(1) if service.number("--tensor-parallel-size") else variant.recipe.cards
+        settings |= {"gpu": "auto", "cards": str(cards)}
+    return [Override(key, raw, str(service.path)) for key, raw in settings.items()]
+
+
+def resolved_service(
+    variant: Variant, service: ComposeService, values: dict[str, Any], sources: dict[str, str]
+) -> ResolvedVariant:
+    settings = Settings(**values, served_names=tuple(service.served_names), context=_context(variant, service))
+    if settings.api_key and service.engine is GENERIC:
+        message = f"{sources['api_key']}: club does not know how this engine takes a key."
+        raise BadInput("bad_setting", message, "Give it in the compose file, after --api-key or as API_KEY.")
+    if settings.gpu[0] not in ("auto", "none") and len(settings.gpu) < settings.cards:
+        message = f"{sources['gpu']}: {variant.name} needs {settings.cards} cards, and this names {len(settings.gpu)}."
+        raise BadInput("bad_setting", message, "Name more cards, or use gpu=auto.")
+    paths = dict(service.files)
+    if variant.recipe:
+        found = {path: variant.recipe.weights_at(path, settings.model_dir) for path in service.mentioned_paths}
+        known = {path: weights for path, weights in found.items() if weights}
+        paths |= {f"companion_{number}": path for number, path in enumerate(known) if path not in paths.values()}
+        variant = replace(variant, model=msgspec.structs.replace(variant.model, weights=tuple(known.values())))
+    if variant.gates == ("serves",):
+        variant = replace(variant, gates=_gates(service, settings))
+    warnings = _status_warnings(variant.recipe) if variant.recipe else ()
+    return ResolvedVariant(
+        variant, service.engine, settings, sources, (), warnings, service=service, service_files=paths
+    )
+
+
+def _context(variant: Variant, service: ComposeService) -> int:
+    """Only for display: the gates ask the server."""
+    given = service.number("-c", "--ctx-size", "--max-model-len", "--context-length")
+    return given or (variant.recipe.context if variant.recipe else 0)
+
+
+def _gates(service: ComposeService, settings: Settings) -> tuple[str, ...]:
+    """Only what the file certainly promises, since a gate that fails undoes the switch."""
+    gates = ["serves"] if settings.on_cpu or service.may_offload else ["serves", "gpu"]
+    if service.has_script or service.engine is GENERIC:
+        return tuple(gates)
+    if _promises_grammars(service):
+        gates += ["parse", "fire"]
+    if service.flag("--spec-type") == "draft-mtp" or service.engine.drafter_in(service.words) == "mtp":
+        gates.append("mtp")
+    return tuple(gates)
+
+
+def _promises_grammars(service: ComposeService) -> bool:
+    line = " ".join(service.words).replace('"', "").lower()
+    if service.engine.name == "vllm":
+        is_on = any(f"enable_in_reasoning{gap}true" in line for gap in (" ", "=", ":", ": "))
+        return is_on and "enable_thinking" not in line
+    is_changed = any(flag in line for flag in (*_CHANGES_THINKING, "--reasoning-budget ", "--reasoning-format"))
+    weights: Path | None = service.files.get("weights")
+    found = describe(weights) if weights and service.flag("--reasoning") == "on" and not is_changed else None
+    return bool(found and found.template and found.template.takes_grammars)
+
+
+def _status_warnings(recipe: Recipe) -> tuple[str, ...]:
+    if recipe.status == "production":
+        return ()
+    note = recipe.note if len(recipe.note) <= _NOTE_CHARS else f"{recipe.note[:_NOTE_CHARS]}..."
+    return (f"club-3090 gives {recipe.slug} the status {recipe.status}. {note}".strip(),)

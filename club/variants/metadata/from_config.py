@@ -1,0 +1,134 @@
+"""Describes a safetensors checkpoint from its config.json and the small files beside it."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from club.engines.memory import Architecture
+from club.variants.metadata.chat_template import TemplateTraits, read_template
+from club.variants.metadata.description import MAX_LAYERS, Description, Unknown, context_length, count, sampling
+from club.weights.files import INDEX
+
+MAX_FILE_BYTES = 32 << 20  # the index of a large mixture of experts takes over 10 MB
+Read = Callable[[str], bytes | None]  # a file of the checkpoint, by name; None if there is no such file
+
+_KNOWN = frozenset(
+    {"llama", "mistral", "mixtral", "ministral3", "phi3", "granite", "smollm3", "seed_oss", "minimax_m2", "cohere"}
+    | {"qwen2", "qwen2_moe", "qwen2_5_vl", "qwen3", "qwen3_moe", "qwen3_vl", "qwen3_vl_moe"}
+    | {"qwen3_next", "qwen3_5", "qwen3_5_moe", "gemma", "gemma2", "gemma3", "gemma4", "gpt_oss", "cohere2"}
+    | {"glm4", "glm4_moe", "glm4_moe_lite", "deepseek_v2", "deepseek_v3", "olmo2", "olmo3"}
+)
+_WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "cohere2": 4}  # for configs from before `layer_types`
+_FULL, _WINDOW, _RECURRENT = "full_attention", "sliding_attention", "linear_attention"
+_GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
+
+
+def describe_checkpoint(read: Read) -> Description | None:
+    """None without a readable config.json."""
+    config = _json(read("config.json"))
+    if not config:
+        return None
+    inner = config.get("text_config")
+    text = config | inner if isinstance(inner, dict) else config
+    kind = str(text.get("model_type", ""))[:100].removesuffix("_text")
+    has_mtp_head = _has_mtp_head(text, read)
+    architecture = None
+    with suppress(Unknown):
+        architecture = _architecture(kind, text, has_mtp_head)
+    classes = str(config.get("architectures") or _GENERATORS)
+    return Description(
+        kind=kind,
+        max_context=context_length(text.get("max_position_embeddings") or text.get("n_positions")),
+        architecture=architecture,
+        template=_template(read),
+        has_mtp_head=has_mtp_head,
+        has_vision="vision_config" in config,
+        generates_text=any(name in classes for name in _GENERATORS) and not config.get("is_encoder_decoder"),
+        has_own_code="auto_map" in config and kind not in _KNOWN,
+        sampling=sampling(_json(read("generation_config.json"))),
+    )
+
+
+def _json(raw: bytes | None) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(raw or b"{}"), dict):
+            return found
+    return {}
+
+
+def _template(read: Read) -> TemplateTraits | None:
+    if raw := read("chat_template.jinja"):
+        return read_template(raw.decode(errors="replace"))
+    for name in ("tokenizer_config.json", "chat_template.json"):
+        template = _json(read(name)).get("chat_template")
+        if isinstance(template, list):  # one for chat and one for tools
+            template = "".join(str(each.get("template")) for each in template if isinstance(each, dict))
+        if isinstance(template, str):
+            return read_template(template)
+    return None
+
+
+def _has_mtp_head(config: Mapping[str, Any], read: Read) -> bool:
+    """Many exports drop the head's tensors and leave the config as it was."""
+    if not (config.get("mtp_num_hidden_layers") or config.get("num_nextn_predict_layers")):
+        return False
+    index = read(INDEX) or b""
+    return b'"mtp.' in index or b".eh_proj." in index
+
+
+def _architecture(kind: str, config: Mapping[str, Any], has_mtp_head: bool) -> Architecture:
+    if kind not in _KNOWN:
+        raise Unknown
+    layers = _layer_types(kind, config)
+    heads = count(config.get("num_attention_heads"))
+    kv_heads = count(config.get("num_key_value_heads") or heads)
+    head_size = count(config.get("head_dim") or count(config.get("hidden_size")) // heads)
+    sizes: dict[str, int] = {}
+    if config.get("kv_lora_rank"):
+        latent = count(config["kv_lora_rank"]) + count(config.get("qk_rope_head_dim"), least=0)
+        sizes |= {"kv_heads": 1, "head_size": latent, "value_size": 0}
+    if _WINDOW in layers:
+        sizes |= {"window_layers": layers.count(_WINDOW), "window": count(config.get("sliding_window"))}
+        sizes |= {"window_kv_heads": kv_heads, "window_head_size": head_size}
+    if _RECURRENT in layers:
+        sizes |= _states(config) | {"recurrent_layers": layers.count(_RECURRENT)}
+    architecture = Architecture(
+        attention_layers=layers.count(_FULL),
+        kv_heads=count(config.get("num_global_key_value_heads") or kv_heads),
+        head_size=count(config.get("global_head_dim") or head_size),
+        vocabulary=count(config.get("vocab_size")),
+        mtp_layers=int(has_mtp_head),
+    )
+    return msgspec.structs.replace(architecture, **sizes)
+
+
+def _layer_types(kind: str, config: Mapping[str, Any]) -> list[str]:
+    """Of the layers that have a cache of their own."""
+    total = count(config.get("num_hidden_layers"), most=MAX_LAYERS)
+    own = total - count(config.get("num_kv_shared_layers") or 0, 0, total)
+    if listed := config.get("layer_types"):
+        if not isinstance(listed, list) or any(layer not in (_FULL, _WINDOW, _RECURRENT) for layer in listed):
+            raise Unknown
+        return listed[:own]
+    if config.get("linear_num_value_heads"):
+        other, period = _RECURRENT, config.get("full_attention_interval", 4)
+    elif kind in _WINDOW_PERIODS:
+        other, period = _WINDOW, config.get("sliding_window_pattern") or _WINDOW_PERIODS[kind]
+    else:
+        has_window = config.get("sliding_window") and config.get("use_sliding_window", True)
+        return [_WINDOW if has_window else _FULL] * own
+    return [other if (layer + 1) % count(period) else _FULL for layer in range(own)]
+
+
+def _states(config: Mapping[str, Any]) -> dict[str, int]:
+    key_size = count(config.get("linear_key_head_dim"))
+    keys = count(config.get("linear_num_key_heads")) * key_size
+    values = count(config.get("linear_num_value_heads")) * count(config.get("linear_value_head_dim"))
+    return {
+        "recurrent_state": count(values * key_size),
+        "convolution_channels": count(2 * keys + values),
+        "convolution_width": count(config.get("linear_conv_kernel_dim")),
+    }

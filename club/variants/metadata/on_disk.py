@@ -1,0 +1,32 @@
+"""Describes weights that are on this machine."""
+
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+
+from club.variants.metadata.description import Description
+from club.variants.metadata.from_config import MAX_FILE_BYTES, describe_checkpoint
+from club.variants.metadata.from_gguf import describe_gguf
+from club.weights import gguf
+from club.weights.files import weight_files
+
+
+def describe(path: Path) -> Description | None:
+    """None if they are missing or cannot be read."""
+    with suppress(OSError, ValueError, gguf.CutOff):
+        if path.is_dir():
+            return describe_checkpoint(partial(_read, path))
+        first = weight_files(path)[0]
+        if first.is_file():
+            return _describe_file(first, first.stat().st_size, first.stat().st_mtime_ns)
+    return None
+
+
+@lru_cache(64)
+def _describe_file(path: Path, _size: int, _changed_at: int) -> Description:
+    return describe_gguf(gguf.read_header(path))
+
+
+def _read(folder: Path, name: str) -> bytes | None:
+    path = folder / name
+    return path.read_bytes() if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES else None
