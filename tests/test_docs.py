@@ -27,8 +27,8 @@ def test_a_variant_of_ones_own(club):
     assert club.json("show", "my/short").json["settings"]["context"]["value"] == 32768
 
 
-def test_a_whole_other_model_is_sized_pulled_and_served(rig, headless_model):
-    save_examples(rig)
+def test_a_model_with_its_facts_written_out_is_sized_pulled_and_served(rig, headless_model):
+    rig.write("variants/my/qwen3-8b.yaml", (ROOT / "tests/releases/0.1.0/other-model.yaml").read_text())
     assert rig.json("fit", "my/qwen3-8b", "--card", "RTX 3060").json["mib"]["kv"] == 1296
     with Hub({"Qwen3-8B-Q4_K_M.gguf": headless_model.read_bytes()}).running() as hub:
         rig.env["HF_ENDPOINT"] = hub.url

@@ -11,7 +11,7 @@ import requests
 import urllib3
 
 from club.engines import ENGINE_NAMES, GENERIC, Engine, engine_named
-from club.engines.base import EngineStatus, Json
+from club.engines.base import EngineStatus, Json, thinking_fields
 from club.engines.replies import Reply, read_reply
 from club.engines.streams import Piece, StreamReader
 from club.errors import BadInput, ClubError, shorten
@@ -264,6 +264,14 @@ class Client:
                 prompt = self.prompt({"messages": [{"role": "user", "content": "Hello"}]}).rstrip()
                 self._prompt_end = next((tag for tag in (OPEN_TAG, CLOSE_TAG) if prompt.endswith(tag)), "")
         return self._prompt_end
+
+    @cached_property
+    def model_opens_thinking(self) -> bool:
+        """Whether the template leaves `<think>` for the model to write, as Qwen3's does."""
+        with suppress(ServerError):
+            switched_off = {"messages": [{"role": "user", "content": "Hello"}], **thinking_fields(False)}
+            return self.prompt_end == "" and self.prompt(switched_off).rstrip().endswith(CLOSE_TAG)
+        return False
 
     @property
     def takes_token_limits(self) -> bool:

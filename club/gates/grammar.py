@@ -11,7 +11,7 @@ from club.gates.context import GateContext, nonce
 from club.gates.probe_grammar import Probe
 from club.gates.verdicts import Fail, Inconclusive, PassWithWarning, Skip
 from club.gbnf.lint import objections
-from club.gbnf.nodes import CLOSE_TAG
+from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 from club.thinking.budget import SERVER_BUDGET
 from club.thinking.request import NO_TOKEN_LIMITS, fits, grammar_text_for, loses_limits, names_unknown_tokens, prefixed
 
@@ -31,7 +31,7 @@ def parse(context: GateContext) -> str:
         raise Fail(f"{file.name} was not sent: {hazards[0]}", hazards[0].fix)
     # A user's file goes as written, since that is what their clients send.
     sent = (
-        grammar_text_for(prefixed(file.source.grammar, word), client)
+        grammar_text_for(prefixed(file.source.grammar, word), client, thinks=False)
         if file.is_built_in
         else file.source.with_prefix(word)
     )
@@ -115,7 +115,7 @@ def tightened(context: GateContext) -> Probe:
 
 def obeyed(context: GateContext, probe: Probe) -> Reply:
     sent = grammar_text_for(probe.whole, context.client)
-    max_tokens = probe.max_tokens
+    max_tokens = probe.max_tokens + len(f"{OPEN_TAG}\n") * context.client.model_opens_thinking
     if max_tokens > MAX_PROBE_TOKENS:
         message = f"Even the shortest form of {context.grammar.name} may take {max_tokens:,} tokens."
         raise Inconclusive(message, f"The gate sends {MAX_PROBE_TOKENS:,} at most: lower the grammar's minimum counts.")
@@ -133,7 +133,7 @@ def _did_not_fire(context: GateContext, reply: Reply) -> Fail:
     engine = context.client.engine
     if context.client.prompt_end == CLOSE_TAG and not context.asks_to_think:
         return Fail("Thinking is off on the server, so the plan lands in the answer.", engine.thinking_off_fix)
-    if context.client.prompt_end == "":
+    if context.client.prompt_end == "" and not context.client.model_opens_thinking:
         return Fail("This model or its chat template does not think.", engine.no_think_block_fix)
     if not reply.reasoning and reply.content:
         return Fail("The server does not split the thinking from the answer.", engine.not_split_fix)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,11 +13,13 @@ from typing import Any
 
 import yaml
 
+from club.base.files import read_text
 from club.base.paths import OVERRIDE_FILE
 from club.errors import BadInput, ClubError
 
 PROJECT_LABEL = "com.docker.compose.project"
 _LIMIT_S = 120
+_NESTED_DEFAULT = re.compile(r"^[^#\n]*?(?<!\$)\$\{\w+:?[-+?][^}\n$]{0,200}\$\{", re.MULTILINE)
 _NEEDS_NEWER = ("Invalid interpolation format", "Unsupported config option", "does not match any of the regexes")
 
 
@@ -52,6 +55,8 @@ class Compose:
     def config(self, file: Path, variables: Mapping[str, str]) -> dict[str, Any]:
         """The file as Compose resolves it, with `$` written as `$$`. It needs no Docker engine."""
         is_old = self.version.startswith("1.")
+        if is_old and file.is_file() and _NESTED_DEFAULT.search(read_text(file)):  # 1.29 can misread these silently
+            raise self._too_old_for(file, "it has nested defaults, as in ${A:-${B}}")
         options = ["config"] if is_old else ["--profile", "*", "config", "--format", "json"]
         try:
             answer = subprocess.run(
@@ -68,9 +73,12 @@ class Compose:
             return dict(yaml.safe_load(answer.stdout) if is_old else json.loads(answer.stdout))
         said = " ".join(" ".join(answer.stderr.decode(errors="replace").strip().splitlines()[-3:]).split())[:400]
         if is_old and any(mark in said for mark in _NEEDS_NEWER):
-            message = f"{file} may need a newer Compose than {self.version}, which says: {said}"
-            raise BadInput("compose_too_old", message, "Install the docker-compose-plugin package, or set COMPOSE_BIN.")
+            raise self._too_old_for(file, said)
         raise BadInput("bad_compose_file", f"Compose cannot read {file}: {said}", "Correct the file.")
+
+    def _too_old_for(self, file: Path, why: str) -> BadInput:
+        message = f"{file} needs a newer Compose than {self.version}: {why}"
+        return BadInput("compose_too_old", message, "Install the docker-compose-plugin package, or set COMPOSE_BIN.")
 
     def create(self, file: Path, endpoint: str, secrets: Mapping[str, str], keep_open: Sequence[int] = ()) -> None:
         """Creates the container without starting it. The project is named after the folder, as it would be by hand."""

@@ -54,7 +54,10 @@ def parse_source(typed: str, variants: Collection[str] = ()) -> Source | None:
     if hub and (hub["site"] or hub["quant"] or hub["revision"]):
         return HubSource(hub["repo"], hub["quant"] or unquote(hub["file"] or "") or None, hub["revision"] or "main")
     if text.startswith(("/", "./", "../", "~")) or text.lower().endswith((".gguf", *_COMPOSE_SUFFIXES)):
-        raise BadInput("no_such_source", f"There is no file or folder {shorten(str(path), 200)}.", "Check the path.")
+        message = f"There is no file or folder {shorten(str(path), 200)}."
+        if variants:
+            raise BadInput("unknown_variant", message, "Check the path. `club list` shows the variants.")
+        raise BadInput("no_such_source", message, "Check the path.")
     if hub is None or text.lower().partition("/")[0] in groups or get_close_matches(text.lower(), variants, 1, _TYPO):
         return None
     return HubSource(hub["repo"], may_be_typo=bool(variants))

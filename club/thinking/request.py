@@ -51,8 +51,10 @@ def loses_limits(grammar: Grammar, client: Client) -> bool:
     return wants_limits and not client.takes_token_limits
 
 
-def grammar_text_for(grammar: Grammar, client: Client) -> str:
+def grammar_text_for(grammar: Grammar, client: Client, thinks: bool = True) -> str:
     """In the server's dialect, closing the think block with the real token where the engine needs that."""
+    if thinks and client.model_opens_thinking and split_think_block(grammar, client) and not starts(grammar, OPEN_TAG):
+        grammar = prefixed(grammar, f"{OPEN_TAG}\n")
     grammar = engine_form(grammar, client)
     if client.engine.splits_by_token and client.close_token is not None:
         grammar = closing_with_token(grammar, client.close_token)

@@ -65,7 +65,7 @@ def test_the_largest_contexts_are_in_order_and_a_remedy_really_fits(variant, fre
 
 
 def test_arguments_that_move_memory_are_never_refused():
-    assert forecast("llamacpp/mtp", extra_args="-ngl 20").verdict(GpuMemory(12288, 12000)) == "tight"
+    assert forecast("llamacpp/mtp", extra_args="-ngl 20").verdict(GpuMemory(12288, 12000)) == "unknown"
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_a_source_that_cannot_be_used_gets_its_cause(club, hub):
         return ran.error["code"], ran.said
 
     assert "Q2_K, UD-Q4_K_XL, Q8_0" in refusal("org/m-GGUF:Q5_K_M")[1]
-    assert refusal("./nope.gguf", "switch")[0] == refusal("two words")[0] == "no_such_source"
+    assert refusal("./nope.gguf")[0] == refusal("two words")[0] == "no_such_source"
     (club.folder / "page.gguf").write_text("<html>")
     assert "is a web page" in refusal("page.gguf")[1]
     assert refusal(write_projector(club.folder / "mmproj.gguf", 1))[0] == "not_a_chat_model"

@@ -8,6 +8,8 @@ import pytest
 import requests
 import yaml
 
+from club.rig.compose import Compose
+
 from support.gateway import gateway
 from support.hub import Hub
 from support.nvml import uuid
@@ -162,8 +164,10 @@ def test_what_is_not_supported_is_refused_clearly(club, current_compose, service
 def test_a_file_that_needs_a_newer_compose(club, each_compose):
     path = write(club.folder / "compose.yml", "services:\n  a: {image: vllm, ports: ['${A:-${B:-8001}}:8000']}")
     ran = club.json("show", path, code=None, env={"COMPOSE_BIN": each_compose})
-    is_old = "1.29" in ran.out
-    assert ran.error["code"] == "compose_too_old" if is_old else ran.json["settings"]["port"]["value"] == 8001
+    if Compose.find(each_compose).version.startswith("1."):
+        assert ran.error["code"] == "compose_too_old"
+    else:
+        assert ran.json["settings"]["port"]["value"] == 8001
 
 
 def catalog(cli):

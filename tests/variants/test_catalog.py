@@ -114,3 +114,8 @@ def test_a_summary_cannot_drive_the_terminal(club):
     out = club("list").out
     assert "\x1b" not in out
     assert r"\x1b[2Jgone" in out
+
+
+def test_two_models_each_keep_their_variant_of_one_name(club):
+    names = ("vllm/agent", "qwen3.6-27b/vllm/agent", "qwen3.8-27b/vllm/agent")
+    assert [club.json("show", name).json["model"] for name in names] == ["Qwen3.6-27B", "Qwen3.6-27B", "Qwen3.8-27B"]

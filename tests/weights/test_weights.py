@@ -89,7 +89,7 @@ def test_a_half_downloaded_checkpoint_is_not_listed_as_downloaded(tmp_path):
     for size_mib, is_downloaded in ((9000, False), (18100, True)):
         write_weights(tmp_path / str(size_mib), size_mib)
         resolved = resolver(model_dir=tmp_path / str(size_mib)).resolve("vllm/minimal")
-        assert looks_downloaded(resolved, resolved.files["weights"]) is is_downloaded
+        assert looks_downloaded(resolved.files["weights"]) is is_downloaded
 
 
 def test_links_that_leave_the_mounted_folder_are_resolved(tiny_model, tmp_path):

@@ -28,7 +28,7 @@ def _padded(tokens: float) -> int:
 
 @dataclass(frozen=True)
 class LlamaCppMemory(MemoryRule):
-    base_mib: float = 1023  # the CUDA context and small buffers; fitted by benchmarks/fit_accuracy.py
+    base_mib: float = 1022  # the CUDA context and small buffers; fitted by benchmarks/fit_accuracy.py
 
     error_margin_mib = 640
     reserve_mib = 0

@@ -59,7 +59,7 @@ class _ModelFile(msgspec.Struct, frozen=True):
 
 
 class _DrafterFile(msgspec.Struct, frozen=True):
-    download: _WeightsRow | None = None
+    download: _WeightsRow | bool | None = None
     local_model_path: str | None = None
 
 
@@ -166,7 +166,7 @@ class Recipes:
 
     def _drafter_weights(self, row: _Row) -> list[_WeightsRow]:
         drafter = self._profile("drafters", row.drafter or "", _DrafterFile)
-        if not (drafter.download and drafter.local_model_path):
+        if not (isinstance(drafter.download, _WeightsRow) and drafter.local_model_path):
             return []
         folder = drafter.local_model_path.removeprefix(_CONTAINER_MODEL_DIR)
         return [msgspec.structs.replace(drafter.download, local_subdir=folder)]
