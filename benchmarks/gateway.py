@@ -1,16 +1,18 @@
-"""What the gateway adds to a request, beside the same engine reached directly and through nginx."""
+"""What the gateway adds to a request, with its dashboard open, beside direct requests and nginx."""
 
 import json
 import shlex
 import shutil
 import subprocess
+import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from statistics import median, quantiles
 from typing import Any
+from urllib.request import urlopen
 
 import psutil
 
@@ -21,7 +23,7 @@ from club.gateway.proxy.relay import IDLE_S
 from club.rig.host import free_port
 
 ROUNDS = 600
-PAUSED_ROUNDS = 90
+PAUSED_ROUNDS = 30
 STREAMS = 20
 MANY = 10_000
 _NGINX = """daemon off; pid nginx.pid; error_log stderr; events {{}}
@@ -112,6 +114,15 @@ def _memory(port: int, pid: int) -> None:
         _arrivals(port, _BODY | {"model": "tiny-mtp:no-think", "stream": number % 2 == 0})
 
 
+def _keep_dashboard_open(port: int) -> None:
+    """Asks for what the page does, as often, until the gateway is gone."""
+    with suppress(OSError):
+        while True:
+            for path in (*("status", "log") * 15, "variants"):
+                urlopen(f"http://127.0.0.1:{port}/club/api/{path}").read()
+                time.sleep(1)
+
+
 def main() -> None:
     with bench() as rig:
         ports = {"direct": rig.port, "nginx": free_port(), "gateway": free_port()}
@@ -119,6 +130,7 @@ def main() -> None:
         nginx = [shutil.which("nginx") or "/usr/sbin/nginx", "-p", str(rig.folder), "-c", "nginx.conf"]
         gateway = [CLUB, "gateway", "--port", str(ports["gateway"])]
         with running(rig, nginx, ports["nginx"]), running(rig, gateway, ports["gateway"]) as pid:
+            threading.Thread(target=_keep_dashboard_open, args=(ports["gateway"],), daemon=True).start()
             _latency("A reply of two tokens", {name: (port, _BODY) for name, port in ports.items()})
             streamed = {name: (port, _BODY | {"stream": True}) for name, port in ports.items()}
             _latency("Streamed, on a new connection each time", streamed, reuses=False)

@@ -4,10 +4,12 @@ from club.api.ask import AskResult, Usage
 from club.api.connect import Connection
 from club.api.defaults import Default, Explanation, Pin
 from club.api.grammars import ConvertedGrammar, GrammarCheck, GrammarDetails, GrammarSummary
+from club.api.history import History
 from club.api.listing import RecipeSummary, Recommendation, VariantList, VariantSummary
 from club.api.show import Rendered, Setting, VariantSettings
 from club.api.sources import Added, Quantisation
 from club.api.stacks import DownResult, Log
+from club.api.storage import DiskUse, Removal
 from club.api.verify import Verification
 from club.bench.report import BenchReport
 from club.demo.tour import DemoResult
@@ -16,20 +18,25 @@ from club.fit.report import FitReport
 from club.gates.verdicts import GateResult
 from club.pull.variant import PullResult
 from club.pull.weights import PulledFile
-from club.stacks.status import RigStatus, StackStatus
+from club.stacks.status import CardStatus, RigStatus, StackStatus
+from club.storage.inventory import Item
+from club.storage.removal import Kept
 from club.switching.options import Address, SwitchResult
+from club.switching.stop_start import StopResult
 
 __all__ = [
     "Added",
     "Address",
     "AskResult",
     "BenchReport",
+    "CardStatus",
     "Check",
     "Checkup",
     "Connection",
     "ConvertedGrammar",
     "Default",
     "DemoResult",
+    "DiskUse",
     "DownResult",
     "Explanation",
     "FitReport",
@@ -37,6 +44,9 @@ __all__ = [
     "GrammarCheck",
     "GrammarDetails",
     "GrammarSummary",
+    "History",
+    "Item",
+    "Kept",
     "Log",
     "Pin",
     "PullResult",
@@ -44,10 +54,12 @@ __all__ = [
     "Quantisation",
     "RecipeSummary",
     "Recommendation",
+    "Removal",
     "Rendered",
     "RigStatus",
     "Setting",
     "StackStatus",
+    "StopResult",
     "SwitchResult",
     "Usage",
     "VariantList",

@@ -129,12 +129,13 @@ class Club:
         queue: bool = False,
         rollback: bool = True,
         wait: bool = True,
+        save: bool = False,
     ) -> results.SwitchResult:
         from club.api.switch import switch
         from club.switching.options import SwitchOptions
 
         options = SwitchOptions(dry_run, force, keep, now, queue, wait, rollback)
-        return switch(self._context, variant, settings, options, pull)
+        return switch(self._context, variant, settings, options, pull, save)
 
     @_command()
     def rollback(
@@ -145,6 +146,43 @@ class Club:
         from club.switching.options import SwitchOptions
 
         return rollback(self._context, _name(stack), SwitchOptions(force=force, now=now, queue=queue))
+
+    @_command()
+    def stop(
+        self, stack: str | int | None = None, *, now: bool = False, queue: bool = False, idle: bool = False
+    ) -> results.StopResult:
+        from club.api.switch import stop
+        from club.switching.options import SwitchOptions
+
+        return stop(self._context, _name(stack), SwitchOptions(now=now, queue=queue), idle)
+
+    @_command()
+    def start(
+        self, stack: str | int | None = None, *, force: bool = False, queue: bool = False, idle: bool = False
+    ) -> results.SwitchResult:
+        from club.api.switch import start
+        from club.switching.options import SwitchOptions
+
+        return start(self._context, _name(stack), SwitchOptions(force=force, queue=queue), idle)
+
+    @_command()
+    def history(self, *, limit: int = 20, days: int = 7) -> results.History:
+        from club.api.history import history
+
+        return history(self._context, limit, days)
+
+    @_command()
+    def disk(self) -> results.DiskUse:
+        from club.api.storage import disk
+
+        return disk(self._context)
+
+    @_command()
+    def rm(self, *targets: StrPath, yes: bool = False, dry_run: bool = False) -> results.Removal:
+        """Without `yes`, it deletes only if `confirm` agrees."""
+        from club.api.storage import rm
+
+        return rm(self._context, [os.fspath(target) for target in targets], yes, dry_run)
 
     @_command()
     def status(self, stack: str | int | None = None) -> results.RigStatus:

@@ -61,8 +61,8 @@ class VariantList:
 
 def list_variants(context: Context, card: str | None, settings: SettingsArgument) -> VariantList:
     resolver = context.resolver(settings)
-    found, problems = _resolve_all(resolver)
-    recipes = _read_recipes(resolver, problems)
+    found, problems = resolve_all(resolver)
+    recipes = read_recipes(resolver, problems)
     for problem in problems:
         context.progress.warn(f"{problem.message} {problem.hint}")
     rig = read_rig(context.session())
@@ -93,7 +93,7 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
     )
 
 
-def _read_recipes(resolver: Resolver, problems: list[Problem]) -> list[Recipe]:
+def read_recipes(resolver: Resolver, problems: list[Problem]) -> list[Recipe]:
     """Adds to `problems`: a fault in club-3090's files must not hide club's own variants."""
     recipes = []
     try:
@@ -122,7 +122,7 @@ def _summarise(resolver: Resolver, recipe: Recipe, running: set[str]) -> RecipeS
     )
 
 
-def _resolve_all(resolver: Resolver) -> tuple[list[ResolvedVariant], list[Problem]]:
+def resolve_all(resolver: Resolver) -> tuple[list[ResolvedVariant], list[Problem]]:
     found = []
     errors: dict[str, ClubError] = {}  # by message, since one bad setting can break every variant
     for name in resolver.catalog.paths:

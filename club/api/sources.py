@@ -27,6 +27,7 @@ from club.variants.metadata.description import Description
 from club.variants.other_weights import model_slug
 from club.variants.overrides import from_flags
 from club.variants.resolve import Resolver
+from club.variants.saved import storable
 
 _PATIENCE_S = 5
 _ASSUMED_CARD = "RTX 3090"
@@ -78,7 +79,7 @@ def adopt_source(context: Context, resolver: Resolver, typed: str, card: str | N
 def add(
     context: Context, typed: str, name: str | None, card: str | None, force: bool, settings: SettingsArgument
 ) -> Added:
-    saved = _saved_settings(settings)
+    saved = storable(from_flags(as_flags(settings)))
     resolver = context.resolver(settings, quiet=True)
     source = parse_source(typed)
     if source is None:
@@ -95,15 +96,6 @@ def add(
     notes = draft.notes + changes(resolved)
     command = f"club switch {name}{' --pull' if isinstance(source, HubSource) else ''}"
     return Added(name, path, resolved.engine.name, resolved.gates, draft.quantisations, notes, command)
-
-
-def _saved_settings(settings: SettingsArgument) -> dict[str, Any]:
-    saved: dict[str, Any] = {}
-    for override in from_flags(as_flags(settings)):
-        if override.key == "api_key":
-            raise BadInput("bad_setting", "club does not save a key in a variant.", "Set CLUB_API_KEY instead.")
-        saved[override.key] = str(override.value()) if isinstance(override.value(), Path) else override.raw
-    return saved
 
 
 def _path_for(resolver: Resolver, typed: str, force: bool) -> Path:

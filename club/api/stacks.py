@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from club.api.context import Context
+from club.api.history import Entry, recorded
 from club.stacks import club3090
 from club.stacks.logs import log_lines
 from club.switching.down import down as take_down
@@ -28,5 +29,7 @@ def logs(context: Context, name: str | None, tail: int | None, follow: bool) -> 
 
 
 def down(context: Context, name: str | None, now: bool, queue: bool) -> DownResult:
-    stopped = take_down(context.session(), name, SwitchOptions(now=now, queue=queue))
+    with recorded(context, "down", Entry(name or "")) as entry:
+        stopped = take_down(context.session(), name, SwitchOptions(now=now, queue=queue))
+        entry.variant, entry.is_wanted = " and ".join(stopped), bool(stopped)
     return DownResult(stopped, club3090.names(context.runtime))

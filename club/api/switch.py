@@ -1,29 +1,64 @@
-"""`club switch` with its downloads, and `club rollback`."""
+"""`club switch` with its downloads, `club rollback`, `club stop` and `club start`."""
 
 from dataclasses import asdict, replace
+from typing import Any
 
-from club.api.context import Context, SettingsArgument
-from club.errors import ClubError, Problem, Refused
+from club.api.context import Context, SettingsArgument, as_flags
+from club.api.history import Entry, recorded
+from club.errors import BadInput, ClubError, Problem, Refused
 from club.settings.environment import Environment
 from club.settings.schema import format_value
+from club.stacks.overrides import overrides_of
 from club.stacks.session import Session
+from club.switching import stop_start
 from club.switching import switch as switching
 from club.switching.checks import run_checks
 from club.switching.labels import labels_for
 from club.switching.options import SwitchOptions, SwitchResult
 from club.switching.preflight import blocking_problems, failures_as_refusals, read_and_plan
 from club.switching.rollback import rollback as roll_back
+from club.switching.stop_start import StopResult
 from club.variants.compose.rewrite import changes
 from club.variants.file_checks import DOWNLOADABLE, weights_problems
+from club.variants.overrides import from_flags
 from club.variants.render import render
+from club.variants.resolve import Resolver
 from club.variants.resolved import ResolvedVariant
+from club.variants.saved import save_settings, storable
 
 
 def switch(
-    context: Context, variant: str, settings: SettingsArgument, options: SwitchOptions, pull: bool
+    context: Context, variant: str, settings: SettingsArgument, options: SwitchOptions, pull: bool, save: bool = False
 ) -> SwitchResult:
     resolver = context.resolver(settings, quiet=True)
     resolved = context.resolve_to_run(resolver, variant)
+    to_save = _to_save(resolved, settings) if save else {}
+    entry = Entry(resolved.variant.name, settings=overrides_of(resolved), is_wanted=not options.dry_run)
+    with recorded(context, "switch", entry):
+        result = entry.take(_switch(context, resolver, variant, resolved, settings, options, pull))
+    if to_save and not options.dry_run:
+        path = save_settings(context.home, resolved.variant.name, to_save)
+        return replace(result, notes=[*result.notes, f"Saved {', '.join(to_save)} in {path}."])
+    return result
+
+
+def _to_save(resolved: ResolvedVariant, settings: SettingsArgument) -> dict[str, Any]:
+    if resolved.variant.typed:
+        raise BadInput("usage", "--save needs a variant.", "Use `club add` with the same source and --set flags.")
+    if not settings:
+        raise BadInput("usage", "--save has nothing to save.", "Add --set KEY=VALUE.")
+    return storable(from_flags(as_flags(settings)))
+
+
+def _switch(
+    context: Context,
+    resolver: Resolver,
+    variant: str,
+    resolved: ResolvedVariant,
+    settings: SettingsArgument,
+    options: SwitchOptions,
+    pull: bool,
+) -> SwitchResult:
     environment = resolver.environment
     options = replace(options, force=environment.is_on("FORCE") or options.force)
     session = context.session(environment, settings)
@@ -47,7 +82,28 @@ def switch(
 def rollback(context: Context, stack: str | None, options: SwitchOptions) -> SwitchResult:
     session = context.session()
     session.runtime.connect()
-    return _require_conclusive(roll_back(session, stack, options))
+    with recorded(context, "rollback", Entry()) as entry:
+        result = entry.take(_require_conclusive(roll_back(session, stack, options)))
+        entry.take_settings(context, [each.variant for each in result.stacks])
+    return result
+
+
+def stop(context: Context, stack: str | None, options: SwitchOptions, idle: bool) -> StopResult:
+    with recorded(context, "stop", Entry(stack or "", cause="idle" if idle else None)) as entry:
+        result = stop_start.stop(context.session(), stack, options, "idle" if idle else "user")
+        variants = [each.variant for each in result.stacks]
+        entry.variant, entry.is_wanted = " and ".join(variants), bool(variants)
+        entry.take_settings(context, variants)
+    return result
+
+
+def start(context: Context, stack: str | None, options: SwitchOptions, idle: bool) -> SwitchResult:
+    session = context.session()
+    stopped = session.read_stacks()
+    variants = [each.variant for each in stopped.existing(stopped.select(stack))]
+    with recorded(context, "start", Entry(" and ".join(variants), cause="a request" if idle else None)) as entry:
+        entry.take_settings(context, variants)
+        return entry.take(_require_conclusive(stop_start.start(session, stack, options, idle)))
 
 
 def _lacks_files(session: Session, resolved: ResolvedVariant) -> bool:

@@ -1,11 +1,12 @@
 """What club needs to know about an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, ClassVar
 
+from club.engines.activity import Activity
 from club.engines.failures import LogPattern
 from club.engines.memory import MemoryRule
 from club.engines.settings import Settings
@@ -35,6 +36,7 @@ class EngineStatus:
     progress: object  # changes while any request advances; None if only a working engine can answer at all
     drafter: str | None = None  # "mtp", "ngram", or the engine's name for another
     drafts: Drafts | None = None  # since boot, over all clients
+    work_done: object = None  # changes with every request that generates
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,10 @@ class Engine(ABC):
 
     @abstractmethod
     def read_status(self, page: str) -> EngineStatus: ...
+
+    def read_activity(self, metrics: str, log: Callable[[], str]) -> Activity:
+        """From the page /metrics. `log` gives the end of the log, for what that page lacks."""
+        return Activity()
 
     @abstractmethod
     def read_drafts(self, reply: Json) -> Drafts | None:

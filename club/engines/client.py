@@ -11,6 +11,7 @@ import requests
 import urllib3
 
 from club.engines import ENGINE_NAMES, GENERIC, Engine, engine_named
+from club.engines.activity import Activity
 from club.engines.base import EngineStatus, Json, thinking_fields
 from club.engines.replies import Reply, read_reply
 from club.engines.streams import Piece, StreamReader
@@ -196,6 +197,15 @@ class Client:
             return self._status(limit_s)
         except ServerError:
             return None
+
+    def activity(self, log: Callable[[], str] = str) -> Activity:
+        """All unknown if the page is switched off or slow."""
+        with suppress(ServerError):
+            with self._open("/metrics", None, (2, 2)) as response:
+                page = response.text
+            with self._reading("/metrics"):
+                return self.engine.read_activity(page, log)
+        return Activity()
 
     def slot_count(self) -> int | None:
         with suppress(ServerError):

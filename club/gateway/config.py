@@ -19,3 +19,5 @@ class GatewayConfig:
     max_body_mib: int
     effort_presets: Mapping[str, str]  # by level
     thinking_names: tuple[str, ...]  # the fields of a chat reply that hold the thinking
+    idle_s: int | None = None  # after which an unused stack is stopped
+    allows_actions: bool = False  # on the dashboard

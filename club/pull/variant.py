@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from club.errors import ClubError
 from club.pull.hub import Hub
 from club.pull.image import pull_image
+from club.pull.ledger import note_downloads
 from club.pull.local import build, images
 from club.pull.weights import MissingFile, PulledFile, check_disk, compare_with_hub, fetch
 from club.settings.environment import Environment
@@ -48,6 +49,7 @@ class Puller:
         for file in () if only == "image" else self.resolved.files.values():
             if file.known and file.known.recipe:
                 was_made = build.make_weights(self.resolved, self.session.home.cache, progress)
+                note_downloads(self.session.home, [file.path] if was_made else [])
                 files.append(PulledFile(str(file.path), "made" if was_made else "present", "unverified"))
             else:
                 present, absent = compare_with_hub(self.resolved, file, hub, progress, verify, latest)
@@ -56,7 +58,11 @@ class Puller:
         check_disk(missing)
         image = None if only == "weights" else self._pull_image()
         check_disk(missing)  # the image may have gone to the same disk
-        files += [fetch(file, hub, progress) for file in missing]
+        if image in ("pulled", "made"):
+            note_downloads(self.session.home, images=[self.resolved.settings.image])
+        for wanted in missing:
+            files.append(fetch(wanted, hub, progress))
+            note_downloads(self.session.home, [wanted.path])
         if missing:
             self._check_downloads()
         return PullResult(self.resolved.variant.name, image, files, self.resolved.settings.image)

@@ -22,6 +22,8 @@ class Card:
     total_mib: int
     free_mib: int
     holders: tuple[Holder, ...] | None = ()  # None where the driver will not list them
+    power_w: float | None = None
+    temperature_c: int | None = None
 
     def __str__(self) -> str:
         return f"card {self.index} ({self.name})"

@@ -97,8 +97,23 @@ class DockerRuntime(Runtime):
     def image(self, name: str) -> Image | None:
         with self.calling(f"look for the image {name}", may_be_gone=True):
             found = self.api.inspect_image(name)
-            return Image(found["Id"], parse_variables(found["Config"].get("Env")))
+            return Image(found["Id"], parse_variables(found["Config"].get("Env")), found.get("Size") or 0)
         return None
+
+    def remove_image(self, name: str) -> None:
+        with self.calling(f"remove the image {name}", may_be_gone=True):
+            self.api.remove_image(name)
+
+    def volumes(self, prefix: str) -> dict[str, int]:
+        with self.calling("measure its volumes"):
+            if not self.api.volumes({"name": prefix})["Volumes"]:  # measuring is slow
+                return {}
+            volumes = self.api.df()["Volumes"] or ()
+        return {each["Name"]: max(0, each["UsageData"]["Size"]) for each in volumes if each["Name"].startswith(prefix)}
+
+    def remove_volume(self, name: str) -> None:
+        with self.calling(f"remove the volume {name}", may_be_gone=True):
+            self.api.remove_volume(name)
 
     def pull(self, name: str) -> Iterator[tuple[int, int]]:
         layers: dict[str, tuple[int, int]] = {}

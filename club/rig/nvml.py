@@ -71,6 +71,11 @@ def _read_card(nvml: Any, index: int) -> Card:
         holders = {p.pid: Holder(p.pid, None if p.usedGpuMemory is None else p.usedGpuMemory // MIB) for p in found}
     except (nvml.NVMLError, nvml.NVMLLibraryMismatchError):
         holders = None
+    power_w = temperature_c = None
+    with suppress(nvml.NVMLError):
+        power_w = nvml.nvmlDeviceGetPowerUsage(handle) / 1000
+    with suppress(nvml.NVMLError):
+        temperature_c = nvml.nvmlDeviceGetTemperature(handle, nvml.NVML_TEMPERATURE_GPU)
     return Card(
         index=index,
         uuid=nvml.nvmlDeviceGetUUID(handle),
@@ -78,4 +83,6 @@ def _read_card(nvml: Any, index: int) -> Card:
         total_mib=memory.total // MIB,
         free_mib=memory.free // MIB,
         holders=None if holders is None else tuple(holders.values()),
+        power_w=power_w,
+        temperature_c=temperature_c,
     )

@@ -20,6 +20,7 @@ class DockerLost(ClubError):
 class Image:
     id: str
     variables: Mapping[str, str]
+    size_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,13 @@ class Runtime(Protocol):
 
     def pull(self, name: str) -> Iterator[tuple[int, int]]:
         """Yields the bytes downloaded, and the total size of the layers that have begun."""
+
+    def remove_image(self, name: str) -> None: ...
+
+    def volumes(self, prefix: str) -> dict[str, int]:
+        """The size of each volume whose name begins so."""
+
+    def remove_volume(self, name: str) -> None: ...
 
     def import_image(self, archive: Path, name: str, changes: Sequence[str]) -> None: ...
 

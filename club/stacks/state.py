@@ -10,6 +10,7 @@ from club.base.paths import Home
 from club.stacks.journal import Intent
 from club.stacks.stack import Stack
 
+StoppedBy = Literal["user", "idle"]
 Phase = Literal["tested", "untested", "failed"]
 
 
@@ -19,6 +20,7 @@ class Entry(msgspec.Struct, frozen=True):
     failed: bool = False  # left in place by --no-rollback
     proved: bool = True  # False after --no-wait, and once it has failed to start again
     gates: dict[str, str] | None = None  # each gate's latest status; None if they were not recorded
+    stopped_by: StoppedBy | None = None  # it counts only while the container is down
 
     @property
     def phase(self) -> Phase:

@@ -1,14 +1,23 @@
 """`club status`: the current stacks, and whether each one answers."""
 
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 
 from club.base.paths import COMPOSE_FILE
+from club.errors import ClubError
+from club.rig.containers import Port
+from club.rig.host import Host, working_cards
 from club.stacks import club3090, lock
+from club.stacks.gateways import running_gateways
+from club.stacks.logs import log_lines
+from club.stacks.overrides import load_overrides
 from club.stacks.restart import rollback_targets
 from club.stacks.session import Session
 from club.stacks.snapshot import Snapshot
 from club.stacks.stack import Stack
+
+_RECENT_LOG_LINES = 500
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,28 @@ class StackStatus:
     compose_file: str | None = None
     gates: dict[str, str] | None = None
     rollback_to: tuple[str, ...] = ()  # the variants that `club rollback` would start for it
+    stopped_by: str | None = None  # user or idle
+    overrides: dict[str, str] = field(default_factory=dict)  # the settings that differ from the variant's
+    model: str | None = None
+    context: int | None = None
+    requests_running: int | None = None
+    requests_waiting: int | None = None
+    tokens_per_s: float | None = None  # while generating, since the boot
+    generated_tokens: int | None = None
+    decode_s: float | None = None
+    draft_acceptance: float | None = None
+    cache_share: float | None = None
+
+
+@dataclass(frozen=True)
+class CardStatus:
+    index: int
+    uuid: str
+    name: str
+    used_mib: int
+    total_mib: int
+    power_w: float | None
+    temperature_c: int | None
 
 
 @dataclass(frozen=True)
@@ -32,6 +63,8 @@ class RigStatus:
     switching: str | None  # who holds the lock
     interrupted: str | None  # the variant of a switch that was killed
     originals: list[str]  # club-3090's containers that are running
+    cards: list[CardStatus] = field(default_factory=list)
+    gateways: list[str] = field(default_factory=list)  # their addresses
 
 
 def read_status(session: Session, name: str | None = None) -> RigStatus:
@@ -44,7 +77,24 @@ def read_status(session: Session, name: str | None = None) -> RigStatus:
         switching=holder,
         interrupted=intent.variant if intent and was_killed else None,
         originals=club3090.names(session.runtime),
+        cards=read_cards(session.host),
+        gateways=[Port(gateway.address, gateway.port).url for gateway in running_gateways(session.home)],
     )
+
+
+def read_cards(host: Host) -> list[CardStatus]:
+    return [
+        CardStatus(
+            card.index,
+            card.uuid,
+            card.name,
+            card.total_mib - card.free_mib,
+            card.total_mib,
+            card.power_w,
+            card.temperature_c,
+        )
+        for card in working_cards(host)
+    ]
 
 
 def _describe(session: Session, snapshot: Snapshot, key: str) -> StackStatus:
@@ -54,7 +104,7 @@ def _describe(session: Session, snapshot: Snapshot, key: str) -> StackStatus:
     stack = snapshot.stacks.get(key)
     if stack is None:
         return StackStatus(entry.variant, None, "missing", previous, rollback_to=rollback_to)
-    return StackStatus(
+    status = StackStatus(
         variant=stack.variant,
         url=stack.url,
         state="failed" if entry.phase == "failed" else _health(stack),
@@ -66,7 +116,27 @@ def _describe(session: Session, snapshot: Snapshot, key: str) -> StackStatus:
         compose_file=str(session.folder(key) / COMPOSE_FILE),
         gates=entry.gates,
         rollback_to=rollback_to,
+        stopped_by=None if stack.container.is_up else entry.stopped_by,
+        overrides=load_overrides(session.folder(key)),
+        model=stack.spec.model,
+        context=stack.spec.context,
     )
+    return _with_live_figures(session, stack, status) if status.state == "serving" else status
+
+
+def _with_live_figures(session: Session, stack: Stack, status: StackStatus) -> StackStatus:
+    def log() -> str:
+        with suppress(ClubError):  # some log drivers cannot be read back
+            return "\n".join(log_lines(session.runtime.log(stack.container, tail=_RECENT_LOG_LINES), None))
+        return ""
+
+    client = stack.client()
+    with suppress(ClubError):
+        status = replace(
+            status, model=status.model or next(iter(client.model_names), None), context=client.context or status.context
+        )
+    activity = client.activity(log)
+    return replace(status, tokens_per_s=activity.tokens_per_s, **asdict(activity))
 
 
 def _health(stack: Stack) -> str:

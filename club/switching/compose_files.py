@@ -10,6 +10,7 @@ from club.base.paths import COMPOSE_FILE
 from club.errors import BadInput
 from club.rig.compose import PROJECT_LABEL
 from club.stacks.inputs import Inputs, copy_small_files
+from club.stacks.overrides import save_overrides
 from club.stacks.session import Session
 from club.stacks.stack import Stack
 from club.switching.labels import labels_for
@@ -70,6 +71,7 @@ class ComposeFiles:
         write_text(folder / COMPOSE_FILE, self.text)
         copy_small_files(folder, self.new.resolved, self.text)
         self.inputs.save(folder)
+        save_overrides(folder, self.new.resolved)
         variables = secret_variables(self.new.resolved)
         session.runtime.create(session.compose, folder / COMPOSE_FILE, variables, keep_open=[lock])
         return _find_created(session, key)

@@ -35,6 +35,11 @@ def drain(session: Session, stacks: Sequence[Stack], limit_s: float) -> set[str]
     return {key for key, count in open_requests.items() if count}
 
 
+def is_busy(session: Session, stacks: Sequence[Stack]) -> bool:
+    keys = [stack.key for stack in stacks]
+    return traffic.has_gateway_requests(session.home, keys) or any(stack.client().in_flight() for stack in stacks)
+
+
 def stop(session: Session, stack: Stack, at_once: bool = False) -> None:
     """Both engines hang on SIGTERM while a request is open, so a busy one is stopped `at_once`."""
     session.runtime.stop(stack.container, 0 if at_once else stack.engine.stop_grace_s)

@@ -55,7 +55,10 @@ class Transaction:
             failed = FailedSwitch(
                 self._session, self._plan, self._intent, self._step, self._incoming, self._free_before, failure
             )
-            raise failed.resolve(self._all_gates, self._options.rollback) from None
+            error = failed.resolve(self._all_gates, self._options.rollback)
+            if error.details.get("serving"):
+                error.details["downtime_s"] = round(time.monotonic() - self._stopped_at, 3)
+            raise error from None
 
     def create(self, files: ComposeFiles, lock: int) -> None:
         session = self._session

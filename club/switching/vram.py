@@ -6,6 +6,7 @@ from contextlib import suppress
 from club.base.waiting import wait_until
 from club.errors import ClubError
 from club.fit import choice
+from club.fit.gpus import GpuSnapshot
 from club.fit.placement import Placement
 from club.rig.cards import Card
 from club.rig.host import Host
@@ -34,6 +35,22 @@ def _goal_mib(gpu: choice.GpuAfterStop, need_mib: int) -> int:
     if gpu.released_mib is None:
         return need_mib
     return max(min(need_mib, gpu.certain_mib), gpu.certain_mib - _NOISE_MIB)
+
+
+def confirm_release(session: Session, before: GpuSnapshot, limit_s: float) -> int | None:
+    """How many MiB came back after a stop. Raises ClubError if the stacks' memory did not."""
+    gpus = choice.after_stop(before.working, before.outgoing_pids, before.outgoing_mib)
+    gpus = [gpu for gpu in gpus if gpu.card.uuid in before.outgoing_pids]
+    if not gpus:
+        return None
+    goals = {gpu.card.uuid: gpu.likely.free_mib - _NOISE_MIB for gpu in gpus}
+    _wait_for(session, goals, limit_s)
+    cards = _read(session.host, goals)
+    for card in (card for card in cards if card.free_mib < goals[card.uuid]):
+        holders = choice.holders(card, (), session.host.process_name)
+        message = f"It is stopped, but after {limit_s:g} s {card} has only {card.free_mib:,} MiB free."
+        raise ClubError("vram_not_released", f"{message} Held by: {holders or 'unknown'}.", "See `nvidia-smi`.")
+    return sum(card.free_mib for card in cards) - sum(gpu.card.free_mib for gpu in gpus)
 
 
 def wait_before_restart(session: Session, stack: Stack, free_before: Mapping[str, int]) -> None:

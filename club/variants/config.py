@@ -1,6 +1,6 @@
 """The user's config file."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -8,10 +8,13 @@ import msgspec
 from club.base import yamlfile
 from club.base.paths import Home
 from club.errors import suggest
+from club.variants.compose.recipes import PREFIX as RECIPE_PREFIX
 from club.variants.overrides import Override, from_document
 
+SAVED_FILE = "saved.yaml"
 
-class _ConfigFile(msgspec.Struct):
+
+class ConfigFile(msgspec.Struct):
     format: int = yamlfile.FORMAT
     settings: dict[str, Any] = {}
     variants: dict[str, dict[str, Any]] = {}
@@ -19,22 +22,24 @@ class _ConfigFile(msgspec.Struct):
 
 class UserConfig:
     def __init__(self, home: Home) -> None:
-        names = [home.config / "config.yaml", home.config / "config.yml"]
-        path = next((path for path in names if path.exists()), None)
-        self._document = yamlfile.load(path) if path else yamlfile.Document(names[0])
-        self._config = self._document.convert(_ConfigFile)
+        own = [path for path in (home.config / "config.yaml", home.config / "config.yml") if path.exists()][:1]
+        documents = [yamlfile.load(path) for path in (*own, home.config / SAVED_FILE) if path.exists()]
+        self._files = [(document, document.convert(ConfigFile)) for document in documents]
 
     def overrides(self, variant: str) -> list[Override]:
         """Weakest first."""
-        found = from_document(self._document, ("settings",), self._config.settings, shared=True)
-        for name, settings in self._config.variants.items():
-            if name.lower() == variant:
-                found += from_document(self._document, ("variants", name), settings)
+        found = []
+        for document, config in self._files:
+            found += from_document(document, ("settings",), config.settings, shared=True)
+            for name, settings in config.variants.items():
+                if name.lower() == variant:
+                    found += from_document(document, ("variants", name), settings)
         return found
 
-    def warnings(self, variants: Collection[str], is_recipe: Callable[[str], bool]) -> list[str]:
+    def warnings(self, variants: Collection[str]) -> list[str]:
         return [
-            f"{self._document.where('variants', name)}: there is no variant {name}. {suggest(name, variants)}"
-            for name in self._config.variants
-            if name.lower() not in variants and not is_recipe(name)
+            f"{document.where('variants', name)}: there is no variant {name}. {suggest(name, variants)}"
+            for document, config in self._files
+            for name in config.variants
+            if name.lower() not in variants and not name.lower().startswith(RECIPE_PREFIX)
         ]

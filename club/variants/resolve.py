@@ -61,7 +61,7 @@ class Resolver:
         return self._count_cards() if named == ("auto",) else len(named)
 
     def warnings(self) -> list[str]:
-        configured = self._config.warnings(self.catalog.paths, self.is_recipe)
+        configured = self._config.warnings(self.catalog.paths)
         return configured + environment_warnings(self.environment, club3090_variables())
 
     def file_warnings(self) -> list[str]:

@@ -70,6 +70,9 @@ int nvmlDeviceGetMemoryInfo(struct card *c, struct memory *out) {
 }
 
 #ifndef WITHOUT_PROCESS_LIST
+int nvmlDeviceGetPowerUsage(struct card *c, unsigned *milliwatts) { *milliwatts = 287500; return SUCCESS; }
+int nvmlDeviceGetTemperature(struct card *c, int sensor, unsigned *out) { *out = 64; return SUCCESS; }
+
 int nvmlDeviceGetComputeRunningProcesses_v3(struct card *c, unsigned *count, struct listed *out) {
     unsigned room = *count;
     *count = 0;

@@ -102,6 +102,17 @@ def assert_tidy(rig, daemon, model=None):
     assert len(containers) == 1 + len(stack["previous"]) <= 2
     projects = {container.labels["com.docker.compose.project"] for container in containers}
     assert {path.name for path in (rig.home.state / "stacks").iterdir()} == projects
-    known = {"stacks", "gateways", "logs", "lock", "barrier.lock", "passing.lock", "state.json", "history.json"}
+    known = {
+        "stacks",
+        "gateways",
+        "logs",
+        "lock",
+        "barrier.lock",
+        "passing.lock",
+        "state.json",
+        "history.json",
+        "history.sqlite3",
+        "downloads.json",
+    }
     assert {path.name for path in rig.home.state.iterdir()} <= known
     assert not [network for network in daemon.api.networks() if network["Name"].startswith("club-")]

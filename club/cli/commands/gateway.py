@@ -68,6 +68,13 @@ from club.variants.overrides import Override, from_flags
     show_default=True,
     help="Where a chat reply holds the thinking.",
 )
+@click.option(
+    "--idle",
+    type=click.IntRange(1, 31_536_000),
+    metavar="SECONDS",
+    help="Stop a stack that nobody has used for so long, and start it on the next request.",
+)
+@click.option("--allow-actions", is_flag=True, help="Let the dashboard at /club/ switch, stop and start.")
 @click.option("--allow-origin", multiple=True, metavar="URL", help="Let this web page use the gateway.")
 @click.option(
     "--max-wait",
@@ -119,6 +126,7 @@ def command(
         raise missing_extra("gateway", error) from None
     url = config.address.url
     ready = f"The gateway serves at {url}/v1. Choose the thinking by model name, from {url}/v1/models."
+    ready += f" Its dashboard is at {url}/club/."
     serve(
         context,
         config,
@@ -162,6 +170,8 @@ def _config(context: Context, settings: tuple[str, ...], options: dict[str, Any]
         max_wait_s=options["max_wait"],
         max_waiting=options["max_waiting"],
         max_body_mib=options["max_body"],
+        idle_s=options["idle"],
+        allows_actions=options["allow_actions"],
     )
 
 
@@ -182,12 +192,13 @@ def _effort_presets(assignments: tuple[str, ...], presets: Presets) -> dict[str,
 def _flags(ctx: click.Context, config: GatewayConfig) -> list[str]:
     limits = [
         name
-        for name in ("min_stay", "thinking_field", "max_wait", "max_waiting", "max_body")
+        for name in ("idle", "min_stay", "thinking_field", "max_wait", "max_waiting", "max_body")
         if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
     ]
     return [
         *("--port", str(config.address.number), "--bind", config.address.address),
         *(["--on-demand"] if config.on_demand else []),
+        *(["--allow-actions"] if config.allows_actions else []),
         *(word for origin in sorted(config.origins) for word in ("--allow-origin", origin)),
         *(word for name in limits for word in (f"--{name.replace('_', '-')}", str(ctx.params[name]))),
         *(word for assignment in ctx.params["effort"] for word in ("--effort", assignment)),

@@ -2,16 +2,19 @@
 
 import shlex
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
 from club.cli import layout, output
 from club.cli.options import json_option, running_club, stack_argument
+from club.errors import BadInput
 
 if TYPE_CHECKING:
-    from club.results import RigStatus, StackStatus
+    from club.results import CardStatus, RigStatus, StackStatus
 
+_WATCH_S = 2
 _TROUBLES = {
     "failed": "it failed, and was left in place. See `club logs{0}`.",
     "missing": "its container was removed.",
@@ -23,12 +26,22 @@ _TROUBLES = {
 
 @click.command("status")
 @stack_argument
+@click.option("-w", "--watch", is_flag=True, help="Keep it up to date until Ctrl-C.")
 @json_option
-def command(stack: str | None, as_json: bool) -> None:
-    """Show what is running. STACK is a variant or a port."""
+def command(stack: str | None, watch: bool, as_json: bool) -> None:
+    """Show what is running, how fast, and what the cards hold. STACK is a variant or a port."""
+    if watch and as_json:
+        raise BadInput("usage", "--watch never ends, and --json prints one object.", "Give one of them.")
     with running_club() as club:
         status = club.status(stack)
-    output.result(as_json, status, lambda: _print(status, shows_all=stack is None))
+        output.result(as_json, status, lambda: _print(status, shows_all=stack is None))
+        with suppress(KeyboardInterrupt):
+            while watch:
+                time.sleep(_WATCH_S)
+                status = club.status(stack)
+                click.clear()
+                click.echo()  # it ends the command once a pipe has closed
+                _print(status, shows_all=stack is None)
 
 
 def print_club3090_containers(names: list[str]) -> None:
@@ -41,6 +54,14 @@ def _print(status: "RigStatus", shows_all: bool) -> None:
         layout.table([["VARIANT", "STATE", "URL", "STARTED", "PREVIOUS"], *map(_row, status.stacks)])
     elif not status.originals:
         output.stdout("Nothing is running. `club list` shows what you can switch to.")
+    for stack in status.stacks:
+        _print_details(stack)
+    if status.cards:
+        output.stdout()
+        layout.table([["CARD", "NAME", "VRAM", "POWER", "TEMP"], *map(_card_row, status.cards)])
+    if status.stacks or status.gateways:
+        gateways = ", ".join(f"{url}/v1 (dashboard: {url}/club/)" for url in status.gateways)
+        output.stdout(f"\nGateway: {gateways or 'not running'}")
     print_club3090_containers(status.originals)
     if status.switching:
         output.stdout(f"In progress: {status.switching}.")
@@ -50,6 +71,34 @@ def _print(status: "RigStatus", shows_all: bool) -> None:
         for stack in status.stacks:
             if stack.state in _TROUBLES:
                 output.stdout(f"{stack.variant}: {_advice(stack, status.stacks if shows_all else None)}")
+
+
+def _print_details(stack: "StackStatus") -> None:
+    def known(value: float | None, form: str) -> str:
+        return "" if value is None else form.format(value)
+
+    speed = [
+        known(stack.tokens_per_s, "{:,.1f} tokens a second"),
+        known(stack.draft_acceptance, "{:.0%} of drafts accepted"),
+        known(stack.cache_share, "{:.0%} of prompts from the cache"),
+    ]
+    details = {
+        "model": [stack.model or "", known(stack.context, "{:,} tokens of context")],
+        "requests": [known(stack.requests_running, "{} running"), known(stack.requests_waiting, "{} waiting")],
+        "speed": speed,
+        "gates": [f"{name} {status}" for name, status in (stack.gates or {}).items()],
+        "settings": [f"{key}={value}" for key, value in stack.overrides.items()],
+    }
+    output.stdout(f"\n{stack.variant}", bold=True)
+    for title, parts in details.items():
+        if any(parts):
+            layout.paragraph(", ".join(filter(None, parts)), f"  {title:<10}")
+
+
+def _card_row(card: "CardStatus") -> list[str]:
+    power = "-" if card.power_w is None else f"{card.power_w:.0f} W"
+    temperature = "-" if card.temperature_c is None else f"{card.temperature_c} C"
+    return [str(card.index), card.name, f"{card.used_mib:,} of {card.total_mib:,} MiB", power, temperature]
 
 
 def _row(stack: "StackStatus") -> list[str]:
@@ -63,7 +112,12 @@ def _advice(stack: "StackStatus", among: "list[StackStatus] | None") -> str:
     is_ambiguous = among is None or sum(other.variant == stack.variant for other in among) > 1
     name = stack.url.rpartition(":")[2] if is_ambiguous and stack.url else shlex.quote(stack.variant)
     which = "" if among == [stack] else f" {name}"
-    if stack.rollback_to:
+    if stack.stopped_by:
+        wakes = (
+            "The gateway's next request starts it, or run" if stack.stopped_by == "idle" else "To bring it back, run"
+        )
+        step = f"{wakes} `club start{which}`."
+    elif stack.rollback_to:
         step = f"`club rollback{which}` starts {' and '.join(stack.rollback_to)}."
     else:
         step = "There is nothing to roll back to: switch again."

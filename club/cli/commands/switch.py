@@ -32,6 +32,7 @@ _ACTIONS = {
 @click.option("--no-rollback", is_flag=True, help="Leave a failed stack in place, for debugging.")
 @click.option("--keep", is_flag=True, help="Keep the stacks that share no card and no port with this one.")
 @click.option("--pull", is_flag=True, help="First download the image and the weights, if they are missing.")
+@click.option("--save", is_flag=True, help="If the switch succeeds, keep its --set values for this variant.")
 @now_option
 @queue_option
 @settings_options

@@ -1,10 +1,12 @@
 """llama-server."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import ClassVar
 
+from club.engines.activity import Activity, metric_totals, share
 from club.engines.base import Conflict, Drafts, Engine, EngineStatus, Json, flag_values
 from club.engines.llamacpp.dialect import LLAMACPP_DIALECT
 from club.engines.llamacpp.failures import LLAMACPP_FAILURES
@@ -31,6 +33,11 @@ _CLUB3090_VARIABLES = {
     "IMAGE_MIN_TOKENS": SettingVariable("image_min_tokens"),
     "IMAGE_MAX_TOKENS": SettingVariable("image_max_tokens"),
 }
+_DRAFTS_IN_LOG = re.compile(r"\( *(\d+) accepted / +(\d+) generated\)")
+_TOKENS_IN_LOG = re.compile(
+    r"prompt eval time[^/\n]+/ +(\d+) tokens.*\n.*\n.*total time[^/\n]+/ +(\d+) tokens"
+    r"(?:.*\n){1,5}?.*stop processing: n_tokens = (\d+)"
+)
 
 
 class LlamaCpp(Engine):
@@ -150,6 +157,23 @@ class LlamaCpp(Engine):
             in_flight=sum(bool(slot.get("is_processing")) for slot in slots),
             progress=None,  # the page is written by the loop that generates, between two steps
             drafter=" and ".join(drafters) or None,
+            work_done=[slot.get("id_task") for slot in slots],
+        )
+
+    def read_activity(self, metrics: str, log: Callable[[], str]) -> Activity:
+        totals = metric_totals(metrics, ("llamacpp:",))
+        text = log()
+        drafts = [(int(accepted), int(drafted)) for accepted, drafted in _DRAFTS_IN_LOG.findall(text)]
+        # A slot ends up with the prompt and all but the last token of the reply. What it did not compute was cached.
+        requests = [tuple(map(int, counts)) for counts in _TOKENS_IN_LOG.findall(text)]
+        cached = sum(max(0, held + 1 - computed) for _, computed, held in requests)
+        return Activity(
+            requests_running=int(totals["requests_processing"]),
+            requests_waiting=int(totals["requests_deferred"]),
+            generated_tokens=int(totals["tokens_predicted_total"]),
+            decode_s=totals["tokens_predicted_seconds_total"],
+            draft_acceptance=share(sum(accepted for accepted, _ in drafts), sum(drafted for _, drafted in drafts)),
+            cache_share=share(cached, cached + sum(read for read, _, _ in requests)),
         )
 
     def read_drafts(self, reply: Json) -> Drafts | None:

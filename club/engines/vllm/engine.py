@@ -3,11 +3,11 @@
 import json
 import re
 import shlex
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import ClassVar
 
+from club.engines.activity import Activity, metric_totals, share
 from club.engines.base import Conflict, Drafts, Engine, EngineStatus, Json, flag_values
 from club.engines.settings import Settings
 from club.engines.vllm.dialect import XGRAMMAR_DIALECT
@@ -171,13 +171,7 @@ class Vllm(Engine):
         return "".join(body["token_strs"]).replace("\u010a", "\n").replace("\u0120", " ")
 
     def read_status(self, page: str) -> EngineStatus:
-        from prometheus_client.parser import text_string_to_metric_families
-
-        totals: dict[str, float] = defaultdict(float)
-        wanted = "\n".join(line for line in page.splitlines() if line.startswith(_METRICS))
-        for family in text_string_to_metric_families(wanted):
-            for sample in family.samples:
-                totals[sample.name.removeprefix("vllm:")] += sample.value
+        totals = metric_totals(page, _METRICS)
         drafted = totals.get("spec_decode_num_draft_tokens_total")  # absent, not zero, without a drafter
         accepted = totals["spec_decode_num_accepted_tokens_total"]
         steps = int(totals["spec_decode_num_drafts_total"])
@@ -185,6 +179,27 @@ class Vllm(Engine):
             in_flight=int(totals["num_requests_running"] + totals["num_requests_waiting"]),
             progress=(totals["generation_tokens_total"], totals["kv_cache_usage_perc"]),  # the cache fills in prefill
             drafts=None if drafted is None else Drafts(int(drafted), int(accepted), steps=steps),
+            work_done=totals["generation_tokens_total"],
+        )
+
+    def read_activity(self, metrics: str, log: Callable[[], str]) -> Activity:
+        totals = metric_totals(
+            metrics,
+            (
+                *_METRICS,
+                "vllm:prefix_cache_",
+                "vllm:request_decode_time_seconds_sum",
+                "vllm:request_generation_tokens_sum",
+            ),
+        )
+        accepted, drafted = (totals[f"spec_decode_num_{kind}_tokens_total"] for kind in ("accepted", "draft"))
+        return Activity(
+            requests_running=int(totals["num_requests_running"]),
+            requests_waiting=int(totals["num_requests_waiting"]),
+            generated_tokens=int(totals["request_generation_tokens_sum"]),
+            decode_s=totals["request_decode_time_seconds_sum"],
+            draft_acceptance=share(accepted, drafted),
+            cache_share=share(totals["prefix_cache_hits_total"], totals["prefix_cache_queries_total"]),
         )
 
     def read_drafts(self, reply: Json) -> Drafts | None:

@@ -22,6 +22,7 @@ class ModelSelector:
     may_switch: bool = False
     variants_with_name: tuple[str, ...] = ()  # those that serve `base` as their model's name
     is_effort: bool = False  # the preset stands for the request's effort level
+    may_wake: bool = True  # a stack that was stopped for being idle
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from club.gateway.chat.target import ModelSelector
 from club.gateway.config import GatewayConfig
 from club.gateway.proxy import guard
 from club.gateway.proxy.background import in_background
+from club.gateway.proxy.idle import Waker
 from club.gateway.proxy.on_demand import Attempt, OnDemand
 from club.gateway.proxy.stacks import Upstreams, UpstreamSnapshot
 from club.gateway.proxy.upstream import Upstream
@@ -50,7 +51,10 @@ class _Waiter:
 
 
 class Admission:
-    def __init__(self, session: Session, config: GatewayConfig, variants: Variants, on_demand: OnDemand | None) -> None:
+    def __init__(
+        self, session: Session, config: GatewayConfig, variants: Variants, on_demand: OnDemand | None, waker: Waker
+    ) -> None:
+        self._waker = waker
         self.stacks = Upstreams(session)
         self.traffic_lock = TrafficLock(session.home)
         self._config = config
@@ -120,7 +124,11 @@ class Admission:
         if any(stack.may_come for stack in awaited) or (waiter.attempt and waiter.attempt.ended_at is None):
             return
         self.stacks.refresh_soon()
-        if self._on_demand and selector.may_switch and (variants := await self._candidates(selector)):
+        idle = [stack for stack in awaited if stack.state == "idle" and selector.may_wake]
+        if idle:
+            self._require_key(waiter.headers, list(filter(None, [idle[-1].api_key])))
+            waiter.join(self._waker.wake(idle[-1]))
+        elif self._on_demand and selector.may_switch and (variants := await self._candidates(selector)):
             variant = self._on_demand.prefer(variants)
             self._check_key(waiter.headers, variant, snapshot)
             waiter.join(self._on_demand.ask_for(variant))
@@ -149,6 +157,9 @@ class Admission:
             keys = [resolved.settings.api_key.value]
         else:
             keys = [key for upstream in snapshot.serving.values() if (key := upstream.client.api_key)]
+        self._require_key(headers, keys)
+
+    def _require_key(self, headers: Mapping[str, str], keys: list[str]) -> None:
         if keys and not self._config.api_key and not guard.has_key(headers, keys):
             raise Refusal(401, "invalid_api_key", "Send the stack's key as `Authorization: Bearer KEY`.")
 

@@ -25,6 +25,7 @@ from club.gateway.proxy.in_flight import InFlight
 from club.gateway.proxy.models import Models
 from club.gateway.proxy.relay import EngineLost, Relay
 from club.gateway.proxy.upstream import Upstream
+from club.gateway.proxy.usage import Usage
 from club.gateway.refusal import Refusal
 from club.thinking import effort
 
@@ -38,8 +39,15 @@ _QUICK_BYTES = 256 * 1024  # a larger request is translated in a thread, so that
 
 class Forwarder:
     def __init__(
-        self, models: Models, admission: Admission, relay: Relay, in_flight: InFlight, log: Callable[[str], None]
+        self,
+        models: Models,
+        admission: Admission,
+        relay: Relay,
+        in_flight: InFlight,
+        usage: Usage,
+        log: Callable[[str], None],
     ) -> None:
+        self._usage = usage
         self._models = models
         self._admission = admission
         self._relay = relay
@@ -51,7 +59,7 @@ class Forwarder:
 
         async def attempt(upstream: Upstream) -> web.StreamResponse:
             translation = await self._translate(api, chat, selector, upstream, len(raw))
-            return await self._reply(request, api, upstream, translation)
+            return await self._reply(request, api, upstream, translation, selector.preset or "default")
 
         return await self._with_stack(request, selector, attempt)
 
@@ -71,7 +79,7 @@ class Forwarder:
     async def pass_through(self, request: web.Request, raw: bytes) -> web.StreamResponse:
         body = read_object(raw) if raw[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") else {}
         generates = bool(body) and request.method == "POST" and request.path in _COMPLETION_PATHS
-        selector = await self._select(body, may_switch=generates)
+        selector = replace(await self._select(body, may_switch=generates), may_wake=request.method == "POST")
         if selector.preset and generates:
             message = "Presets work on /v1/chat/completions, /v1/messages and /v1/responses only."
             raise Refusal(400, "unsupported", message, "model")
@@ -142,14 +150,18 @@ class Forwarder:
         return await in_background(work) if is_slow else work()
 
     async def _reply(
-        self, request: web.Request, api: Api, upstream: Upstream, translation: Translation
+        self, request: web.Request, api: Api, upstream: Upstream, translation: Translation, preset: str
     ) -> web.StreamResponse:
         headers = {THINKING_HEADER: translation.thinking}
         if ignored := [*api.ignored, *translation.ignored]:
             headers[IGNORED_HEADER] = ", ".join(dict.fromkeys(ignored))[:1000].encode("unicode_escape").decode()
+        if translation.body.get("stream"):  # a client that did not ask for the usage does not get it
+            options = (translation.body.get("stream_options") or {}) | {"include_usage": True}
+            translation = replace(translation, body=translation.body | {"stream_options": options})
         chunks = generate(partial(self._relay.chat, request, upstream), upstream, translation)
         if api.counts_thinking:
             chunks = _counting_thinking(chunks, upstream)
+        chunks = self._usage.counting(chunks, upstream.names[0], preset)
         async with aclosing(chunks):
             if not translation.body.get("stream"):
                 [reply] = [chunk async for chunk in chunks]

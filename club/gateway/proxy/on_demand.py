@@ -1,16 +1,14 @@
 """Switches that requests ask for, in the order of their asking. Each is a `club switch` process of its own."""
 
 import asyncio
-import json
-import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from club.base.paths import own_command
 from club.gateway.proxy.background import in_background
+from club.gateway.proxy.commands import run_club
 from club.gateway.proxy.variants import Variants
 
 _COOL_OFF_S = 120  # or a client's retries would take the rig down again and again
@@ -75,10 +73,4 @@ class OnDemand:
         flags = [word for setting in self._variants.settings_for(variant) for word in ("--set", setting)]
         if self._env_file:
             flags += ["--env-file", str(self._env_file.absolute())]
-        command = [*own_command(), "switch", "--queue", "--keep", "--json", *flags, "--", variant]
-        try:
-            ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
-            error = json.loads(ran.stdout).get("error")
-        except (OSError, ValueError):
-            return "The switch was interrupted. See `club status`."
-        return f"{error['message']} {error['hint']}" if error else ""
+        return run_club(["switch", "--queue", "--keep", "--json", *flags, "--", variant])

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -17,17 +17,20 @@ from club.gateway.apis.chat import ChatApi
 from club.gateway.apis.messages import MessagesApi
 from club.gateway.apis.responses import ResponsesApi
 from club.gateway.config import GatewayConfig
+from club.gateway.dashboard.routes import OPEN_PATHS, Dashboard
 from club.gateway.proxy import guard
 from club.gateway.proxy.admission import Admission, engine_paused
 from club.gateway.proxy.background import in_background
 from club.gateway.proxy.bodies import Bodies
 from club.gateway.proxy.events import follow_events
 from club.gateway.proxy.forward import IGNORED_HEADER, STREAM, THINKING_HEADER, Forwarder, event_stream
+from club.gateway.proxy.idle import Waker, stop_when_idle
 from club.gateway.proxy.in_flight import InFlight
 from club.gateway.proxy.models import Models, Presets
 from club.gateway.proxy.on_demand import OnDemand
 from club.gateway.proxy.relay import Relay
 from club.gateway.proxy.upstream import Upstream
+from club.gateway.proxy.usage import Usage
 from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
 
@@ -44,11 +47,13 @@ class Gateway:
         variants = Variants(context, config.settings)
         on_demand = OnDemand(variants, context.env_file, config.min_stay_s, log) if config.on_demand else None
         self._models = Models(Presets(context.home), variants, config.effort_presets)
-        self._admission = Admission(context.session(), config, variants, on_demand)
+        self._admission = Admission(context.session(), config, variants, on_demand, Waker(log))
+        self._usage = Usage(context.home)
+        self._dashboard = Dashboard(context, self._usage, config.allows_actions)
         self._relay = Relay(bool(config.api_key))
         self._in_flight = InFlight()
         self._bodies = Bodies(config.max_body_mib)
-        self._forwarder = Forwarder(self._models, self._admission, self._relay, self._in_flight, log)
+        self._forwarder = Forwarder(self._models, self._admission, self._relay, self._in_flight, self._usage, log)
         self._pause_timers: dict[str, asyncio.TimerHandle] = {}
         self._apis: dict[object, Callable[[], Api]] = {}  # by route
         follow_events(context.session(), self._on_docker_event)
@@ -66,11 +71,30 @@ class Gateway:
                 self._apis[app.router.add_post(prefix + path + "{slash:/*}", self._translated(action))] = api
             app.router.add_get(prefix + "/models{slash:/*}", self._list, allow_head=False)
         app.router.add_get("/v1/models/{name:.+}", self._list, allow_head=False)
+        app.router.add_get("/health", self._health)
+        self._dashboard.add_routes(app.router)
         app.router.add_route("*", "/{path:.*}", self._pass_through)
         app.on_response_prepare.append(self._allow_origin)
+        app.cleanup_ctx.append(self._background_work)
         app.on_shutdown.append(self._end_requests)
         app.on_cleanup.append(lambda _: self._relay.close())
         return app
+
+    async def _background_work(self, _: web.Application) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(self._usage.keep_saving())]
+        if self._config.idle_s:
+            tasks.append(asyncio.create_task(stop_when_idle(self._admission.current, self._config.idle_s, self._log)))
+        yield
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+    async def _health(self, request: web.Request) -> web.StreamResponse:
+        """A stack that the next request would wake counts as healthy."""
+        snapshot = await self._admission.current()
+        if not snapshot.serving and any(stack.state == "idle" for stack in snapshot.absent):
+            return web.json_response({"status": "ok"})
+        return await self._pass_through(request)
 
     def _translated(self, action: Callable[[web.Request, Api, bytes], Awaitable[web.StreamResponse]]) -> Handler:
         async def handler(request: web.Request) -> web.StreamResponse:
@@ -107,9 +131,14 @@ class Gateway:
             stream = request.get(STREAM)  # clients close one as soon as it has said that it is done
             outcome = outcome or (_summary(stream) if stream is not None and stream.prepared else "hung up")
             line = f"{request.method} {request.rel_url.raw_path[:80]} {outcome} {time.monotonic() - began:.2f} s"
-            asyncio.get_running_loop().call_later(_LOG_DELAY_S, self._log, line)
+            if not (
+                request.method == "GET" and request.path.startswith("/club/") and outcome.startswith(("200", "304"))
+            ):
+                asyncio.get_running_loop().call_later(_LOG_DELAY_S, self._log, line)
 
     async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.method == "GET" and request.path in OPEN_PATHS:
+            return await handler(request)
         guard.check_origin(self._config, request.headers)
         if request.method == "OPTIONS" and request.headers.get("Origin", "").lower() in self._config.origins:
             return web.Response(status=204)  # a browser asks this before it will send a key
@@ -125,13 +154,17 @@ class Gateway:
     async def _list(self, request: web.Request) -> web.Response:
         """It never waits for a switch, since clients give up on this route quickly."""
         self._admission.stacks.refresh_soon()
-        upstreams = list(reversed((await self._admission.current()).serving.values()))
+        snapshot = await self._admission.current()
+        upstreams = list(reversed(snapshot.serving.values()))
         bases = {upstream.names[0]: upstream for upstream in upstreams}
         bases |= {upstream.spec.variant: upstream for upstream in upstreams if upstreams[1:]}
         suffixes = ("", *(f":{name}" for name in self._models.presets.names))
         entries = {
             base + suffix: _entry(base + suffix, upstream) for base, upstream in bases.items() for suffix in suffixes
         }
+        for stack in (stack for stack in snapshot.absent if stack.state == "idle"):
+            for name in (next(iter(stack.names), stack.variant) + suffix for suffix in suffixes):
+                entries.setdefault(name, _entry(name, None) | {"engine": stack.engine})
         if self._config.on_demand:
             await in_background(self._models.variants.refresh)
             for variant in await in_background(self._models.variants.startable):

@@ -27,7 +27,10 @@ class Absent:
 
     variant: str
     names: list[str]  # in lower case
-    state: Literal["starting", "paused", "stopped", "failed", "unhealthy"]
+    state: Literal["starting", "paused", "stopped", "idle", "failed", "unhealthy"]
+    port: int = 0
+    engine: str = ""
+    api_key: str | None = field(default=None, repr=False)
 
     @property
     def may_come(self) -> bool:
@@ -65,7 +68,9 @@ class UpstreamSnapshot:
         if selector.variant:
             return [stack for stack in self.absent if stack.variant == selector.variant]
         named = [stack for stack in self.absent if selector.base in stack.names]
-        return named if named or selector.variants_with_name else [stack for stack in self.absent if stack.may_come]
+        if named or selector.variants_with_name:
+            return named
+        return [stack for stack in self.absent if stack.may_come or stack.state == "idle"]
 
 
 class Upstreams:
@@ -142,11 +147,11 @@ class Upstreams:
             if not has_failed and (upstream := self._upstream(stack)):
                 serving[stack.container.id, stack.container.started_at] = upstream
             else:
-                absent.append(_absent(stack, has_failed))
+                absent.append(_absent(stack, has_failed, entry.stopped_by))
         why = (
             "A switch was interrupted: run `club rollback`."
             if snapshot.unfinished
-            else "See `club status`, or run `club switch VARIANT`."
+            else "See `club status`, then run `club start` or `club switch VARIANT`."
         )
         return UpstreamSnapshot(version, time.monotonic(), serving, tuple(absent), why)
 
@@ -169,13 +174,15 @@ class Upstreams:
         return UpstreamSnapshot(version, time.monotonic(), serving, (*self.last.absent, *absent), why)
 
 
-def _absent(stack: Stack, has_failed: bool) -> Absent:
+def _absent(stack: Stack, has_failed: bool, stopped_by: str | None) -> Absent:
     container = stack.container
     names = [name.lower() for name in stack.served_names]
     if has_failed:
         return Absent(stack.variant, names, "failed")
     if container.status == "paused":
         return Absent(stack.variant, names, "paused")
+    if not container.is_up and stopped_by == "idle":
+        return Absent(stack.variant, names, "idle", stack.port, stack.engine.name, stack.api_key)
     if not container.is_up:
         return Absent(stack.variant, names, "stopped")
     is_starting = time.time() - max(container.started_at, container.finished_at) < stack.spec.boot_timeout

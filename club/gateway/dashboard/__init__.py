@@ -1,0 +1,1 @@
+"""The dashboard, its JSON and the metrics, under /club/."""

@@ -1,0 +1,83 @@
+"""Counts each reply's tokens, for the dashboard and the history. It keeps no text."""
+
+import asyncio
+import time
+from collections import Counter, deque
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+
+from club.base.paths import Home
+from club.engines.base import Json
+from club.engines.replies import reasoning_in
+from club.gateway.proxy.background import in_background
+from club.gateway.proxy.generation import Chunks
+from club.stacks.records import Records, TokenTotals
+
+_RECENT = 50
+_SAVE_EVERY_S = 2
+
+
+@dataclass(frozen=True)
+class CountedRequest:
+    at: float
+    model: str
+    preset: str
+    prompt_tokens: int
+    thinking_tokens: int  # where the engine does not tell, its share of the characters
+    answer_tokens: int
+    seconds: float
+
+
+class Usage:
+    def __init__(self, home: Home) -> None:
+        self.recent: deque[CountedRequest] = deque(maxlen=_RECENT)
+        self.totals: Counter[tuple[str, str]] = Counter()  # by model, and by `requests` or a kind of token
+        self._records = Records(home)
+        self._unsaved: dict[tuple[str, str, str], TokenTotals] = {}
+
+    async def counting(self, chunks: Chunks, model: str, preset: str) -> Chunks:
+        began = time.time()
+        usage: Json = {}
+        thinking_chars = other_chars = 0
+        try:
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    for choice in chunk.get("choices") or ():
+                        message = choice.get("delta") or choice.get("message") or {}
+                        thinking_chars += len(reasoning_in(message))
+                        calls = (call.get("function") or {} for call in message.get("tool_calls") or ())
+                        other_chars += len(message.get("content") or "")
+                        other_chars += sum(len(call.get("arguments") or "") for call in calls)
+                    usage = chunk.get("usage") or usage
+                    yield chunk
+        finally:
+            if usage:
+                generated = int(usage.get("completion_tokens") or 0)
+                told = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+                thinking = int(told or round(generated * thinking_chars / (thinking_chars + other_chars or 1)))
+                prompt = int(usage.get("prompt_tokens") or 0)
+                self._add(
+                    CountedRequest(began, model, preset, prompt, thinking, generated - thinking, time.time() - began)
+                )
+
+    def _add(self, request: CountedRequest) -> None:
+        self.recent.appendleft(request)
+        key = time.strftime("%Y-%m-%d"), request.model, request.preset
+        totals = self._unsaved.setdefault(key, TokenTotals(*key))
+        counts = {"requests": 1} | {name: getattr(request, name) for name in TokenTotals.__struct_fields__[4:]}
+        for name, count in counts.items():
+            setattr(totals, name, getattr(totals, name) + count)
+            self.totals[request.model, name] += count
+
+    async def keep_saving(self) -> None:
+        """What the database does not take is dropped, so that memory stays bounded."""
+        try:
+            while True:
+                await asyncio.sleep(_SAVE_EVERY_S)
+                unsaved, self._unsaved = self._unsaved, {}
+                if unsaved:
+                    await in_background(partial(self._records.add_usage, list(unsaved.values())))
+        finally:
+            if self._unsaved:
+                self._records.add_usage(list(self._unsaved.values()))

@@ -1,0 +1,33 @@
+"""The settings in which a stack differs from its variant, kept in the stack's folder."""
+
+from pathlib import Path
+
+import msgspec
+
+from club.base import stored
+from club.engines.settings import FIELDS
+from club.settings.schema import format_value
+from club.variants.resolved import ResolvedVariant
+
+_FILE = "overrides.json"
+
+
+class _Overrides(msgspec.Struct):
+    format: int = stored.FORMAT
+    settings: dict[str, str] = {}
+
+
+def overrides_of(resolved: ResolvedVariant) -> dict[str, str]:
+    """As they would be typed. A key is hidden."""
+    own = {key: FIELDS[key].default for key in resolved.overridden if not resolved.service}
+    own |= {override.key: override.value() for override in resolved.variant.settings}
+    values = {key: getattr(resolved.settings, key) for key in resolved.overridden}
+    return {key: format_value(value, key) for key, value in values.items() if key not in own or value != own[key]}
+
+
+def save_overrides(folder: Path, resolved: ResolvedVariant) -> None:
+    stored.save(folder / _FILE, _Overrides(settings=overrides_of(resolved)))
+
+
+def load_overrides(folder: Path) -> dict[str, str]:
+    return (stored.load_if_possible(folder / _FILE, _Overrides) or _Overrides()).settings

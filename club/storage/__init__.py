@@ -1,0 +1,1 @@
+"""What weights, images and compile caches take, and their removal."""

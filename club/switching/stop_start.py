@@ -1,0 +1,90 @@
+"""`club stop` and `club start`: the same container, with its cards given back in between."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from club.base.optional import optional_step
+from club.errors import ClubError, Refused
+from club.fit.gpus import GpuSnapshot
+from club.stacks import traffic
+from club.stacks.session import Session
+from club.stacks.snapshot import Snapshot
+from club.stacks.stack import Stack
+from club.stacks.state import StoppedBy
+from club.switching import readiness, vram
+from club.switching.options import Address, SwitchOptions, SwitchResult, addresses
+from club.switching.recovery import recover
+from club.switching.rollback import roll_back_to
+
+
+@dataclass(frozen=True)
+class StopResult:
+    stacks: list[Address] = field(default_factory=list)  # those that were running
+    freed_mib: int | None = None  # None on the CPU, or where the driver cannot be asked
+
+
+def stop(session: Session, name: str | None, options: SwitchOptions, by: StoppedBy) -> StopResult:
+    """It needs no journal: wherever it is killed, the stack either still serves, or is stopped and marked so."""
+    with session.lock("stop", options.queue):
+        recover(session)
+        snapshot = session.read_stacks()
+        keys = snapshot.select(name)
+        running = snapshot.up(keys)
+        gpus = GpuSnapshot.read(session.host) if any(stack.container.cards for stack in running) else GpuSnapshot()
+        gpus = gpus.after_stopping(running, session.runtime)
+        with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others(keys))):
+            if by == "idle" and (not running or readiness.is_busy(session, running)):
+                return StopResult()
+            limit_s = 0 if options.now else max((stack.spec.drain_timeout for stack in running), default=0)
+            busy = readiness.drain(session, running, limit_s)
+            session.interrupts.ignore_from_now()
+            _mark_stopped(session, snapshot, keys, by)
+            for stack in running:
+                session.progress.working(f"Stopping {stack.variant}")
+                readiness.stop(session, stack, at_once=stack.key in busy)
+        limit_s = max((stack.spec.release_timeout for stack in running), default=0)
+        return StopResult(addresses(running), vram.confirm_release(session, gpus, limit_s))
+
+
+def _mark_stopped(session: Session, snapshot: Snapshot, keys: Sequence[str], by: StoppedBy) -> None:
+    current = snapshot.state.current
+    current |= {key: msgspec.structs.replace(current[key], stopped_by=by) for key in keys}
+    if by == "idle":  # without the mark, nothing would wake it
+        snapshot.state.save(session.home)
+    else:
+        with optional_step():
+            snapshot.state.save(session.home)
+
+
+def start(session: Session, name: str | None, options: SwitchOptions, only_idle: bool) -> SwitchResult:
+    with session.lock("start", options.queue):
+        recover(session)
+        snapshot = session.read_stacks()
+        stacks = snapshot.existing(snapshot.select(name))
+        if not stacks:
+            raise Refused("nothing_to_start", "There is no stopped stack.", "Use `club switch VARIANT`.")
+        results = [
+            roll_back_to(session, session.read_stacks(), [stack], options)
+            for stack in stacks
+            if _may_start(snapshot, stack, only_idle)
+        ]
+    if not results:
+        return SwitchResult(stacks[0].variant, stacks[0].url, stacks=addresses(stacks), model=stacks[0].spec.model)
+    return SwitchResult(
+        variant=results[0].variant,
+        url=results[0].url,
+        changed=True,
+        gates=[gate for result in results for gate in result.gates],
+        stacks=[address for result in results for address in result.stacks],
+        model=results[0].model,
+    )
+
+
+def _may_start(snapshot: Snapshot, stack: Stack, only_idle: bool) -> bool:
+    if stack.container.is_up:
+        return False
+    if only_idle and snapshot.state.current[stack.key].stopped_by != "idle":
+        raise ClubError("stopped_by_user", f"{stack.variant} was stopped by hand.", "Run `club start`.")
+    return True

@@ -1,0 +1,43 @@
+"""saved.yaml: the settings that `--save` keeps. club never rewrites the user's own config.yaml."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from club.base import yamlfile
+from club.base.files import write_text
+from club.base.paths import Home
+from club.errors import BadInput
+from club.variants.config import SAVED_FILE, ConfigFile
+from club.variants.overrides import Override
+
+_HEADING = "# Written by `--save`. It outranks config.yaml. Delete a line to undo it.\n"
+
+
+def storable(overrides: Sequence[Override]) -> dict[str, Any]:
+    """As they mean the same from any folder."""
+    values: dict[str, Any] = {}
+    for override in overrides:
+        value = override.value()
+        if override.key == "api_key":
+            raise BadInput("bad_setting", "club does not save a key in a file.", "Set CLUB_API_KEY instead.")
+        if override.key == "env":
+            values["env"] = values.get("env", {}) | dict(value)
+        else:
+            values[override.key] = str(value) if isinstance(value, Path) else override.raw
+    return values
+
+
+def save_settings(home: Home, variant: str, values: dict[str, Any]) -> Path:
+    path = home.config / SAVED_FILE
+    saved = yamlfile.load(path).convert(ConfigFile) if path.exists() else ConfigFile()
+    variants = saved.variants | {variant: saved.variants.get(variant, {}) | values}
+    content = {
+        "format": yamlfile.FORMAT,
+        **({"settings": saved.settings} if saved.settings else {}),
+        "variants": variants,
+    }
+    write_text(path, _HEADING + yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+    return path
