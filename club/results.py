@@ -10,6 +10,7 @@ from club.api.show import Rendered, Setting, VariantSettings
 from club.api.sources import Added, Quantisation
 from club.api.stacks import DownResult, Log
 from club.api.storage import DiskUse, Removal
+from club.api.tune import Tuned
 from club.api.verify import Verification
 from club.bench.report import BenchReport
 from club.demo.tour import DemoResult
@@ -18,6 +19,8 @@ from club.fit.report import FitReport
 from club.gates.verdicts import GateResult
 from club.pull.variant import PullResult
 from club.pull.weights import PulledFile
+from club.speed.report import SpeedReport
+from club.speed.tune import Candidate
 from club.stacks.status import CardStatus, RigStatus, StackStatus
 from club.storage.inventory import Item
 from club.storage.removal import Kept
@@ -29,6 +32,7 @@ __all__ = [
     "Address",
     "AskResult",
     "BenchReport",
+    "Candidate",
     "CardStatus",
     "Check",
     "Checkup",
@@ -58,9 +62,11 @@ __all__ = [
     "Rendered",
     "RigStatus",
     "Setting",
+    "SpeedReport",
     "StackStatus",
     "StopResult",
     "SwitchResult",
+    "Tuned",
     "Usage",
     "VariantList",
     "VariantSettings",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -316,6 +316,55 @@ class Club:
 
         path = None if output is None else Path(output)
         return convert(self._context, GrammarChoice.of(grammar, as_published, line_limit), engine, path)
+
+    # Speed
+
+    @_command()
+    def speed(
+        self,
+        stack: str | int | None = None,
+        *,
+        depths: Sequence[int] | bool = False,
+        streams: int = 1,
+        soak: int = 0,
+        rounds: int = 3,
+        tokens: int = 384,
+        url: str | None = None,
+        api_key: str | None = None,
+    ) -> results.SpeedReport:
+        """`depths=True` rises to 90% of the context."""
+        from club.api.speed import SpeedOptions, speed
+        from club.api.target import Server
+
+        return speed(
+            self._context, Server(_name(stack), url, api_key), SpeedOptions(depths, streams, soak, rounds, tokens)
+        )
+
+    @_command()
+    def saved_speeds(self, *runs: str) -> results.SpeedReport:
+        """Each is an id, or a variant for its latest run. Without any, all of them."""
+        from club.api.speed import saved_report
+
+        return saved_report(self._context, runs)
+
+    @_command()
+    def tune(
+        self,
+        variant: str,
+        *,
+        tries: Mapping[str, Sequence[object]] | Sequence[str] = (),
+        settings: SettingsArgument = (),
+        rounds: int = 3,
+        tokens: int = 256,
+        save: bool = False,
+        dry_run: bool = False,
+        yes: bool = False,
+        queue: bool = False,
+    ) -> results.Tuned:
+        """`tries` is {"draft": [2, 3]}, or as after --try: ["draft=2,3"]."""
+        from club.api.tune import TuneOptions, tune
+
+        return tune(self._context, variant, tries, settings, TuneOptions(rounds, tokens, save, dry_run, yes, queue))
 
     # The benchmark
 

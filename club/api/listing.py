@@ -9,6 +9,7 @@ from club.fit.facts import weights_bytes
 from club.fit.forecast import Verdict
 from club.fit.report import place, verdict
 from club.fit.rig_facts import read_rig
+from club.speed.runs import latest_speeds
 from club.variants.compose.recipes import Recipe
 from club.variants.file_checks import looks_downloaded
 from club.variants.resolve import Resolver
@@ -27,6 +28,7 @@ class VariantSummary:
     downloaded: bool
     running: bool
     size_bytes: int | None  # of the weights
+    decode_tps: float | None = None  # on prose, in the latest run of `club speed`
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class RecipeSummary:
     downloaded: bool
     running: bool
     size_bytes: int | None
+    decode_tps: float | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
     rig = read_rig(context.session())
     named_cards = card or resolver.environment.get("CLUB3090_CARD")
     running = {stack.variant for stack in rig.snapshot.running}
+    speeds = latest_speeds(context.home)
     on_disk: dict[Path, bool] = {}  # most variants share their files
 
     def summarise(resolved: ResolvedVariant) -> VariantSummary:
@@ -85,11 +89,15 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
             downloaded=all(on_disk[file.path] for file in resolved.files.values()),
             running=resolved.variant.name in running,
             size_bytes=weights_bytes(resolved.weights) or None,
+            decode_tps=speeds.get(resolved.variant.name),
         )
 
     variants = sorted(map(summarise, found), key=lambda each: (not each.cards, each.model.lower(), each.cards))
     return VariantList(
-        variants, problems, _recommend(resolver, variants), [_summarise(resolver, each, running) for each in recipes]
+        variants,
+        problems,
+        _recommend(resolver, variants),
+        [_summarise(resolver, each, running, speeds) for each in recipes],
     )
 
 
@@ -107,7 +115,7 @@ def read_recipes(resolver: Resolver, problems: list[Problem]) -> list[Recipe]:
     return sorted(recipes, key=lambda recipe: (recipe.model.lower(), recipe.cards))
 
 
-def _summarise(resolver: Resolver, recipe: Recipe, running: set[str]) -> RecipeSummary:
+def _summarise(resolver: Resolver, recipe: Recipe, running: set[str], speeds: dict[str, float]) -> RecipeSummary:
     return RecipeSummary(
         name=recipe.name,
         engine=recipe.engine,
@@ -119,6 +127,7 @@ def _summarise(resolver: Resolver, recipe: Recipe, running: set[str]) -> RecipeS
         downloaded=recipe.is_downloaded(resolver.model_dir_of(recipe)),
         running=recipe.name in running,
         size_bytes=recipe.size_bytes,
+        decode_tps=speeds.get(recipe.name),
     )
 
 

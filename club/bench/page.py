@@ -6,26 +6,12 @@ from itertools import cycle
 from math import ceil, floor, hypot, log10
 from pathlib import Path
 
-import jinja2
-
 from club.bench.result import Result
 from club.bench.summary import ArmSummary, passes
+from club.reports.sections import COLOURS, PLOT_BOX, Section, html
 
-_LEFT = 60
-_RIGHT = 700
-_TOP = 20
-_BOTTOM = 320
+_LEFT, _RIGHT, _TOP, _BOTTOM = PLOT_BOX
 _LABEL_WIDTH = 20
-_COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#8c6d31",
-    "#7f7f7f",
-)  # safe for colour blindness
 
 
 @dataclass(frozen=True)
@@ -39,20 +25,13 @@ class _Point:
     label_x: float  # the number beside the dot, moved on where it would hide another arm's
 
 
-def page(sections: Iterable[object], rows: Iterable[Result], arms: list[ArmSummary], lenient: bool) -> str:
+def page(sections: Iterable[Section], rows: Iterable[Result], arms: list[ArmSummary], lenient: bool) -> str:
     problems: dict[tuple[str, str], list[Result]] = {}
     for row in rows:
         problems.setdefault((row.set, row.problem), []).append(row)
-    source = Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8")
-    template: jinja2.Template = jinja2.Template(
-        source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return template.render(
-        sections=list(sections),
-        problems=problems,
-        passes=lambda row: passes(row, lenient),
-        box=(_LEFT, _RIGHT, _TOP, _BOTTOM),
-        **_plot(arms),
+    template = Path(__file__).with_name("page.html.j2")
+    return html(
+        template, "club bench", sections, problems=problems, passes=lambda row: passes(row, lenient), **_plot(arms)
     )
 
 
@@ -71,7 +50,7 @@ def _plot(arms: list[ArmSummary]) -> dict[str, object]:
         return round(_BOTTOM - (share * 10 - least) / (most - least) * (_BOTTOM - _TOP), 1)
 
     points: list[_Point] = []
-    for arm, count, colour in zip(arms, tokens, cycle(_COLOURS)):
+    for arm, count, colour in zip(arms, tokens, cycle(COLOURS)):
         at = x(count), y(arm.passed / arm.total)
         points.append(_Point(arm, colour, *at, y(arm.interval[0]), y(arm.interval[1]), _free_x(*at, points)))
     marks = [step * 10**power for power in range(8) for step in (1, 2, 3, 5)]

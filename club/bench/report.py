@@ -1,14 +1,13 @@
 """A report, as tables and sentences that the terminal, Markdown and the HTML page all show alike."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from club.bench.results import Results
 from club.bench.summary import ArmSummary, Summary, choose_baseline, summarise
+from club.reports.sections import Section, Table, cell, markdown
 
-Table = Sequence[Sequence[str]]  # the heading first
 _LEGEND = (
     "Pass@1 counts {scoring}. Intervals are Wilson's, at 95%; p is from an exact McNemar test on the problems that"
     " both arms have. Tokens and seconds are means, and each 'vs' column is the change from {baseline}."
@@ -16,13 +15,6 @@ _LEGEND = (
 _SHOWN_SETTINGS = ("context", "max_tokens", "temperature", "time_limit")
 _STRICT = "what a client would have received; lenient also takes code from thinking that was cut off"
 _LENIENT = "leniently, as club-3090 did: code from thinking that was cut off passes too"
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    tables: list[Table]
-    sentences: list[str]
 
 
 class BenchReport:
@@ -104,29 +96,15 @@ class BenchReport:
         return page(self.sections(), self.results.rows, self.overall.arms, self.lenient)
 
     def markdown(self) -> str:
-        blocks = ["# club bench"]
-        for section in self.sections():
-            blocks.append(f"## {_as_text(section.title)}")
-            for heading, *rows in section.tables:
-                lines = [heading, ["---"] * len(heading), *([_as_text(cell) for cell in row] for row in rows)]
-                blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-            blocks.append("\n".join(f"- {_as_text(sentence)}" for sentence in section.sentences))
-        return "\n\n".join(filter(None, blocks)) + "\n"
+        return markdown("club bench", self.sections())
 
 
 def _cost(arm: ArmSummary) -> list[str]:
-    def shown(value: float | None, form: str) -> str:
-        return "-" if value is None else form.format(value)
-
     def change(compression: float | None) -> str:
         return f"{1 / compression - 1:+.0%}" if compression and compression != 1 else "-"
 
     return [
-        *(arm.name, shown(arm.mean_think_tokens, "{:,.0f}"), change(arm.think_compression)),
+        *(arm.name, cell(arm.mean_think_tokens, "{:,.0f}"), change(arm.think_compression)),
         *(f"{arm.mean_total_tokens:,.0f}", change(arm.total_compression), str(arm.hit_cap)),
-        *(f"{arm.mean_seconds:.1f}", shown(arm.tokens_per_second, "{:.1f}"), shown(arm.draft_acceptance, "{:.0%}")),
+        *(f"{arm.mean_seconds:.1f}", cell(arm.tokens_per_second, "{:.1f}"), cell(arm.draft_acceptance, "{:.0%}")),
     ]
-
-
-def _as_text(text: str) -> str:
-    return re.sub(r"([\\`*_|<>\[\]&#~])", r"\\\1", " ".join(text.split()))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from club.bench.arms import FREE, plain_name
 from club.bench.result import Result
 from club.bench.sandbox import PASS
-from club.bench.statistics import mcnemar, wilson
 from club.errors import BadInput, shorten, suggest
+from club.reports.statistics import mcnemar, wilson
 
 _SIGNIFICANT = 0.05
 _FEWEST_CHANGES = 6  # with fewer, not even a clean sweep is significant

@@ -37,6 +37,8 @@ _COMMANDS = {
     "verify": "Test the running stack, or any vLLM or llama.cpp server.",
     "ask": "Ask one question, with a grammar, a budget or a schema.",
     "grammar": "List, show, check and convert thinking grammars.",
+    "speed": "Measure tokens a second, also deep in the context.",
+    "tune": "Find a variant's fastest settings that pass its gates.",
     "bench": "Compare ways of thinking on coding problems.",
     "gateway": "Serve one address for every client, across switches.",
     "connect": "Set up a client, such as Claude Code or Codex.",

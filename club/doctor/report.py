@@ -5,22 +5,15 @@ import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from club import __version__
 from club.base.paths import Home
 from club.doctor.checks import Check
+from club.reports.redaction import redacted
 from club.settings.schema import format_value
 from club.variants.resolved import ResolvedVariant
 
 _LOG_LINES = 40
-_SHORTEST_SECRET = 4  # hiding every "1" would hide nothing and ruin the report
-_SECRET_SHAPES = (
-    r"()\b(?:hf_|sk-|ghp_)[\w-]{8,}",
-    r"(://)[^/\s@]+(?=@)",
-    r"(?i)(bearer )\S+",
-    r"""(?i)((?:key|token|secret|password)['"]?\s*[=:]\s*\[?['"]?|-(?:key|token|secret|password)\s+)[^\s'",\]]+""",
-)
 
 
 def report(home: Home, resolved: ResolvedVariant, checks: Sequence[Check], secrets: Iterable[str]) -> str:
@@ -41,17 +34,6 @@ def report(home: Home, resolved: ResolvedVariant, checks: Sequence[Check], secre
         text += f"\n## {title}\n\n{fence}text\n{body}\n{fence}\n"
     api_key = resolved.settings.api_key
     return redacted(text, [*secrets, *([api_key.value] if api_key else [])])
-
-
-def redacted(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "(hidden)")
-    for shape in _SECRET_SHAPES:
-        text = re.sub(shape, r"\1(hidden)", text)
-    for home in {Path.home(), Path.home().resolve()} - {Path("/")}:
-        text = re.sub(rf"{re.escape(str(home))}(?![\w.-])", "~", text)
-    return re.sub(r"(?i)(/mnt/[a-z]/Users/)[^/\n]+", r"\1(user)", text)
 
 
 def _last_failure(home: Home) -> dict[str, list[str]]:

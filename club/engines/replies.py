@@ -16,6 +16,7 @@ class Reply:
     tool_calls: list[Json] = field(default_factory=list)
     usage: Json = field(default_factory=dict)
     was_inline: bool = False  # the thinking came between tags in the content
+    timings: Json = field(default_factory=dict)  # llama-server's own, of a stream
 
 
 def cached_tokens(usage: Json) -> int:

@@ -86,4 +86,5 @@ class StreamReader:
             drafts=self._engine.read_drafts(self._totals),
             tool_calls=[{"function": function} for function in self._calls.values()],
             usage=usage,
+            timings=self._totals.get("timings", {}),
         )

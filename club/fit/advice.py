@@ -38,4 +38,7 @@ def caveats(forecast: Forecast) -> list[str]:
         found.append("club cannot tell how much of the model goes on the card: it is missing, or may stay in RAM.")
     elif not forecast.knows_cache:
         found.append("Only the weights are counted: club cannot compute this cache.")
+    if fill := forecast.fill:
+        deeper = ", and it failed on a longer prompt" if fill.failed_deeper else ""
+        found.append(f"`club speed` filled {fill.tokens:,} tokens here{deeper}.")
     return found

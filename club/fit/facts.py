@@ -1,7 +1,10 @@
 """Gathers what a forecast is computed from."""
 
+from dataclasses import replace
+
 from club.engines.memory import MIB, Architecture, ModelLoad
 from club.fit.forecast import Forecast
+from club.fit.history import History
 from club.settings.values import MAX_CONTEXT
 from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights.files import size_on_disk
@@ -18,6 +21,11 @@ def forecast_of(resolved: ResolvedVariant, correction_mib: float | None = None) 
     load = ModelLoad(weights_mib, _mib(projector, 0) if projector else 0, architecture or Architecture(1, 1, 1, 1))
     limit = min(model.max_context or MAX_CONTEXT, MAX_CONTEXT)
     return Forecast(resolved.engine.memory, load, resolved.settings, limit, bool(architecture), correction_mib)
+
+
+def measured_forecast(resolved: ResolvedVariant, history: History) -> Forecast:
+    """With what earlier runs on this rig have shown."""
+    return replace(forecast_of(resolved, history.correction_mib(resolved)), fill=history.fill(resolved))
 
 
 def weights_bytes(file: ModelFile | None) -> int:

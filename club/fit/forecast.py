@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from club.engines.memory import GpuMemory, MemoryRule, MemoryUse, ModelLoad
 from club.engines.settings import Settings
+from club.fit.history import Fill
 from club.settings.schema import format_value
 from club.settings.values import AUTO_CONTEXT
 
@@ -26,6 +27,7 @@ class Forecast:
     max_context: int  # the model's
     knows_cache: bool = True  # False: only the weights are counted
     correction_mib: float | None = None  # how much more a real boot here needed
+    fill: Fill | None = None  # what a real run here got through
 
     def but(self, **changes: Any) -> "Forecast":
         return replace(self, settings=replace(self.settings, **changes))
@@ -70,6 +72,12 @@ class Forecast:
         return self.rule.room(self.settings, memory) - self.use.boot
 
     def headroom_when_full(self, memory: GpuMemory) -> float:
+        estimate = self._estimate_when_full(memory)
+        if self.fill and self.settings.context <= self.fill.tokens:
+            return max(estimate, min(self.headroom(memory), SAFE_HEADROOM_MIB))
+        return min(estimate, -1) if self.fill and self.fill.failed_deeper else estimate
+
+    def _estimate_when_full(self, memory: GpuMemory) -> float:
         return min(self.headroom(memory), self.rule.room_to_fill(self.settings, memory, self.use) - self.use.fill)
 
     def verdict(self, memory: GpuMemory) -> Verdict:

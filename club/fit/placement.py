@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from club.engines.memory import GpuMemory
 from club.errors import Problem
 from club.fit import choice
-from club.fit.facts import forecast_of
+from club.fit.facts import measured_forecast
 from club.fit.forecast import Forecast
 from club.fit.history import History
 from club.variants.resolved import ResolvedVariant
@@ -22,7 +22,7 @@ class VramRequest:
 
     @classmethod
     def of(cls, resolved: ResolvedVariant, history: History) -> "VramRequest":
-        forecast = forecast_of(resolved, history.correction_mib(resolved))
+        forecast = measured_forecast(resolved, history)
         settings = resolved.settings
         return cls(resolved.variant.name, settings.gpu, settings.cards, forecast.least_free_mib, forecast)
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from club.engines.memory import GpuMemory
 from club.errors import BadInput, ClubError
 from club.fit import advice
-from club.fit.facts import forecast_of
+from club.fit.facts import measured_forecast
 from club.fit.forecast import Forecast, Verdict
 from club.fit.named_cards import named_cards
 from club.fit.placement import Placement, VramRequest
@@ -85,7 +85,7 @@ def fit_report(resolved: ResolvedVariant, rig: RigFacts, named: str | None) -> F
 
 
 def _forecast(resolved: ResolvedVariant, rig: RigFacts) -> Forecast:
-    return forecast_of(resolved, rig.history.correction_mib(resolved))
+    return measured_forecast(resolved, rig.history)
 
 
 def _release_notes(released_mib: int | None) -> list[str]:

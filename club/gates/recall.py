@@ -5,6 +5,7 @@ import re
 import secrets
 
 from club.engines.base import thinking_fields
+from club.engines.client import Client
 from club.errors import shorten
 from club.gates.context import GateContext
 from club.gates.verdicts import Fail
@@ -31,9 +32,12 @@ def story(context: GateContext, password: str, tokens: int) -> str:
     """About so many tokens, or as many as fit, with the password at the start."""
     client = context.client
     length = min(tokens, (client.context or 2 * tokens) * 9 // 10 - _SPARE_TOKENS)
+    return f"{LEAD} {password}.\n\n{filler_of(client, length)}\n\n"
+
+
+def filler_of(client: Client, tokens: int) -> str:
     sample = client.tokens(_filler(_SAMPLE))
-    sentences = length * _SAMPLE // len(sample) if sample else length // 8
-    return f"{LEAD} {password}.\n\n{_filler(sentences)}\n\n"
+    return _filler(max(0, tokens * _SAMPLE // len(sample) if sample else tokens // 8))
 
 
 def recall(context: GateContext) -> str:

@@ -51,6 +51,7 @@ class Container:
     out_of_memory: bool
     started_at: float  # seconds since 1970; 0 for never
     finished_at: float
+    image: str = ""  # its name
 
     @property
     def is_up(self) -> bool:
@@ -91,6 +92,7 @@ class Container:
             out_of_memory=state["OOMKilled"],
             started_at=_seconds(state["StartedAt"]),
             finished_at=_seconds(state["FinishedAt"]),
+            image=config.get("Image") or "",
         )
 
 

@@ -23,6 +23,11 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True):
     leaving: tuple[str, ...]  # every stack that the incoming ones replace, running or not
     restore: tuple[str, ...]  # what must serve again if they fail
     previous: tuple[str, ...]  # what a later rollback returns to
+    is_trial: bool = False  # it is never committed, and what it replaces may be stopped before it is created
+
+    @property
+    def may_have_stopped(self) -> bool:
+        return self.step != "create" or self.is_trial
 
 
 class Journal:

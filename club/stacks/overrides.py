@@ -15,6 +15,7 @@ _FILE = "overrides.json"
 class _Overrides(msgspec.Struct):
     format: int = stored.FORMAT
     settings: dict[str, str] = {}
+    shape: str = ""  # what the history of boots knows these settings by
 
 
 def overrides_of(resolved: ResolvedVariant) -> dict[str, str]:
@@ -25,9 +26,13 @@ def overrides_of(resolved: ResolvedVariant) -> dict[str, str]:
     return {key: format_value(value, key) for key, value in values.items() if key not in own or value != own[key]}
 
 
-def save_overrides(folder: Path, resolved: ResolvedVariant) -> None:
-    stored.save(folder / _FILE, _Overrides(settings=overrides_of(resolved)))
+def save_overrides(folder: Path, resolved: ResolvedVariant, shape: str) -> None:
+    stored.save(folder / _FILE, _Overrides(settings=overrides_of(resolved), shape=shape))
 
 
 def load_overrides(folder: Path) -> dict[str, str]:
     return (stored.load_if_possible(folder / _FILE, _Overrides) or _Overrides()).settings
+
+
+def load_shape(folder: Path) -> str:
+    return (stored.load_if_possible(folder / _FILE, _Overrides) or _Overrides()).shape

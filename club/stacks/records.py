@@ -31,7 +31,7 @@ PRAGMA user_version = {FORMAT};
 
 class RigEvent(msgspec.Struct, frozen=True):
     at: float  # seconds since 1970
-    action: str  # switch, rollback, stop, start or down
+    action: str  # switch, rollback, stop, start, down or tune
     variant: str
     outcome: str  # ok, unchanged, refused, rolled_back, nothing_serves, interrupted or failed
     cause: str | None = None

@@ -71,7 +71,7 @@ def read_status(session: Session, name: str | None = None) -> RigStatus:
     snapshot = session.read_stacks()
     holder = lock.holder(session.home)
     intent = snapshot.unfinished
-    was_killed = intent is not None and holder is None and intent.step != "create"
+    was_killed = intent is not None and holder is None and intent.may_have_stopped
     return RigStatus(
         stacks=[_describe(session, snapshot, key) for key in snapshot.select(name)],
         switching=holder,

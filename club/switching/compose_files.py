@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from club.base.files import write_text
 from club.base.paths import COMPOSE_FILE
 from club.errors import BadInput
+from club.fit.history import shape_of
 from club.rig.compose import PROJECT_LABEL
 from club.stacks.inputs import Inputs, copy_small_files
 from club.stacks.overrides import save_overrides
@@ -71,7 +72,7 @@ class ComposeFiles:
         write_text(folder / COMPOSE_FILE, self.text)
         copy_small_files(folder, self.new.resolved, self.text)
         self.inputs.save(folder)
-        save_overrides(folder, self.new.resolved)
+        save_overrides(folder, self.new.resolved, shape_of(self.new.resolved))
         variables = secret_variables(self.new.resolved)
         session.runtime.create(session.compose, folder / COMPOSE_FILE, variables, keep_open=[lock])
         return _find_created(session, key)

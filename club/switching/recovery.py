@@ -16,7 +16,7 @@ def recover(session: Session) -> UndoResult | None:
     with session.interrupts.deferred():
         snapshot = session.read_stacks()
         intent = snapshot.unfinished
-        if intent is None or intent.step == "create":
+        if intent is None or not intent.may_have_stopped:
             remove_unused(session, snapshot.state)
             session.journal.close()
             return None
@@ -28,7 +28,7 @@ def recover(session: Session) -> UndoResult | None:
 
 def _was_committed(snapshot: Snapshot, intent: Intent) -> bool:
     running = snapshot.up(intent.incoming)
-    if intent.step == "undo" or len(running) < len(intent.incoming):
+    if intent.is_trial or intent.step == "undo" or len(running) < len(intent.incoming):
         return False
     return intent.step == "commit" or all(
         stack.is_ours and stack.container.restart_policy == stack.spec.restart != "no" for stack in running

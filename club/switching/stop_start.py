@@ -88,3 +88,19 @@ def _may_start(snapshot: Snapshot, stack: Stack, only_idle: bool) -> bool:
     if only_idle and snapshot.state.current[stack.key].stopped_by != "idle":
         raise ClubError("stopped_by_user", f"{stack.variant} was stopped by hand.", "Run `club start`.")
     return True
+
+
+def revive(session: Session, stack: Stack) -> None:
+    """After its engine has failed. Docker restarts one that exits, but not one that hangs, nor any with restart=no."""
+    with session.lock("speed", queue=True):
+        snapshot = session.read_stacks()
+        entry = snapshot.state.current.get(stack.key)
+        if entry is None or stack.key not in snapshot.stacks or entry.stopped_by:  # somebody meant it to go
+            return
+        with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others([stack.key]))):
+            with session.interrupts.deferred():
+                readiness.stop(session, snapshot.stacks[stack.key], at_once=True)
+                vram.wait_before_restart(session, stack, {})
+                session.runtime.start(stack.container)
+            readiness.wait_until_healthy(session, stack)
+    session.progress.done(f"{stack.variant} serves again")

@@ -84,7 +84,7 @@ class Transaction:
 
     def drain_and_stop(self) -> None:
         session = self._session
-        self._traffic_pause.enter_context(traffic.pause_traffic(session.home, self._scope()))
+        self._pause_traffic()
         with session.interrupts.deferred():
             for stack in self._incoming:  # so that a crash is seen at once, and not restarted
                 session.set_restart_policy(stack, "no")
@@ -178,6 +178,9 @@ class Transaction:
     def _journal(self, step: Step) -> None:
         self._session.journal.write(self._intent, step)
         self._step = step
+
+    def _pause_traffic(self) -> None:
+        self._traffic_pause.enter_context(traffic.pause_traffic(self._session.home, self._scope()))
 
     def _scope(self) -> traffic.SwitchScope:
         models = tuple(stack.spec.model for stack in self._incoming if stack.spec.model)

@@ -4,8 +4,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from club.bench.statistics import mcnemar, wilson
 from club.bench.store import Run, Score, Store, StoredProblem, StoredReply
+from club.reports.statistics import mcnemar, wilson
 
 HOSTILE = "</pre><script>alert(1)</script><img src=x> | `a` \x1b[2J"
 

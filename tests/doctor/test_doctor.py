@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import pytest
 
-from club.doctor.report import redacted
+from club.reports.redaction import redacted
 from club.rig.host import Ram
 
 from support.cli import sets

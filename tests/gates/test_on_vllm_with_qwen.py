@@ -6,6 +6,7 @@ from statistics import median
 import pytest
 
 from benchmarks import qwen
+from club.engines.client import Client
 
 from support.qwen import tiny_checkpoint
 from support.rendering import built_in_variants, command, resolver
@@ -83,3 +84,17 @@ def test_an_older_xgrammar_gets_lines_without_a_limit_and_the_user_is_told(club)
         )
         assert ran.json["reasoning"].startswith("PLAN: ")
         assert "bounded only by max_tokens" in ran.err
+
+
+def test_speed_and_live_figures(club):
+    with served(MAIN) as url:
+        run = club.json("speed", "--url", url, "--rounds", 1, "--tokens", 32, "--depths", 2048, "--streams", 2).json
+        activity = Client(url).activity()
+    assert [row["grammar"] for row in run["rows"][:4]] == [None, None, "scratchpad", "scratchpad"]
+    assert all(row["prefill_tps"] > 0 < row["decode_tps"] for row in run["rows"])
+    assert run["filled_context"] == pytest.approx(2048, rel=0.05)
+    assert (activity.requests_running, activity.tokens_per_s > 0, activity.generated_tokens >= 32 * 10) == (
+        0,
+        True,
+        True,
+    )

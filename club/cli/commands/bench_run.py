@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from club.cli import output
-from club.cli.commands.bench_report import print_report
 from club.cli.options import json_option, running_club, server_options, stack_option, temperature
+from club.cli.reports import print_report
 
 
 @click.command()

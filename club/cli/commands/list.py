@@ -34,8 +34,9 @@ def _print(found: "VariantList") -> None:
         output.stdout(f"\n{model}" if on_gpu else f"\n{model}, on the CPU", bold=True)
         for variant in variants:
             output.stdout(_row(variant))
-            if variant.summary:
-                layout.paragraph(variant.summary, "      ", style="dim")
+            measured = f" (measured: {variant.decode_tps:,.0f} tokens/s)" if variant.decode_tps else ""
+            if about := (variant.summary + measured).strip():
+                layout.paragraph(about, "      ", style="dim")
     if found.recipes:
         _print_recipes(found.recipes)
     if any(each.running for each in found.variants) or any(each.running for each in found.recipes):
@@ -58,7 +59,7 @@ def _print_recipes(recipes: "list[RecipeSummary]") -> None:
             amount(recipe.size_bytes) if recipe.size_bytes else "-",
             f"{recipe.context:,}",
             str(recipe.cards),
-            recipe.status,
+            recipe.status + (f", {recipe.decode_tps:,.0f} tokens/s" if recipe.decode_tps else ""),
             "yes" if recipe.downloaded else "no",
         ]
         for recipe in recipes

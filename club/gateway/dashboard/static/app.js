@@ -105,7 +105,7 @@ function eventView(event) {
 
 function variantView(variant, rig) {
   const state = [!variant.downloaded && "not downloaded", variant.fits === "no" && "does not fit"].filter(Boolean).join(", ");
-  const about = [variant.summary ?? variant.status, state].filter(Boolean).join(" · ");
+  const about = [variant.summary ?? variant.status, variant.decode_tps && `${number(variant.decode_tps)} tokens a second`, state].filter(Boolean).join(" · ");
   const action = button("Switch", "switch", { variant: variant.name }, rig);
   action?.setAttribute("aria-label", `Switch to ${variant.name}`);
   return row([element("p", "", variant.name), dim(about)], action);

@@ -1,0 +1,1 @@
+"""`club speed` and `club tune`."""
