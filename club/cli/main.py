@@ -66,6 +66,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, invoke_without_command=True)
 @click.version_option(__version__, message="club %(version)s")
+@click.option("--host", metavar="[USER@]RIG", expose_value=False, help="Run the command on that rig, over ssh.")
 @click.pass_context
 def _club(ctx: click.Context) -> None:
     """Switch a GPU rig between vLLM and llama.cpp stacks safely. A failed switch is rolled back."""
@@ -89,9 +90,17 @@ def _main(program: str) -> NoReturn:
 
 def run(program: str, arguments: Sequence[str]) -> int:
     """Runs `club` or `switch`, and returns the exit code."""
-    if program == "club" and arguments[1:] and arguments[0] == "--json":  # it means the same in front of the command
-        arguments = [*arguments[1:], "--json"]
     try:
+        if len(arguments) == 2 and arguments[0] == "--over-ssh":
+            from club.cli.remote.rig import accept
+
+            program, arguments = accept(arguments[1])
+        else:
+            hosts, arguments = _leading_options(arguments)
+            if hosts:
+                from club.cli.remote.hosts import run_on
+
+                return run_on(hosts, program, arguments)
         command = _club if program == "club" else _load(program)
         code = command.main(arguments, program, standalone_mode=False, help_option_names=["-h", "--help"])
     except (Exception, KeyboardInterrupt) as failure:  # noqa: BLE001 - no traceback reaches the user
@@ -102,6 +111,27 @@ def run(program: str, arguments: Sequence[str]) -> int:
         output.failure(lost, as_json=False)
         return lost.exit_code
     return code if isinstance(code, int) else 0
+
+
+def _leading_options(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The hosts to run on, and the other arguments. --json means the same in front of the command."""
+    rest, moved = list(arguments), []
+    given: list[str] = []
+    while rest:
+        if rest[0] == "--host" and rest[1:]:
+            given.append(rest[1])
+            del rest[:2]
+        elif rest[0].startswith("--host="):
+            given.append(rest.pop(0).removeprefix("--host="))
+        elif rest[0] == "--json" and rest[1:]:
+            moved.append(rest.pop(0))
+        else:
+            break
+    is_local = not rest or rest[0] in ("completion", "-h", "--help", "--version")
+    if not given and not is_local and (named := os.environ.get("CLUB_HOST", "").strip()):
+        given = [named]
+    end = rest.index("--") if "--" in rest else len(rest)
+    return [host.strip() for hosts in given for host in hosts.split(",")], [*rest[:end], *moved, *rest[end:]]
 
 
 def _load(name: str) -> click.Command:

@@ -7,6 +7,13 @@ from club.rig.containers import Port
 
 
 @dataclass(frozen=True)
+class PeerAddress:
+    name: str
+    url: str
+    api_key: str | None = field(repr=False)
+
+
+@dataclass(frozen=True)
 class GatewayConfig:
     address: Port
     api_key: str | None = field(repr=False)
@@ -21,3 +28,4 @@ class GatewayConfig:
     thinking_names: tuple[str, ...]  # the fields of a chat reply that hold the thinking
     idle_s: int | None = None  # after which an unused stack is stopped
     allows_actions: bool = False  # on the dashboard
+    peers: tuple[PeerAddress, ...] = ()

@@ -23,8 +23,7 @@ def unit(command: Sequence[str], environ: Mapping[str, str], config_folder: Path
     """The key is never in it: units are readable by everyone."""
     key_file = _plain(str(config_folder / KEY_FILE))
     keys = ["CLUB_GATEWAY_KEY"] if needs_key else []
-    if environ.get("CLUB_API_KEY"):
-        keys.append("CLUB_API_KEY")
+    keys += [name for name in sorted(environ) if re.fullmatch(r"CLUB_(API|PEER_\w+)_KEY", name) and environ[name]]
     lines = [
         "# Save as ~/.config/systemd/user/club-gateway.service, then run:",
         "#   systemctl --user enable --now club-gateway && loginctl enable-linger",

@@ -13,7 +13,7 @@ from club.settings.environment import Environment
 from club.variants.overrides import Override
 
 PREFIX = "CLUB_"
-_NOT_SETTINGS = ("CLUB_HOME", "CLUB_CACHE", "CLUB_DEBUG", "CLUB_GATEWAY_KEY")
+_NOT_SETTINGS = ("CLUB_HOME", "CLUB_CACHE", "CLUB_DEBUG", "CLUB_HOST", "CLUB_GATEWAY_KEY")
 
 
 def environment_overrides(environment: Environment, club3090_names: Variables) -> tuple[list[Override], list[str]]:
@@ -43,7 +43,9 @@ def environment_warnings(environment: Environment, club3090_names: Collection[st
     warnings = [
         f"{variable.source}: club has no such setting. {_suggest_variable(variable.name, club3090_names)}"
         for variable in _club_variables(environment)
-        if _key(variable) not in FIELDS and variable.name not in _NOT_SETTINGS
+        if _key(variable) not in FIELDS
+        and variable.name not in _NOT_SETTINGS
+        and not FOR_THE_TOOL.fullmatch(variable.name)
     ]
     warnings += [f"{variable.source}: this is given twice, and the first counts." for variable in environment.repeated]
     return warnings

@@ -37,7 +37,7 @@ def serving(command, boot_s=60, **options):
 
 
 @contextmanager
-def answering(answer, port=0):
+def answering(answer, port=0, tls=None):
     """A server in a thread. `answer(handler, body)` returns a status and text or JSON, or None once it has written."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -61,9 +61,11 @@ def answering(answer, port=0):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 

@@ -15,13 +15,16 @@ from club.base.progress import Progress
 from club.cli import output
 from club.cli.live import Live
 from club.cli.options import json_option, settings_options
+from club.engines.client import base_url
 from club.errors import BadInput, missing_extra, shorten, suggest
 from club.gateway.apis.chat import THINKING_NAMES
-from club.gateway.config import GatewayConfig
+from club.gateway.config import GatewayConfig, PeerAddress
 from club.gateway.proxy.guard import is_loopback
 from club.gateway.proxy.models import Presets
 from club.gateway.unit import unit
 from club.rig.containers import Port
+from club.settings.club3090 import model_variable
+from club.settings.environment import Environment
 from club.stacks.gateways import DEFAULT_PORT, KEY_VARIABLE
 from club.thinking import effort
 from club.variants.overrides import Override, from_flags
@@ -73,6 +76,12 @@ from club.variants.overrides import Override, from_flags
     type=click.IntRange(1, 31_536_000),
     metavar="SECONDS",
     help="Stop a stack that nobody has used for so long, and start it on the next request.",
+)
+@click.option(
+    "--peer",
+    multiple=True,
+    metavar="NAME=URL",
+    help="Also serve the models of this gateway or engine. Its key goes in CLUB_PEER_NAME_KEY.",
 )
 @click.option("--allow-actions", is_flag=True, help="Let the dashboard at /club/ switch, stop and start.")
 @click.option("--allow-origin", multiple=True, metavar="URL", help="Let this web page use the gateway.")
@@ -171,8 +180,26 @@ def _config(context: Context, settings: tuple[str, ...], options: dict[str, Any]
         max_waiting=options["max_waiting"],
         max_body_mib=options["max_body"],
         idle_s=options["idle"],
+        peers=_peers(options["peer"], environment),
         allows_actions=options["allow_actions"],
     )
+
+
+def _peers(assignments: tuple[str, ...], environment: Environment) -> tuple[PeerAddress, ...]:
+    peers: dict[str, PeerAddress] = {}
+    for assignment in assignments:
+        name, _, url = assignment.partition("=")
+        try:
+            address = base_url(url)
+        except BadInput:
+            address = ""
+        if not (address and re.fullmatch(r"[\w.-]{1,63}", name, re.ASCII)) or name in peers:
+            hint = "Write --peer attic=http://attic:8008, each name once, and put any key in CLUB_PEER_ATTIC_KEY."
+            raise BadInput("usage", "--peer needs a name and an address.", hint)
+        variable = model_variable("CLUB_PEER_", name) + "_KEY"
+        secret = Override("api_key", environment.get(variable) or "", variable).value()
+        peers[name] = PeerAddress(name, address, secret and secret.value)
+    return tuple(peers.values())
 
 
 def _effort_presets(assignments: tuple[str, ...], presets: Presets) -> dict[str, str]:
@@ -198,6 +225,7 @@ def _flags(ctx: click.Context, config: GatewayConfig) -> list[str]:
     return [
         *("--port", str(config.address.number), "--bind", config.address.address),
         *(["--on-demand"] if config.on_demand else []),
+        *(word for peer in config.peers for word in ("--peer", f"{peer.name}={peer.url}")),
         *(["--allow-actions"] if config.allows_actions else []),
         *(word for origin in sorted(config.origins) for word in ("--allow-origin", origin)),
         *(word for name in limits for word in (f"--{name.replace('_', '-')}", str(ctx.params[name]))),

@@ -12,6 +12,7 @@ from club.gateway.proxy import guard
 from club.gateway.proxy.background import in_background
 from club.gateway.proxy.idle import Waker
 from club.gateway.proxy.on_demand import Attempt, OnDemand
+from club.gateway.proxy.peers import NO_WAIT
 from club.gateway.proxy.stacks import Upstreams, UpstreamSnapshot
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.proxy.variants import Variants
@@ -91,6 +92,8 @@ class Admission:
         return NoMatch(snapshot) if scope is None and self.traffic_lock.is_still(generation, scope) else Switching()
 
     async def _wait(self, waiter: _Waiter, found: Admitted | NoMatch | Switching) -> Upstream:
+        if NO_WAIT in waiter.headers:
+            raise Refusal(503, "not_ready", "No stack here can answer at once.")
         if self._waiting >= self._config.max_waiting:
             raise Refusal(
                 503, "too_many_waiting", f"No stack is ready, and {self._waiting} requests are waiting already."

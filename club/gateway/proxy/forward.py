@@ -33,6 +33,7 @@ T = TypeVar("T")
 THINKING_HEADER = "X-Club-Thinking"
 IGNORED_HEADER = "X-Club-Ignored"
 STREAM = web.RequestKey("stream", web.StreamResponse)  # set before a reply is sent piece by piece
+PEER_ENGINE = web.RequestKey("peer_engine", Upstream)  # set if it goes there, and not to a stack of this rig
 _COMPLETION_PATHS = ("/v1/completions", "/completions", "/completion", "/infill")
 _QUICK_BYTES = 256 * 1024  # a larger request is translated in a thread, so that it stalls no other stream
 
@@ -119,6 +120,8 @@ class Forwarder:
         self, request: web.Request, selector: ModelSelector, attempt: Callable[[Upstream], Awaitable[T]]
     ) -> T:
         """Sends the request again if the engine goes away before the client has got anything."""
+        if PEER_ENGINE in request:
+            return await attempt(request[PEER_ENGINE])
         traffic_lock = self._admission.traffic_lock
         was_resent = False
         while True:

@@ -1,7 +1,7 @@
 """HTTP to the engines."""
 
 import errno
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -12,6 +12,7 @@ from yarl import URL
 
 from club.engines.base import Json
 from club.engines.client import CHAT_PATH
+from club.gateway.config import PeerAddress
 from club.gateway.proxy import guard
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import EngineRefusal, Refusal
@@ -21,6 +22,7 @@ _CONNECT_S = 5
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
 _NOT_FOR_ENGINES = _OF_ONE_HOP | {"host", "expect", "content-encoding", "origin", "proxy-authorization"}
 _NOT_FOR_ENGINES |= {"authorization", "x-api-key"}
+_FOR_PEERS = ("Content-Type", "Accept", "Anthropic-Version", "Anthropic-Beta")
 _OF_A_CHAT = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
 # The engines allow every web page; the gateway decides that itself.
 _NOT_FOR_CLIENTS = _OF_ONE_HOP | {
@@ -49,7 +51,7 @@ class Relay:
     def key_for(self, request: web.Request, upstream: Upstream) -> str | None:
         """A gateway without a key of its own lends nobody the stack's: the client must bring that."""
         key = upstream.client.api_key
-        if self._has_own_key or (key and guard.has_key(request.headers, [key])):
+        if self._has_own_key or upstream.is_peer or (key and guard.has_key(request.headers, [key])):
             return key
         return next((sent for sent in guard.sent_keys(request.headers) if sent.isascii()), None)
 
@@ -77,18 +79,30 @@ class Relay:
     ) -> None:
         """Raises EngineLost."""
         headers = self._headers(request, upstream, may_reuse=False)
-        async with self._open(
-            request.method, upstream.client.url + request.rel_url.raw_path_qs, headers, body
-        ) as engine:
-            response.set_status(engine.status)
-            response.headers.extend(pair for pair in engine.headers.items() if pair[0].lower() not in _NOT_FOR_CLIENTS)
-            await response.prepare(request)
-            async for piece in engine.content.iter_any():
-                await response.write(piece)
-            await response.write_eof()
+        path = request.rel_url.raw_path if upstream.is_peer else request.rel_url.raw_path_qs
+        async with self._open(request.method, upstream.client.url + path, headers, body) as engine:
+            await _copy(engine, request, response)
+
+    async def to_gateway(
+        self,
+        request: web.Request,
+        peer: PeerAddress,
+        body: bytes,
+        marks: Mapping[str, str],
+        response: web.StreamResponse,
+        failures: Collection[int],
+    ) -> None:
+        """Raises EngineLost, also for a status among `failures`."""
+        headers = _for_peer(request)
+        headers.update({**marks, **({"Authorization": f"Bearer {peer.api_key}"} if peer.api_key else {})})
+        async with self._open(request.method, peer.url + request.rel_url.raw_path, headers, body) as answer:
+            if answer.status in failures:
+                raise EngineLost
+            await _copy(answer, request, response)
 
     def _headers(self, request: web.Request, upstream: Upstream, may_reuse: bool) -> CIMultiDict[str]:
         headers = CIMultiDict(pair for pair in request.headers.items() if pair[0].lower() not in _NOT_FOR_ENGINES)
+        headers = _for_peer(request) if upstream.is_peer else headers
         if key := self.key_for(request, upstream):
             headers["Authorization"] = f"Bearer {key}"
         if not may_reuse:  # llama-server may reset a connection that has carried a stream
@@ -111,6 +125,20 @@ class Relay:
                     503, "too_many_files", "The gateway has run out of file descriptors. Raise `ulimit -n`."
                 ) from None
             raise EngineLost from None
+
+
+def _for_peer(request: web.Request) -> CIMultiDict[str]:
+    """Any other header, and the query, might hold the client's key."""
+    return CIMultiDict((name, request.headers[name]) for name in _FOR_PEERS if name in request.headers)
+
+
+async def _copy(answer: aiohttp.ClientResponse, request: web.Request, response: web.StreamResponse) -> None:
+    response.set_status(answer.status)
+    response.headers.extend(pair for pair in answer.headers.items() if pair[0].lower() not in _NOT_FOR_CLIENTS)
+    await response.prepare(request)
+    async for piece in answer.content.iter_any():
+        await response.write(piece)
+    await response.write_eof()
 
 
 def _checked(raw: bytes, status: int) -> Json:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -28,7 +28,9 @@ from club.gateway.proxy.idle import Waker, stop_when_idle
 from club.gateway.proxy.in_flight import InFlight
 from club.gateway.proxy.models import Models, Presets
 from club.gateway.proxy.on_demand import OnDemand
+from club.gateway.proxy.peers import FROM_PEER, Peers
 from club.gateway.proxy.relay import Relay
+from club.gateway.proxy.routing import Router
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.proxy.usage import Usage
 from club.gateway.proxy.variants import Variants
@@ -54,6 +56,8 @@ class Gateway:
         self._in_flight = InFlight()
         self._bodies = Bodies(config.max_body_mib)
         self._forwarder = Forwarder(self._models, self._admission, self._relay, self._in_flight, self._usage, log)
+        self._peers = Peers(config.peers, log)
+        self._router = Router(self._peers, self._admission, self._relay)
         self._pause_timers: dict[str, asyncio.TimerHandle] = {}
         self._apis: dict[object, Callable[[], Api]] = {}  # by route
         follow_events(context.session(), self._on_docker_event)
@@ -99,13 +103,13 @@ class Gateway:
     def _translated(self, action: Callable[[web.Request, Api, bytes], Awaitable[web.StreamResponse]]) -> Handler:
         async def handler(request: web.Request) -> web.StreamResponse:
             async with self._bodies.read(request) as raw:
-                return await action(request, request[_API], raw)
+                return await self._router.route(request, raw, lambda: action(request, request[_API], raw))
 
         return handler
 
     async def _pass_through(self, request: web.Request) -> web.StreamResponse:
         async with self._bodies.read(request) as raw:
-            return await self._forwarder.pass_through(request, raw)
+            return await self._router.route(request, raw, lambda: self._forwarder.pass_through(request, raw))
 
     @web.middleware
     async def _handle(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -169,10 +173,21 @@ class Gateway:
             await in_background(self._models.variants.refresh)
             for variant in await in_background(self._models.variants.startable):
                 entries.setdefault(variant, _entry(variant, None))
+        if FROM_PEER not in request.headers:
+            theirs = await self._peers_entries(suffixes)
+            entries |= {name: entry for name, entry in theirs.items() if name not in entries}
         only = request.match_info.get("name", "").rstrip("/")
         if only and only not in entries:
             raise Refusal(404, "model_not_found", "There is no such model. /v1/models lists them.", "model")
         return web.json_response(entries[only] if only else {"object": "list", "data": list(entries.values())})
+
+    async def _peers_entries(self, suffixes: Sequence[str]) -> dict[str, Json]:
+        await self._peers.refresh(wait=True)
+        entries: dict[str, Json] = {}
+        for peer in (peer for peer in self._peers.all if peer.is_up):
+            own = [_entry(peer.engine.names[0] + suffix, peer.engine) for suffix in suffixes] if peer.engine else []
+            entries |= {entry["id"]: entry | {"peer": peer.address.name} for entry in own or peer.models}
+        return entries
 
     def _on_docker_event(self, container_id: str, action: str) -> None:
         self._admission.stacks.invalidate()

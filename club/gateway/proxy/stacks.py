@@ -107,7 +107,8 @@ class Upstreams:
                 self._needs_refresh = False
                 version = self._version(generation)
                 self.last = await in_background(lambda: self._read(version))
-                self._probes = {up: probe for up, probe in self._probes.items() if up in self.last.serving.values()}
+                serving = self.last.serving.values()
+                self._probes = {up: probe for up, probe in self._probes.items() if up in serving or up.is_peer}
         return self.last
 
     async def snapshot_during_switch(self, scope: SwitchScope, generation: int) -> UpstreamSnapshot:

@@ -23,16 +23,19 @@ _KEPT_GRAMMARS = 32
 
 
 class Upstream:
-    def __init__(self, client: Client, spec: StackSpec, key: str = "", container_id: str = "") -> None:
+    def __init__(
+        self, client: Client, spec: StackSpec, key: str = "", container_id: str = "", is_peer: bool = False
+    ) -> None:
         """Blocks."""
         self.key = key  # its stack's
         self.container_id = container_id
+        self.is_peer = is_peer
         self.client = client
         self.spec = spec
         self.engine = client.engine
         self.names = list(dict.fromkeys(filter(None, (spec.model, *client.model_names))))
         self.context = client.context
-        count = client.slot_count()
+        count = None if is_peer else client.slot_count()  # a peer may be several servers
         self.slots = Slots(count) if count else None
         self.fires: bool | None = None
         self.plans = False

@@ -1,0 +1,1 @@
+"""`club --host`: the same command, run by the club on another rig, through the user's own ssh."""
