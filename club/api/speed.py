@@ -96,7 +96,7 @@ def _measure(
             turns.append(turn)
             depth = turn.timing.prompt_tokens
     except ServerError as error:
-        if error.status is not None and error.status < 500:  # it refused, and has not failed
+        if error.status is not None and (error.status < 500 or meter.client.is_healthy()):  # it has only refused
             if not run.rows:
                 raise
             run.notes.append(f"The run ended early, at about {depth:,} tokens. {error}")

@@ -11,7 +11,7 @@ from club.base.waiting import wait_until
 from support.faults import IS_WHOLE
 from support.gateway import gateway, refusal
 
-UNLOADS = 20 if IS_WHOLE else 4
+UNLOADS = 20 if IS_WHOLE else 2
 QUICK = {"skip_gates": "parse,fire,mtp,budget"}
 
 

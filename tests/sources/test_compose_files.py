@@ -9,6 +9,10 @@ import requests
 import yaml
 
 from club.rig.compose import Compose
+from club.settings.environment import Environment
+from club.switching.labels import labels_for
+from club.variants.render import render
+from club.variants.resolve import Resolver
 
 from support.gateway import gateway
 from support.hub import Hub
@@ -243,3 +247,13 @@ def test_a_recipe_is_pulled_and_booted_and_survives_a_git_pull(rig, tiny_model):
     write(root / "models/tiny/patches/chat.jinja", "{% broken")
     assert rig.json("switch", "llamacpp/tiny", code=4).json["serving"] == ["club-3090:llamacpp/tiny"]
     assert chat(rig.url).ok
+
+
+@pytest.mark.slow
+def test_a_secret_that_is_also_in_clubs_own_labels_needs_no_variable(club, current_compose):
+    path = write(club.folder / "compose.yml", "services:\n  a: {image: vllm, ports: ['8001:8000']}")
+    environment = Environment({"COMPOSE_BIN": current_compose})
+    write(club.folder / ".env", "MY_KEY=serves")
+    club.write("variants/own.yaml", f"compose: {path}")
+    resolved = Resolver(club.home, environment).resolve("own")
+    assert "CLUB_SECRET" not in render(resolved, club.home, (), labels_for(resolved, club.home, ()))

@@ -1,6 +1,7 @@
 """`club stop` and `club start`, and what `status` and `history` say about them."""
 
 import os
+import random
 import sqlite3
 
 import pytest
@@ -13,10 +14,6 @@ from club.stacks.records import Records, RigEvent, TokenTotals
 from support import faults
 from support.memory_rig import VARIANT, exit_code
 from support.servers import chat
-
-
-class Killed(BaseException):
-    pass
 
 
 def test_the_same_container_comes_back_with_its_rollback_target(memory):
@@ -40,8 +37,13 @@ def test_the_same_container_comes_back_with_its_rollback_target(memory):
         memory.club.start()
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize(("command", "step"), [("stop", 0), ("start", 0), ("start", 1), ("start", 2)])
+STEPS = [("stop", 0), ("start", 0), ("start", 1), ("start", 2)]
+POINTS = [(*step, when) for step in STEPS for when in ("before", "after")]
+
+
+@pytest.mark.parametrize(
+    ("command", "step", "when"), POINTS if faults.IS_WHOLE else random.Random(faults.SEED).sample(POINTS, 2)
+)
 def test_after_a_kill_at_any_step_start_brings_it_back(rig, proxy, daemon, command, step, when):
     rig.switch("demo/mtp", skip_gates="parse,fire,mtp,budget")
     if command == "start":

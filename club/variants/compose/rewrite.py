@@ -39,10 +39,9 @@ def rewrite(
         "ports": [f"{port}:{target}" for port, target in published_ports(service, settings).items()],
         "volumes": list(map(_volume, service.definition["volumes"])),
         "environment": {name: value for name, value in service.variables.items() if name not in CARD_VARIABLES},
-        "labels": {**definition.get("labels", {}), **labels},
         **({"networks": networks} if networks else {"network_mode": "bridge"}),
     }
-    definition["environment"] |= {**variables, **dict(settings.env)}
+    definition["environment"] |= dict(settings.env)
     secrets = list(service.secrets)
     if settings.api_key:
         definition["environment"][resolved.engine.key_variable] = settings.api_key.value
@@ -52,6 +51,8 @@ def rewrite(
     _hand_over_cards(definition, device_ids(resolved, cards), settings.gpu_driver)
     escaper = _Escaper(secrets)
     definition = {key: escaper.escape(value, key in _MAY_HOLD_SECRETS) for key, value in definition.items()}
+    definition["environment"] = escaper.escape(dict(variables), False) | definition["environment"]
+    definition["labels"] = definition.get("labels", {}) | escaper.escape(dict(labels), False)
     document = {"services": {service.name: definition}, **escaper.escape(_used_top_level(service, networks), False)}
     origin = "".join(char if char.isprintable() else " " for char in str(service.path))
     comment = f"# From {origin}\n# Rendered by club {__version__}. Edit that file, not this one.\n"
