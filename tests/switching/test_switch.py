@@ -137,7 +137,7 @@ def test_the_same_switch_again_changes_nothing_unless_forced_or_the_secret_diffe
     assert chat(rig.url).status_code == 401
     rig("verify")
     failed = rig.switch("demo/mtp", api_key="third-k3y3", extra_args="--reasoning off", code=4)
-    stored = "".join(path.read_text() for path in rig.home.state.rglob("*") if path.is_file())
+    stored = "".join(path.read_text(errors="replace") for path in rig.home.state.rglob("*") if path.is_file())
     assert "k3y" not in stored + rig("logs").out + failed.out + failed.err
 
 
