@@ -138,7 +138,7 @@ def _model_draft(
         content["settings"]["context"] = 256
         resolved = resolver.resolve(_adopt(resolver, "candidate", content, origin))
         on = memories or named_cards(_ASSUMED_CARD)
-        sizing = choose.size(forecast_of(resolved), on, resolved.engine.splits_heads, set(resolved.overridden))
+        sizing = choose.size(forecast_of(resolved), on, resolved.engine, set(resolved.overridden))
         return sizing if memories and not resolved.settings.on_cpu else choose.capped(sizing)
 
     sample = candidates[0].describe()  # quantisations of one model share an architecture

@@ -103,6 +103,9 @@ class Engine(ABC):
     @abstractmethod
     def dialect(self) -> Dialect: ...
 
+    def can_split(self, kv_heads: int, cards: int) -> bool:
+        return not (self.splits_heads and kv_heads % cards and cards % kv_heads)
+
     def conflicts(self, settings: Settings) -> list[Conflict]:
         return []
 

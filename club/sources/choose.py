@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from club.engines import Engine
 from club.engines.memory import GpuMemory
 from club.fit.forecast import Forecast, Verdict
 
@@ -19,12 +20,12 @@ class Sizing:
     has_room: bool
 
 
-def size(forecast: Forecast, memories: Sequence[GpuMemory], splits_heads: bool, given: set[str]) -> Sizing:
+def size(forecast: Forecast, memories: Sequence[GpuMemory], engine: Engine, given: set[str]) -> Sizing:
     """On the fewest cards that leave a useful context. `given` are the settings that the user has chosen."""
     roomiest = sorted(memories, key=lambda memory: -memory.free_mib)
     heads = forecast.load.architecture.kv_heads
     counts = [forecast.settings.cards] if "cards" in given else range(1, len(roomiest) + 1)
-    counts = [count for count in counts if not (splits_heads and heads % count and count % heads)] or [1]
+    counts = [count for count in counts if engine.can_split(heads, count)] or [1]
     sizings = [_on(forecast.but(cards=count), roomiest[:count][-1], given) for count in counts]
     return next((sizing for sizing in sizings if sizing.has_room), sizings[-1])
 

@@ -45,6 +45,10 @@ class StackStatus:
     draft_acceptance: float | None = None
     cache_share: float | None = None
 
+    @property
+    def port(self) -> str | None:
+        return self.url.rpartition(":")[2] if self.url else None
+
 
 @dataclass(frozen=True)
 class CardStatus:

@@ -12,6 +12,7 @@ from club.pull.ledger import Ledger
 from club.stacks.inputs import Inputs
 from club.stacks.session import Session
 from club.stacks.spec import StackSpec
+from club.stacks.stack import Stack
 from club.variants.resolved import ResolvedVariant
 from club.weights.files import weight_files
 
@@ -37,11 +38,18 @@ def files_of(path: Path) -> list[Path]:
 
 def inventory(session: Session, variants: Sequence[ResolvedVariant]) -> list[Item]:
     ledger = Ledger.load(session.home)
-    items = [*_weights(session, variants, ledger), *_images(session, variants, ledger), *_caches(session, variants)]
+    stacks = list(session.read_stacks().stacks.values())
+    items = [
+        *_weights(variants, ledger, _needed_files(session, stacks)),
+        *_images(session, stacks, variants, ledger),
+        *_caches(session, stacks, variants),
+    ]
     return sorted(items, key=lambda item: -item.bytes)
 
 
-def _weights(session: Session, variants: Sequence[ResolvedVariant], ledger: Ledger) -> Iterator[Item]:
+def _weights(
+    variants: Sequence[ResolvedVariant], ledger: Ledger, needed: Sequence[tuple[str, set[Path]]]
+) -> Iterator[Item]:
     users: dict[Path, list[str]] = {}
     for resolved in variants:
         for key, model_file in resolved.files.items():
@@ -51,28 +59,27 @@ def _weights(session: Session, variants: Sequence[ResolvedVariant], ledger: Ledg
     for file in (file for file in map(Path, ledger.files) if file not in listed and ledger.has(file)):
         is_checkpoint = file.suffix != ".gguf" and (file.parent / "config.json").exists()
         users.setdefault(file.parent if is_checkpoint else weight_files(file)[0], [])
-    needed = _needed_files(session)
-    real = {path: {file.resolve() for file in files_of(path)} for path in users}
-    for path in (path for path in users if real[path]):
-        files = files_of(path)
+    on_disk = {path: files for path in users if (files := files_of(path))}
+    real = {path: {file.resolve() for file in files} for path, files in on_disk.items()}
+    for path, files in on_disk.items():
         yield Item(
             kind="weights",
             name=str(path),
             bytes=sum(map(_size, files)),
-            used_by=sorted({name for other, names in users.items() if real[other] & real[path] for name in names}),
+            used_by=sorted({name for other in real if real[other] & real[path] for name in users[other]}),
             needed_by=sorted({variant for variant, its_files in needed if its_files & real[path]}),
             downloaded=all(ledger.has(file) or file.suffix == ".part" for file in files),
         )
 
 
-def _needed_files(session: Session) -> list[tuple[str, set[Path]]]:
+def _needed_files(session: Session, stacks: Sequence[Stack]) -> list[tuple[str, set[Path]]]:
     """By the stacks of every home, since homes share their downloads."""
     needed = []
     for container in session.runtime.containers():
         spec = StackSpec.from_labels(container.labels)
         if spec.weights:
             needed.append((spec.variant, {file.resolve() for file in files_of(Path(spec.weights))}))
-    for stack in session.read_stacks().stacks.values():
+    for stack in stacks:
         inputs = Inputs.load(session.folder(stack.key)) or Inputs()
         paths = [
             *map(Path, inputs.models),
@@ -93,8 +100,9 @@ def _size(file: Path) -> int:
     return 0
 
 
-def _images(session: Session, variants: Sequence[ResolvedVariant], ledger: Ledger) -> Iterator[Item]:
-    stacks = session.read_stacks().stacks.values()
+def _images(
+    session: Session, stacks: Sequence[Stack], variants: Sequence[ResolvedVariant], ledger: Ledger
+) -> Iterator[Item]:
     for name in sorted({*ledger.images, *(resolved.settings.image for resolved in variants)}):
         if image := session.runtime.image(name):
             users = [each.variant.name for each in variants if name in (each.settings.image, each.settings.cpu_image)]
@@ -102,8 +110,8 @@ def _images(session: Session, variants: Sequence[ResolvedVariant], ledger: Ledge
             yield Item("image", name, image.size_bytes, users, needed_by, name in ledger.images)
 
 
-def _caches(session: Session, variants: Sequence[ResolvedVariant]) -> Iterator[Item]:
+def _caches(session: Session, stacks: Sequence[Stack], variants: Sequence[ResolvedVariant]) -> Iterator[Item]:
     users = [each.variant.name for each in variants if each.engine.name == "vllm" and not each.service]
-    needed_by = sorted({stack.variant for stack in session.read_stacks().stacks.values() if stack.variant in users})
+    needed_by = sorted({stack.variant for stack in stacks if stack.variant in users})
     for name, size in session.runtime.volumes(f"club-{session.home.label}-").items():
         yield Item("cache", name, size, users, needed_by, downloaded=True)

@@ -18,13 +18,8 @@ def down(session: Session, name: str | None, options: SwitchOptions) -> list[str
         snapshot = session.read_stacks()
         leaving = snapshot.select(name)
         running = snapshot.up(leaving)
-        limit_s = 0 if options.now else max((stack.spec.drain_timeout for stack in running), default=0)
         with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others(leaving))):
-            busy = readiness.drain(session, running, limit_s)
-            session.interrupts.ignore_from_now()
-            for stack in running:
-                session.progress.working(f"Stopping {stack.variant}")
-                readiness.stop(session, stack, at_once=stack.key in busy)
+            readiness.drain_and_stop(session, running, options.now)
         snapshot.state.replace(leaving, {})
         session.journal.close()
         remove_unused(session, snapshot.state)

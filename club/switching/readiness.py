@@ -1,7 +1,7 @@
 """Waits for a stack to go idle, to stop, and to boot."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from club.base.optional import optional_step
 from club.base.waiting import wait_until
@@ -38,6 +38,18 @@ def drain(session: Session, stacks: Sequence[Stack], limit_s: float) -> set[str]
 def is_busy(session: Session, stacks: Sequence[Stack]) -> bool:
     keys = [stack.key for stack in stacks]
     return traffic.has_gateway_requests(session.home, keys) or any(stack.client().in_flight() for stack in stacks)
+
+
+def drain_and_stop(
+    session: Session, stacks: Sequence[Stack], now: bool, before_stop: Callable[[], None] = lambda: None
+) -> None:
+    """For stacks that nothing replaces. Ctrl-C is heard until the drain has ended."""
+    busy = drain(session, stacks, 0 if now else max((stack.spec.drain_timeout for stack in stacks), default=0))
+    session.interrupts.ignore_from_now()
+    before_stop()
+    for stack in stacks:
+        session.progress.working(f"Stopping {stack.variant}")
+        stop(session, stack, at_once=stack.key in busy)
 
 
 def stop(session: Session, stack: Stack, at_once: bool = False) -> None:

@@ -37,13 +37,7 @@ def stop(session: Session, name: str | None, options: SwitchOptions, by: Stopped
         with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others(keys))):
             if by == "idle" and (not running or readiness.is_busy(session, running)):
                 return StopResult()
-            limit_s = 0 if options.now else max((stack.spec.drain_timeout for stack in running), default=0)
-            busy = readiness.drain(session, running, limit_s)
-            session.interrupts.ignore_from_now()
-            _mark_stopped(session, snapshot, keys, by)
-            for stack in running:
-                session.progress.working(f"Stopping {stack.variant}")
-                readiness.stop(session, stack, at_once=stack.key in busy)
+            readiness.drain_and_stop(session, running, options.now, lambda: _mark_stopped(session, snapshot, keys, by))
         limit_s = max((stack.spec.release_timeout for stack in running), default=0)
         return StopResult(addresses(running), vram.confirm_release(session, gpus, limit_s))
 

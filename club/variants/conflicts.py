@@ -22,8 +22,8 @@ def conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conf
     if settings.gpu[0] not in ("auto", "none") and len(settings.gpu) < settings.cards:
         message = f"{variant.name} needs {settings.cards} cards, and this names {len(settings.gpu)}."
         found.append(Conflict("gpu", message, "Name more cards, or use gpu=auto."))
-    heads = variant.model.architecture.kv_heads if engine.splits_heads and variant.model.architecture else 1
-    if heads % settings.cards and settings.cards % heads:
+    heads = variant.model.architecture.kv_heads if variant.model.architecture else 1
+    if not engine.can_split(heads, settings.cards):
         message = f"{engine.title} cannot split {heads} KV heads over {settings.cards} cards."
         found.append(Conflict("cards", message, f"Use a divisor or a multiple of {heads}."))
     if settings.draft and settings.drafter == "model" and not settings.draft_model:

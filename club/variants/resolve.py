@@ -12,7 +12,7 @@ from club.engines import ENGINES, GENERIC, Engine, club3090_variables
 from club.engines.settings import FIELDS, Settings
 from club.errors import BadInput, shorten, suggest
 from club.rig.compose import Compose
-from club.settings.club3090 import SHARED, for_model
+from club.settings.club3090 import SHARED, Variables, for_model
 from club.settings.environment import Environment
 from club.variants.catalog import Catalog, Variant
 from club.variants.compose.recipes import PREFIX as RECIPE_PREFIX
@@ -54,9 +54,14 @@ class Resolver:
     def add_flag(self, flag: Override) -> None:
         self._flags.append(flag)
 
+    def _users_overrides(self, variant: str, club3090_names: Variables) -> list[Override]:
+        """Weakest first."""
+        from_environment, _ = environment_overrides(self.environment, club3090_names)
+        return [*self._config.overrides(variant), *from_environment, *self._flags]
+
     def _count_usable_cards(self) -> int:
         """Those that the user named for every variant, or else all that there are."""
-        shared = [*self._config.overrides(""), *environment_overrides(self.environment, SHARED)[0], *self._flags]
+        shared = self._users_overrides("", SHARED)
         named = next((override.value() for override in reversed(shared) if override.key == "gpu"), ("auto",))
         return self._count_cards() if named == ("auto",) else len(named)
 
@@ -117,11 +122,7 @@ class Resolver:
     def _resolve_compose_file(self, variant: Variant) -> ResolvedVariant:
         """The file itself reads club-3090's variables for the engine. club reads only those for what it manages."""
         theirs = {name: known for name, known in SHARED.items() if variant.recipe and known.key in COMPOSE_SETTINGS}
-        users = [
-            *self._config.overrides(variant.name),
-            *environment_overrides(self.environment, theirs)[0],
-            *self._flags,
-        ]
+        users = self._users_overrides(variant.name, theirs)
         given = [*variant.settings, *users]
         values, sources, _ = self._merge(variant, given, COMPOSE_SETTINGS, "a compose file")
         engine = _engine_of(variant, {**ENGINES, GENERIC.name: GENERIC}) if variant.engine else None
@@ -161,11 +162,7 @@ class Resolver:
 
     def model_dir_of(self, recipe: Recipe) -> Path:
         """Without running Compose."""
-        users = [
-            *self._config.overrides(recipe.name),
-            *environment_overrides(self.environment, SHARED)[0],
-            *self._flags,
-        ]
+        users = self._users_overrides(recipe.name, SHARED)
         given = [override.value() for override in users if override.key == "model_dir"]
         return given[-1] if given else self._default_model_dir(Variant.of_recipe(recipe))[0]
 

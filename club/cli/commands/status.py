@@ -110,7 +110,7 @@ def _row(stack: "StackStatus") -> list[str]:
 def _advice(stack: "StackStatus", among: "list[StackStatus] | None") -> str:
     """`among` is every stack, where that is known."""
     is_ambiguous = among is None or sum(other.variant == stack.variant for other in among) > 1
-    name = stack.url.rpartition(":")[2] if is_ambiguous and stack.url else shlex.quote(stack.variant)
+    name = stack.port if is_ambiguous and stack.port else shlex.quote(stack.variant)
     which = "" if among == [stack] else f" {name}"
     if stack.stopped_by:
         wakes = (

@@ -40,10 +40,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         cards = [([str(card.index), card.name], card) for card in self.status.cards]
         yield from _families(_OF_CARDS, ["card", "name"], cards)
-        stacks = [
-            ([each.variant, each.engine or "", (each.url or "").rpartition(":")[2]], each)
-            for each in self.status.stacks
-        ]
+        stacks = [([each.variant, each.engine or "", each.port or ""], each) for each in self.status.stacks]
         labels = ["variant", "engine", "port"]
         yield from _families(_OF_STACKS, labels, stacks)
         serving = GaugeMetricFamily("club_stack_serving", "Whether the stack answers.", labels=labels)

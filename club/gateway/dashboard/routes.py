@@ -119,7 +119,7 @@ class Dashboard:
         """A path or a repository would let a client run anything."""
         if action != "switch":
             stacks = (await self._monitor.status()).stacks
-            return any(target in (stack.variant, (stack.url or ":0").rpartition(":")[2]) for stack in stacks)
+            return any(target in (stack.variant, stack.port) for stack in stacks)
         with suppress(ClubError):
             return await in_background(lambda: self._context.resolver().is_known(target))
         return False

@@ -11,7 +11,7 @@ import msgspec
 
 from club.engines import GENERIC
 from club.engines.base import Json
-from club.engines.client import GATEWAY_OWNER, Client
+from club.engines.client import Client
 from club.errors import ClubError
 from club.gateway.config import PeerAddress
 from club.gateway.proxy.background import in_background
@@ -61,7 +61,7 @@ class Peers:
         client.headers[FROM_PEER] = "1"
         try:
             names = [entry["id"] for entry in client.models]
-            if not client.models or client.models[0].get("owned_by") == GATEWAY_OWNER:
+            if not client.models or client.is_gateway:
                 peer.engine = None
             elif peer.engine is None or not peer.is_up or names != [entry["id"] for entry in peer.models]:
                 peer.engine = Upstream(client, StackSpec(variant=peer.address.name), is_peer=True)
