@@ -62,6 +62,7 @@ REPORTED = {
         ("CUDA error: out of memory in function launch_fattn", "context=auto"),
         ("E llama_model_load: error loading model: missing tensor 'blk.64.ssm_conv1d.weight'", "newer build"),
         ("error loading model architecture: unknown model architecture: 'qwen9'", "newer build"),
+        ("error: the supplied chat template is not supported: {% if %}", "chat_template=none"),
         ("cuMemCreate(&handle, reserve_size, &prop, 0)", "context=auto"),
         ("parse: error parsing grammar: expecting newline or end at _b", "grammar check"),
     ],

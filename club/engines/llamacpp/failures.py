@@ -41,7 +41,9 @@ LLAMACPP_FAILURES = (
     ),
     LogPattern(
         "bad_chat_template",
-        "chat template parsing error|failed to (?:parse|initialize) (?:the )?chat template",
+        # On a busy machine only the last of these is printed: the others wait for a logging thread.
+        "chat template parsing error|failed to (?:parse|initialize) (?:the )?chat template"
+        "|the supplied chat template is not supported",
         "llama.cpp could not read the chat template.",
         "Correct the file in the setting chat_template, or run `{switch} --set chat_template=none`.",
     ),
