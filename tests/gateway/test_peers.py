@@ -34,7 +34,8 @@ def test_a_bare_engine_gets_presets_and_its_own_key_but_never_the_clients(rig, l
         own_key = {"Authorization": "Bearer mine", "X-Api-Key": "mine", "Cookie": "key=mine"}
         reply = gate.chat("tiny:scratchpad", headers=own_key)
         assert (thinking(reply), message(reply)["reasoning_content"][:6]) == ("scratchpad", "PLAN: ")
-        assert "no such setting" not in gate.log
+        with_mark = '\ufeff{"model": "tiny", "prompt": "a", "max_tokens": 2}'.encode()
+        assert requests.post(f"{gate.url}/v1/completions", with_mark).json()["model"] == "tiny"
     assert all("Bearer peers-key" in request and "mine" not in request for request in seen)
 
 

@@ -15,6 +15,11 @@ MAX_ITEMS = 20_000
 _TYPE_NAMES = {str: "a string", dict: "an object", list: "a list", int: "a whole number", bool: "true or false"}
 
 
+def looks_like_object(raw: bytes) -> bool:
+    """Other bodies, such as uploads, are passed on unread."""
+    return raw[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+
+
 def read_object(raw: bytes) -> Json:
     if len(raw) > MAX_BRACKETS and raw.count(b"{") + raw.count(b"[") > MAX_BRACKETS:
         raise Refusal(413, "body_too_large", f"The body is over the limit of {MAX_BRACKETS:,} objects and lists.")

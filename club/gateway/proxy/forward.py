@@ -14,7 +14,7 @@ from club.engines.client import Client, ServerError
 from club.engines.replies import reasoning_in
 from club.gateway.apis.base import Api
 from club.gateway.chat import other_routes
-from club.gateway.chat.fields import read_object
+from club.gateway.chat.fields import looks_like_object, read_object
 from club.gateway.chat.request import ChatRequest, read_chat_request
 from club.gateway.chat.target import ModelSelector
 from club.gateway.chat.translate import Translation, translate
@@ -78,7 +78,7 @@ class Forwarder:
         return web.json_response({"input_tokens": await self._with_stack(request, selector, attempt)})
 
     async def pass_through(self, request: web.Request, raw: bytes) -> web.StreamResponse:
-        body = read_object(raw) if raw[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") else {}
+        body = read_object(raw) if looks_like_object(raw) else {}
         generates = bool(body) and request.method == "POST" and request.path in _COMPLETION_PATHS
         selector = replace(await self._select(body, may_switch=generates), may_wake=request.method == "POST")
         if selector.preset and generates:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from club.gateway.chat.fields import read_object
+from club.gateway.chat.fields import looks_like_object, read_object
 from club.gateway.proxy.admission import Admission
 from club.gateway.proxy.forward import PEER_ENGINE, STREAM
 from club.gateway.proxy.peers import FROM_PEER, NO_WAIT, Peer, Peers
@@ -22,7 +22,7 @@ class Router:
         self._relay = relay
 
     async def route(self, request: web.Request, raw: bytes, here: Here) -> web.StreamResponse:
-        if not self._peers.all or FROM_PEER in request.headers or not raw[:64].lstrip().startswith(b"{"):
+        if not self._peers.all or FROM_PEER in request.headers or not looks_like_object(raw):
             return await here()
         *first_choices, last = await self._candidates(raw)
         for peer in first_choices:
