@@ -43,14 +43,17 @@ def table(rows: Sequence[Sequence[str]]) -> None:
     if _has_width():
         _rich_table(cells)
         return
-    widths = [
-        max((len(cell) for cell in column if len(cell) <= _WIDEST_ALIGNED_CELL), default=0)
-        for column in zip(*cells, strict=True)
-    ]
+    widths = [_aligned_width(column) for column in zip(*cells, strict=True)]
     for row in cells:
         aligned = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        has_long_cell = any(len(cell) > _WIDEST_ALIGNED_CELL for cell in row[:-1])
+        has_long_cell = any(len(cell) > width for cell, width in zip(row[:-1], widths, strict=False))
         output.stdout("  ".join(row) if has_long_cell and len(aligned) > _USUAL_WIDTH else aligned)
+
+
+def _aligned_width(column: Sequence[str]) -> int:
+    """One very long cell does not widen a column of short ones."""
+    limit = max(_WIDEST_ALIGNED_CELL, min(map(len, column[1:]), default=0))
+    return max((len(cell) for cell in column if len(cell) <= limit), default=0)
 
 
 def _rich_table(rows: Sequence[Sequence[str]]) -> None:
