@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo quick test lint soak benchmark test-agents test-vllm record-vllm
+.PHONY: install demo quick test lint soak benchmark test-agents test-kubernetes test-vllm record-vllm
 
 install: .venv/installed-all
 
@@ -9,7 +9,7 @@ demo: install
 	@$(BIN)/club demo
 
 quick: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow and not vllm'
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow and not vllm and not kubernetes'
 
 test: lint
 	$(BIN)/pytest -n 3 --dist worksteal
@@ -28,6 +28,9 @@ benchmark: .venv/installed-dev
 
 test-agents: .venv/installed-dev
 	$(BIN)/pytest -m agents
+
+test-kubernetes: .venv/installed-dev
+	$(BIN)/pytest -m kubernetes
 
 test-vllm: .venv/installed-dev
 	$(BIN)/pytest -m vllm

@@ -21,7 +21,7 @@ from club.pull.variant import PullResult
 from club.pull.weights import PulledFile
 from club.speed.report import SpeedReport
 from club.speed.tune import Candidate
-from club.stacks.status import CardStatus, RigStatus, StackStatus
+from club.stacks.status import CardStatus, PodStatus, RigStatus, StackStatus
 from club.storage.inventory import Item
 from club.storage.removal import Kept
 from club.switching.options import Address, SwitchResult
@@ -53,6 +53,7 @@ __all__ = [
     "Kept",
     "Log",
     "Pin",
+    "PodStatus",
     "PullResult",
     "PulledFile",
     "Quantisation",

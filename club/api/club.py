@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from club.api.context import Context, SettingsArgument
+from club.api.context import Context, SettingsArgument, as_flags
 from club.base.paths import Home
 from club.base.progress import Progress
 from club.errors import system_error
@@ -77,12 +77,17 @@ class Club:
 
     @_command()
     def render(
-        self, variant: str, *, output: StrPath | None = None, settings: SettingsArgument = ()
+        self,
+        variant: str,
+        *,
+        target: Literal["compose", "kubernetes"] = "compose",
+        output: StrPath | None = None,
+        settings: SettingsArgument = (),
     ) -> results.Rendered:
-        """`output` is a folder to write compose.yaml to."""
+        """`output` is a folder to write compose.yaml or kubernetes.yaml to."""
         from club.api.show import render
 
-        return render(self._context, variant, None if output is None else Path(output), settings)
+        return render(self._context, variant, target, None if output is None else Path(output), settings)
 
     @_command()
     def fit(self, variant: str, *, card: str | None = None, settings: SettingsArgument = ()) -> results.FitReport:
@@ -130,22 +135,41 @@ class Club:
         rollback: bool = True,
         wait: bool = True,
         save: bool = False,
+        kube: str | None = None,
+        replicas: int | None = None,
     ) -> results.SwitchResult:
+        """`kube` is a Kubernetes context, or CONTEXT/NAMESPACE, here and below."""
         from club.api.switch import switch
         from club.switching.options import SwitchOptions
 
         options = SwitchOptions(dry_run, force, keep, now, queue, wait, rollback)
+        settings = (*as_flags(settings), *(() if replicas is None else (f"replicas={replicas}",)))
+        if kube is not None:
+            from club.api import cluster
+
+            return cluster.switch(self._context, kube, variant, settings, options, pull, save)
         return switch(self._context, variant, settings, options, pull, save)
 
     @_command()
     def rollback(
-        self, stack: str | int | None = None, *, force: bool = False, now: bool = False, queue: bool = False
+        self,
+        stack: str | int | None = None,
+        *,
+        force: bool = False,
+        now: bool = False,
+        queue: bool = False,
+        kube: str | None = None,
     ) -> results.SwitchResult:
         """`stack` is a variant name or a port, here and below."""
         from club.api.switch import rollback
         from club.switching.options import SwitchOptions
 
-        return rollback(self._context, _name(stack), SwitchOptions(force=force, now=now, queue=queue))
+        options = SwitchOptions(force=force, now=now, queue=queue)
+        if kube is not None:
+            from club.api import cluster
+
+            return cluster.rollback(self._context, kube, _name(stack), options)
+        return rollback(self._context, _name(stack), options)
 
     @_command()
     def stop(
@@ -185,21 +209,37 @@ class Club:
         return rm(self._context, [os.fspath(target) for target in targets], yes, dry_run)
 
     @_command()
-    def status(self, stack: str | int | None = None) -> results.RigStatus:
+    def status(self, stack: str | int | None = None, *, kube: str | None = None) -> results.RigStatus:
         from club.stacks.status import read_status
 
+        if kube is not None:
+            from club.api import cluster
+
+            return cluster.status(self._context, kube, _name(stack))
         return read_status(self._context.session(), _name(stack))
 
     @_command()
-    def logs(self, stack: str | int | None = None, *, tail: int | None = None, follow: bool = False) -> results.Log:
+    def logs(
+        self, stack: str | int | None = None, *, tail: int | None = None, follow: bool = False, kube: str | None = None
+    ) -> results.Log:
         from club.api.stacks import logs
 
+        if kube is not None:
+            from club.api import cluster
+
+            return cluster.logs(self._context, kube, _name(stack), tail, follow)
         return logs(self._context, _name(stack), tail, follow)
 
     @_command()
-    def down(self, stack: str | int | None = None, *, now: bool = False, queue: bool = False) -> results.DownResult:
+    def down(
+        self, stack: str | int | None = None, *, now: bool = False, queue: bool = False, kube: str | None = None
+    ) -> results.DownResult:
         from club.api.stacks import down
 
+        if kube is not None:
+            from club.api import cluster
+
+            return cluster.down(self._context, kube, _name(stack), now, queue)
         return down(self._context, _name(stack), now, queue)
 
     @_command()
@@ -223,13 +263,19 @@ class Club:
         as_published: bool = False,
         line_limit: int | None = None,
         timeout: int | None = None,
+        kube: str | None = None,
     ) -> results.Verification:
         from club.api.grammar_choice import GrammarChoice
         from club.api.target import Server
         from club.api.verify import verify
 
         choice = GrammarChoice.of(grammar, as_published, line_limit)
-        return verify(self._context, Server(_name(stack), url, api_key), gates, choice, timeout)
+        server = Server(_name(stack), url, api_key)
+        if kube is not None:
+            from club.api import cluster
+
+            return cluster.verify(self._context, kube, server, gates, choice, timeout)
+        return verify(self._context, server, gates, choice, timeout)
 
     @_command()
     def ask(

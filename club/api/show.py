@@ -8,10 +8,12 @@ from club.api.context import Context, SettingsArgument
 from club.base.files import write_text
 from club.base.paths import COMPOSE_FILE, built_in
 from club.engines.settings import FIELDS
-from club.errors import BadInput, ClubError
+from club.errors import BadInput, ClubError, shorten, suggest
 from club.settings.values import AUTO_CONTEXT, Secret
 from club.variants.compose.rewrite import changes
 from club.variants.resolved import ResolvedVariant
+
+_FILE_NAMES = {"compose": COMPOSE_FILE, "kubernetes": "kubernetes.yaml"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Rendered:
     variant: str
     compose: str
     path: Path | None
+    manifests: str = ""  # for Kubernetes; `compose` is then empty
 
 
 def show(context: Context, variant: str, settings: SettingsArgument) -> VariantSettings:
@@ -67,23 +70,38 @@ def _public_value(key: str, value: Any) -> Any:
     return str(value) if isinstance(value, Secret) else value
 
 
-def render(context: Context, variant: str, folder: Path | None, settings: SettingsArgument) -> Rendered:
+def render(context: Context, variant: str, target: str, folder: Path | None, settings: SettingsArgument) -> Rendered:
+    from club.variants.render import is_rendered
+
+    if target not in _FILE_NAMES:
+        raise BadInput("usage", f"There is no target {shorten(target)}.", suggest(target, _FILE_NAMES))
+    resolver = context.resolver(settings, quiet=True)
+    resolved = context.resolve(resolver, variant)
+    path = folder and folder / _FILE_NAMES[target]
+    if target == "kubernetes":
+        from club.api.manifests import manifests
+
+        rendered = Rendered(resolved.variant.name, "", path, manifests(context, resolved))
+    else:
+        compose = _compose_file(context, resolved, resolver.environment.get("CLUB3090_CARD"))
+        rendered = Rendered(resolved.variant.name, compose, path)
+    if path and path.exists() and not is_rendered(path):
+        raise BadInput("would_overwrite", f"{path} exists, and club did not write it.", "Move it, or use another DIR.")
+    if path:
+        write_text(path, rendered.compose or rendered.manifests)
+    return rendered
+
+
+def _compose_file(context: Context, resolved: ResolvedVariant, named_cards: str | None) -> str:
     from club.variants import render as templates
     from club.variants.card_variables import card_mask
 
-    resolver = context.resolver(settings, quiet=True)
-    resolved = context.resolve(resolver, variant)
+    resolved.refuse_cluster_settings()
     if resolved.has_auto_context:
-        resolved = _with_auto_context(context, resolved, resolver.environment.get("CLUB3090_CARD"))
+        resolved = _with_auto_context(context, resolved, named_cards)
     cards = {} if resolved.settings.on_cpu else _choose_cards(context, resolved)
     mask = card_mask(resolved, [index for index in cards.values() if index is not None])
-    text = templates.render(resolved, context.home, list(cards), variables=mask)
-    path = folder and folder / COMPOSE_FILE
-    if path and path.exists() and not templates.is_rendered(path):
-        raise BadInput("would_overwrite", f"{path} exists, and club did not write it.", "Move it, or use another DIR.")
-    if path:
-        write_text(path, text)
-    return Rendered(resolved.variant.name, text, path)
+    return templates.render(resolved, context.home, list(cards), variables=mask)
 
 
 def _with_auto_context(context: Context, resolved: ResolvedVariant, named_cards: str | None) -> ResolvedVariant:

@@ -32,17 +32,28 @@ def switch(
 ) -> SwitchResult:
     resolver = context.resolver(settings, quiet=True)
     resolved = context.resolve_to_run(resolver, variant)
-    to_save = _to_save(resolved, settings) if save else {}
+    resolved.refuse_cluster_settings()
+    to_save = settings_to_save(resolved, settings) if save else {}
     entry = Entry(resolved.variant.name, settings=overrides_of(resolved), is_wanted=not options.dry_run)
     with recorded(context, "switch", entry):
         result = entry.take(_switch(context, resolver, variant, resolved, settings, options, pull))
-    if to_save and not options.dry_run:
-        path = save_settings(context.home, resolved.variant.name, to_save)
+    return saved(context, result, to_save)
+
+
+def saved(context: Context, result: SwitchResult, to_save: dict[str, Any]) -> SwitchResult:
+    if to_save and not result.dry_run:
+        path = save_settings(context.home, result.variant, to_save)
         return replace(result, notes=[*result.notes, f"Saved {', '.join(to_save)} in {path}."])
     return result
 
 
-def _to_save(resolved: ResolvedVariant, settings: SettingsArgument) -> dict[str, Any]:
+def note_overrides(context: Context, resolved: ResolvedVariant) -> None:
+    for key in resolved.overridden:
+        value = format_value(getattr(resolved.settings, key), key)
+        context.progress.note(f"{key} = {value} (from {resolved.sources[key]})")
+
+
+def settings_to_save(resolved: ResolvedVariant, settings: SettingsArgument) -> dict[str, Any]:
     if resolved.variant.typed:
         raise BadInput("usage", "--save needs a variant.", "Use `club add` with the same source and --set flags.")
     if not settings:
@@ -62,9 +73,7 @@ def _switch(
     environment = resolver.environment
     options = replace(options, force=environment.is_on("FORCE") or options.force)
     session = context.session(environment, settings)
-    for key in resolved.overridden:
-        value = format_value(getattr(resolved.settings, key), key)
-        session.progress.note(f"{key} = {value} (from {resolved.sources[key]})")
+    note_overrides(context, resolved)
     # A broken template is bad input, whatever state the rig is in.
     render(resolved, session.home, (), labels_for(resolved, session.home, ()))
     excused: frozenset[str] = frozenset()

@@ -13,6 +13,7 @@ from club.gates.context import GateContext
 from club.gates.of_stack import gate_context
 from club.gates.run import GATES, run_gates
 from club.gates.verdicts import GateResult
+from club.stacks.spec import StackSpec
 from club.thinking.grammars import DEFAULT_GRAMMAR, load_built_in
 
 
@@ -39,10 +40,16 @@ def verify(
     file = grammar.load(context.home) if grammar.is_given else load_built_in(DEFAULT_GRAMMAR)
     target = server.find(context)
     spec = msgspec.structs.replace(target.spec, gate_timeout=timeout or target.spec.gate_timeout)
-    names = chosen or [*spec.gates.split(), *(("parse", "fire") if grammar.is_given else ())]
+    names = gates_to_run(chosen, spec, grammar)
     container = gate_context(context.session(), target.stack).container if target.stack else None
     results = run_gates(GateContext(target.client, spec, file, grammar.is_given, container), names, context.progress)
     return Verification(target.client.url, spec.variant or None, results)
+
+
+def gates_to_run(given: Sequence[str] | None, spec: StackSpec, grammar: GrammarChoice) -> list[str]:
+    if given is not None:
+        return _gate_names(given)
+    return [*spec.gates.split(), *(("parse", "fire") if grammar.is_given else ())]
 
 
 def _gate_names(given: Sequence[str]) -> list[str]:

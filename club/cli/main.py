@@ -20,7 +20,7 @@ _COMMANDS = {
     "list": "List the variants, and which of them fit your cards.",
     "add": "Write a variant for any model or compose file.",
     "show": "Show a variant's settings and where each came from.",
-    "render": "Write a variant's compose file.",
+    "render": "Write a variant's compose file or Kubernetes manifests.",
     "fit": "Estimate a variant's VRAM use and largest context.",
     "doctor": "Check that the rig is set up.",
     "pull": "Download a variant's image and weights.",

@@ -21,6 +21,7 @@ now_option = click.option("--now", is_flag=True, help="Do not wait for running r
 card_option = click.option(
     "--card", metavar="CARDS", help='Use these cards instead of your own, as in "2x RTX 3090" or "24GB".'
 )
+kube_option = click.option("--kube", metavar="CONTEXT[/NAMESPACE]", help="On this Kubernetes cluster, not on this rig.")
 stack_argument = click.argument("stack", required=False, shell_complete=completing.variants)
 stack_option = click.option("--stack", metavar="NAME", help="Which stack, by variant or port, if several run.")
 

@@ -1,7 +1,9 @@
 """What an engine is doing and has done, in the same terms for every engine."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,16 @@ class Activity:
     @property
     def tokens_per_s(self) -> float | None:
         return share(self.generated_tokens, self.decode_s)
+
+
+def combined(replicas: Sequence[Activity]) -> Activity:
+    """Counts are added up, and shares are averaged."""
+    values: dict[str, Any] = {}
+    for field in fields(Activity):
+        if known := [value for each in replicas if (value := getattr(each, field.name)) is not None]:
+            is_share = field.name in ("draft_acceptance", "cache_share")
+            values[field.name] = share(sum(known), len(known)) if is_share else sum(known)
+    return Activity(**values)
 
 
 def share(part: float | None, whole: float | None) -> float | None:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, fields
 
 from club.engines.llamacpp.settings import LlamaCppSettings
 from club.engines.vllm.settings import VllmSettings
+from club.settings.kubernetes import KubernetesSettings
 from club.settings.schema import CommonSettings
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Settings(LlamaCppSettings, VllmSettings, CommonSettings):
+class Settings(KubernetesSettings, LlamaCppSettings, VllmSettings, CommonSettings):
     pass
 
 

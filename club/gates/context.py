@@ -44,13 +44,22 @@ class ContainerFacts:
     free_before: Mapping[str, int]  # MiB by card, just before it started
 
 
+@dataclass(frozen=True)
+class PodFacts:
+    """What a cluster knows about one of club's pods."""
+
+    command: Sequence[str]
+    has_cards: bool
+    boot_log: Callable[[], str]
+
+
 @dataclass
 class GateContext:
     client: Client
     spec: StackSpec
     grammar: GrammarFile
     grammar_chosen: bool = False  # by the user, who then wants an answer about it rather than a skip
-    container: ContainerFacts | None = None
+    container: ContainerFacts | PodFacts | None = None
     asks_to_think: bool = False  # for a caller that turns thinking on with each request
     times_grammar: bool = True  # whether `fire` also measures the grammar's speed
     bound_reply: Reply | None = None  # one that obeyed the grammar

@@ -1,7 +1,10 @@
 """The weights are on the chosen cards. llama-server falls back to the CPU with only a warning."""
 
+from typing import NoReturn
+
+from club.engines.failures import HOST_FAILURES, recognise
 from club.errors import ClubError
-from club.gates.context import GateContext
+from club.gates.context import GateContext, PodFacts
 from club.gates.verdicts import Fail, Inconclusive, Skip
 
 # Engines keep the token embeddings, and any unused vision tower, off the card.
@@ -10,6 +13,8 @@ _SHARE_OF_WEIGHTS = 0.75
 
 def gpu(context: GateContext) -> str:
     container = context.container
+    if isinstance(container, PodFacts):
+        _judge_by_log(container)
     if container is None or not container.cards:
         raise Skip("it runs on the CPU (gpu=none)" if container else "club did not start this server")
     try:
@@ -36,3 +41,12 @@ def gpu(context: GateContext) -> str:
     if not is_ours:
         raise Skip(f"{total:,} MiB are in use, but the driver does not say by whom")
     return f"it holds {total:,} MiB of VRAM, for {container.weights_mib:,} MiB of weights"
+
+
+def _judge_by_log(pod: PodFacts) -> NoReturn:
+    """A cluster does not tell what a card holds, so this can only fail or skip."""
+    if not pod.has_cards:
+        raise Skip("it runs on the CPU (gpu=none)")
+    if recognise(pod.boot_log(), [known for known in HOST_FAILURES if known.code == "no_cuda"], ""):
+        raise Fail("The engine runs on the CPU.", "If that is on purpose, add --set gpu=none.")
+    raise Skip("its log shows no fallback to the CPU; VRAM is not measured on a cluster")

@@ -3,11 +3,13 @@
 import re
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from club.base.paths import Home
+from club.engines import Engine
 from club.engines.failures import HOST_FAILURES, LogPattern, recognise
 from club.errors import ClubError, Problem
 from club.stacks.logs import log_lines
@@ -35,21 +37,30 @@ class Diagnosis:
     first_exception: str | None  # later ones only say that a worker or the engine has died
 
 
-def log_patterns_for(stack: Stack) -> list[LogPattern]:
+def log_patterns(engine: Engine, has_gpu: bool) -> list[LogPattern]:
     """A stack that is meant for the CPU logs that it found no GPU too."""
-    return [*stack.engine.failures, *(s for s in HOST_FAILURES if stack.container.has_gpu or s.code != "no_cuda")]
+    return [*engine.failures, *(each for each in HOST_FAILURES if has_gpu or each.code != "no_cuda")]
 
 
 def diagnose(session: Session, stack: Stack, assignments: Sequence[str] = ()) -> Diagnosis:
-    """`stack` is as it was before its start. All the log since is read: vLLM's real error comes long before the end."""
-    patterns = log_patterns_for(stack)
+    """`stack` is as it was before its start."""
+    lines = log_lines(session.runtime.log(stack.container, since=stack.container.finished_at), stack.api_key)
+    patterns = log_patterns(stack.engine, stack.container.has_gpu)
+    found = diagnose_log(lines, patterns, session.home, stack.key, stack.variant, assignments)
+    return replace(found, problem=weights_problem(stack) or found.problem)
+
+
+def diagnose_log(
+    lines: Iterable[str], patterns: Sequence[LogPattern], home: Home, key: str, variant: str, assignments: Sequence[str]
+) -> Diagnosis:
+    """All of it is read: vLLM's real error comes long before the end. `key` goes into the name of the kept copy."""
     any_pattern = re.compile("|".join(f"(?:{each.pattern})" for each in patterns))
     known: deque[str] = deque(maxlen=50)
     errors: list[str] = []
     last: deque[str] = deque(maxlen=_SHOWN_LINES)
     exception = None
-    with suppress(ClubError), _KeptLog(session.home.state / "logs", stack.key) as kept:
-        for line in log_lines(session.runtime.log(stack.container, since=stack.container.finished_at), stack.api_key):
+    with suppress(ClubError), _KeptLog(home.state / "logs", key) as kept:
+        for line in lines:
             kept.add(line)
             exception = exception or _EXCEPTION.match(line)
             if line.strip():
@@ -58,7 +69,7 @@ def diagnose(session: Session, stack: Stack, assignments: Sequence[str] = ()) ->
                 known.append(line)
             elif len(errors) < _SHOWN_LINES and _ERROR_LINE.search(line) and not _TRACEBACK.search(line):
                 errors.append(line)
-    problem = weights_problem(stack) or recognise("\n".join(known), patterns, stack.variant, assignments)
+    problem = recognise("\n".join(known), patterns, variant, assignments)
     first = [exception.string] if exception else []
     shown = [*dict.fromkeys([*first, *known, *errors])][:_SHOWN_LINES] or list(last)
     first_exception = exception["exception"][:_SHOWN_CHARS] if exception else None

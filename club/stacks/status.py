@@ -21,10 +21,18 @@ _RECENT_LOG_LINES = 500
 
 
 @dataclass(frozen=True)
+class PodStatus:
+    name: str
+    node: str | None
+    state: str
+    restarts: int
+
+
+@dataclass(frozen=True)
 class StackStatus:
     variant: str
     url: str | None
-    state: str  # serving, starting, unhealthy, restarting, paused, failed, stopped or missing
+    state: str  # serving, starting, unhealthy, restarting, paused, failed, stopped, missing or degraded
     previous: list[str]
     engine: str | None = None
     container: str | None = None
@@ -44,6 +52,8 @@ class StackStatus:
     decode_s: float | None = None
     draft_acceptance: float | None = None
     cache_share: float | None = None
+    replicas: int | None = None  # on a cluster, as are pods
+    pods: list[PodStatus] = field(default_factory=list)
 
     @property
     def port(self) -> str | None:
@@ -69,6 +79,7 @@ class RigStatus:
     originals: list[str]  # club-3090's containers that are running
     cards: list[CardStatus] = field(default_factory=list)
     gateways: list[str] = field(default_factory=list)  # their addresses
+    lost_nodes: list[str] = field(default_factory=list)  # of a cluster
 
 
 def read_status(session: Session, name: str | None = None) -> RigStatus:

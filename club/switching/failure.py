@@ -11,7 +11,7 @@ from club.engines.failures import HOST_FAILURES, recognise
 from club.errors import ClubError, Interrupted, NothingServes, Problem, Refused, RolledBack
 from club.gates.verdicts import GateResult
 from club.rig.runtime import DockerLost
-from club.stacks.diagnosis import diagnose
+from club.stacks.diagnosis import Diagnosis, diagnose
 from club.stacks.journal import Intent, Step
 from club.stacks.session import Session
 from club.stacks.stack import Stack
@@ -34,10 +34,10 @@ def abandon(session: Session, failure: BaseException) -> NoReturn:
         raise Interrupted("interrupted", "Interrupted. Nothing was stopped.", "") from None
     if isinstance(failure, ClubError) and failure.exit_code != 1:
         raise failure
-    raise Refused.because([_problem_of(failure)]) from None
+    raise Refused.because([problem_of(failure)]) from None
 
 
-def _problem_of(failure: BaseException) -> Problem:
+def problem_of(failure: BaseException) -> Problem:
     if isinstance(failure, ClubError):
         return failure.problem
     if isinstance(failure, OSError):
@@ -46,6 +46,18 @@ def _problem_of(failure: BaseException) -> Problem:
     if isinstance(failure, KeyboardInterrupt):
         return Problem("interrupted", "Interrupted.", "")
     return Problem("internal_error", f"club itself failed: {failure!r}.", "Please report this.")
+
+
+def explain(cause: Problem, diagnosis: Diagnosis) -> Problem:
+    """The cause, with what the log adds to it."""
+    if cause.code in _EXPLAINED_BY_LOG and diagnosis.problem:
+        return diagnosis.problem
+    if cause.code in _EXPLAINED_BY_LOG and diagnosis.first_exception:
+        return replace(cause, message=f"{cause.message} Its first error was: {diagnosis.first_exception}")
+    if cause.code == "gate_failed" and diagnosis.problem:  # as when it fell back to the CPU
+        message = f"{cause.message} From its log: {diagnosis.problem.message}"
+        return Problem(cause.code, message, f"{diagnosis.problem.hint} {cause.hint}")
+    return cause
 
 
 @dataclass
@@ -63,7 +75,7 @@ class FailedSwitch:
     _details: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        cause = _problem_of(self.failure)
+        cause = problem_of(self.failure)
         if cause.code == "docker_refused":
             cause = recognise(cause.message, HOST_FAILURES, self.plan.name, self.session.assignments) or cause
         self._cause = cause
@@ -137,18 +149,10 @@ class FailedSwitch:
 
     def _diagnose(self, stack: Stack) -> None:
         diagnosis = diagnose(self.session, stack, self.session.assignments)
-        cause = self._cause
         self._details["log"] = diagnosis.path and str(diagnosis.path)
-        if cause.code in _EXPLAINED_BY_LOG:
+        if self._cause.code in _EXPLAINED_BY_LOG:
             self._details["log_lines"] = diagnosis.lines
-            if diagnosis.problem:
-                self._cause = diagnosis.problem
-            elif diagnosis.first_exception:
-                message = f"{cause.message} Its first error was: {diagnosis.first_exception}"
-                self._cause = replace(cause, message=message)
-        elif cause.code == "gate_failed" and diagnosis.problem:  # as when it fell back to the CPU
-            message = f"{cause.message} From its log: {diagnosis.problem.message}"
-            self._cause = Problem(cause.code, message, f"{diagnosis.problem.hint} {cause.hint}")
+        self._cause = explain(self._cause, diagnosis)
 
     def _error(self, kind: type[ClubError], outcome: str) -> ClubError:
         cause = self._cause

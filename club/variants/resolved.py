@@ -1,13 +1,15 @@
 """A variant with every setting resolved. Checks and rendering both work from it, so they cannot disagree."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from club.base.paths import absolute
 from club.engines import Engine
 from club.engines.settings import Settings
+from club.errors import BadInput
+from club.settings.kubernetes import KubernetesSettings
 from club.settings.schema import format_value
 from club.settings.values import AUTO_CONTEXT
 from club.variants.catalog import Variant
@@ -82,6 +84,13 @@ class ResolvedVariant:
         ]
         flags = [word for key in typed for word in ("--set", f"{key}={format_value(getattr(self.settings, key))}")]
         return shlex.join(["club", verb, self.variant.typed or self.variant.name, *flags])
+
+    def refuse_cluster_settings(self) -> None:
+        """For a command about Docker. Those in a file may well be meant for a cluster."""
+        for key in (each.name for each in fields(KubernetesSettings)):
+            if self.sources.get(key) == "--set":
+                hint = "Leave it out. For a cluster, use `switch --kube CONTEXT` or `render --target kubernetes`."
+                raise BadInput("bad_setting", f"{key} applies only to Kubernetes.", hint)
 
     def with_context(self, context: int) -> "ResolvedVariant":
         return replace(self, settings=replace(self.settings, context=context))

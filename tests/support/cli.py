@@ -69,9 +69,10 @@ class Cli:
         self.env |= {"CLUB_HOME": str(folder / "home"), "CLUB_CACHE": str(CACHE), "XDG_DATA_HOME": str(folder / "data")}
         self.home = Home.locate(self.env)
         self.started = []
+        self.prefix = []  # a command that runs club, such as nsenter
 
     def start(self, *arguments, program="club", env=None, **options):
-        command = [str(Path(sys.executable).with_name(program)), *map(str, arguments)]
+        command = [*self.prefix, str(Path(sys.executable).with_name(program)), *map(str, arguments)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.folder}
         self.started.append(subprocess.Popen(command, env=self.env | (env or {}), text=True, **(pipes | options)))
         return self.started[-1]

@@ -24,8 +24,8 @@ class Hub:
         self.stalled, self.released = threading.Event(), threading.Event()
 
     @contextmanager
-    def running(self):
-        with answering(self._answer) as self.url:
+    def running(self, address="127.0.0.1"):
+        with answering(self._answer, address=address) as self.url:
             try:
                 yield self
             finally:
@@ -70,6 +70,8 @@ class Hub:
     def _send(self, handler, content, start):
         handler.send_response(206 if start else 200)
         handler.send_header("Content-Length", str(len(content) - start))
+        if start:
+            handler.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/*")
         handler.end_headers()
         self.sent_bytes += len(content) - start
         limit = self.stall_after or self.cut_after

@@ -37,7 +37,7 @@ def serving(command, boot_s=60, **options):
 
 
 @contextmanager
-def answering(answer, port=0, tls=None):
+def answering(answer, port=0, tls=None, address="127.0.0.1"):
     """A server in a thread. `answer(handler, body)` returns a status and text or JSON, or None once it has written."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -60,12 +60,12 @@ def answering(answer, port=0, tls=None):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
+    with ThreadingHTTPServer((address, port), Handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:
-            yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
+            yield f"http{'s' if tls else ''}://{address}:{server.server_port}"
         finally:
             server.shutdown()
 

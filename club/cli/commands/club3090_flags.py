@@ -23,7 +23,7 @@ def run_action(ctx: click.Context, action: str, value: Any) -> None:
         ctx.invoke(listing.command, settings=given["settings"], env_file=given["env_file"], as_json=as_json)
         return
     if action == "down":
-        ctx.invoke(down.command, now=given["now"], queue=given["queue"], as_json=as_json)
+        ctx.invoke(down.command, now=given["now"], queue=given["queue"], kube=given["kube"], as_json=as_json)
         return
     with running_club(given["env_file"]) as club:
         if action == "explain":

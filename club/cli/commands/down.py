@@ -6,7 +6,7 @@ import click
 
 from club.cli import output
 from club.cli.commands.status import print_club3090_containers
-from club.cli.options import json_option, now_option, queue_option, running_club, stack_argument
+from club.cli.options import json_option, kube_option, now_option, queue_option, running_club, stack_argument
 
 if TYPE_CHECKING:
     from club.results import DownResult
@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 @stack_argument
 @now_option
 @queue_option
+@kube_option
 @json_option
-def command(stack: str | None, now: bool, queue: bool, as_json: bool) -> None:
+def command(stack: str | None, now: bool, queue: bool, kube: str | None, as_json: bool) -> None:
     """Stop every stack, or STACK (a variant or a port), and remove its containers, the previous one too."""
     with running_club() as club:
-        result = club.down(stack, now=now, queue=queue)
+        result = club.down(stack, now=now, queue=queue, kube=kube)
     output.result(as_json, result, lambda: _print(result))
 
 

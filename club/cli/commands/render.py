@@ -1,6 +1,7 @@
 """club render."""
 
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -10,14 +11,24 @@ from club.cli.options import FILE, json_option, running_club, settings_options, 
 
 @click.command("render")
 @variant_argument()
-@click.option("-o", "--output", "folder", type=FILE, metavar="DIR", help="Write DIR/compose.yaml.")
+@click.option("--target", type=click.Choice(["compose", "kubernetes"]), default="compose", help="What to render for.")
+@click.option(
+    "-o", "--output", "folder", type=FILE, metavar="DIR", help="Write DIR/compose.yaml or DIR/kubernetes.yaml."
+)
 @settings_options
 @json_option
-def command(variant: str, folder: Path | None, settings: tuple[str, ...], env_file: Path | None, as_json: bool) -> None:
-    """Print a compose file for VARIANT, to run by hand. club does not manage what you start from it."""
+def command(
+    variant: str,
+    target: Literal["compose", "kubernetes"],
+    folder: Path | None,
+    settings: tuple[str, ...],
+    env_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Print a compose file or Kubernetes manifests for VARIANT. club does not manage what you start from them."""
     with running_club(env_file) as club:
-        rendered = club.render(variant, output=folder, settings=settings)
+        rendered = club.render(variant, target=target, output=folder, settings=settings)
     if rendered.path:
         output.result(as_json, rendered, lambda: output.stdout(f"Wrote {rendered.path}"))
     else:
-        output.result(as_json, rendered, lambda: output.document(rendered.compose))
+        output.result(as_json, rendered, lambda: output.document(rendered.compose or rendered.manifests))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from club.cli import layout, output
-from club.cli.options import json_option, running_club, stack_argument
+from club.cli.options import json_option, kube_option, running_club, stack_argument
 from club.errors import BadInput
 
 if TYPE_CHECKING:
@@ -27,21 +27,22 @@ _TROUBLES = {
 @click.command("status")
 @stack_argument
 @click.option("-w", "--watch", is_flag=True, help="Keep it up to date until Ctrl-C.")
+@kube_option
 @json_option
-def command(stack: str | None, watch: bool, as_json: bool) -> None:
+def command(stack: str | None, watch: bool, kube: str | None, as_json: bool) -> None:
     """Show what is running, how fast, and what the cards hold. STACK is a variant or a port."""
     if watch and as_json:
         raise BadInput("usage", "--watch never ends, and --json prints one object.", "Give one of them.")
     with running_club() as club:
-        status = club.status(stack)
-        output.result(as_json, status, lambda: _print(status, shows_all=stack is None))
+        status = club.status(stack, kube=kube)
+        output.result(as_json, status, lambda: _print(status, stack is None, kube))
         with suppress(KeyboardInterrupt):
             while watch:
                 time.sleep(_WATCH_S)
-                status = club.status(stack)
+                status = club.status(stack, kube=kube)
                 click.clear()
                 click.echo()  # it ends the command once a pipe has closed
-                _print(status, shows_all=stack is None)
+                _print(status, stack is None, kube)
 
 
 def print_club3090_containers(names: list[str]) -> None:
@@ -49,13 +50,38 @@ def print_club3090_containers(names: list[str]) -> None:
         output.stdout(f"club-3090's {name} is running. A switch stops it if needed; or run `docker stop {name}`.")
 
 
-def _print(status: "RigStatus", shows_all: bool) -> None:
+def _print(status: "RigStatus", shows_all: bool, kube: str | None) -> None:
     if status.stacks:
         layout.table([["VARIANT", "STATE", "URL", "STARTED", "PREVIOUS"], *map(_row, status.stacks)])
     elif not status.originals:
         output.stdout("Nothing is running. `club list` shows what you can switch to.")
     for stack in status.stacks:
         _print_details(stack)
+    if kube is not None:
+        _print_cluster(status, f"--kube {shlex.quote(kube)}")
+    else:
+        _print_rig(status, shows_all)
+
+
+def _print_cluster(status: "RigStatus", flag: str) -> None:
+    if pods := [pod for stack in status.stacks for pod in stack.pods]:
+        output.stdout()
+        rows = ([pod.name, pod.node or "-", pod.state, str(pod.restarts)] for pod in pods)
+        layout.table([["POD", "NODE", "STATE", "RESTARTS"], *rows])
+    for node in status.lost_nodes:
+        output.stdout(f"The node {node} is cut off or down.")
+    if status.switching:
+        output.stdout(f"In progress: {status.switching}.")
+    elif status.interrupted:
+        undo = f"`club rollback {flag}` undoes it"
+        output.stdout(f"The switch to {status.interrupted} is unfinished. The same switch finishes it; {undo}.")
+    else:
+        for stack in (stack for stack in status.stacks if stack.state != "serving"):
+            serving = sum(pod.state == "serving" for pod in stack.pods)
+            output.stdout(f"{stack.variant}: {serving} of {stack.replicas} pod(s) serve. See `club logs {flag}`.")
+
+
+def _print_rig(status: "RigStatus", shows_all: bool) -> None:
     if status.cards:
         output.stdout()
         layout.table([["CARD", "NAME", "VRAM", "POWER", "TEMP"], *map(_card_row, status.cards)])

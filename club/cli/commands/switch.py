@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from club.cli import completing, output
-from club.cli.options import json_option, now_option, queue_option, running_club, settings_options, variant_argument
+from club.cli.options import (
+    json_option,
+    kube_option,
+    now_option,
+    queue_option,
+    running_club,
+    settings_options,
+    variant_argument,
+)
 from club.errors import BadInput
 
 if TYPE_CHECKING:
@@ -35,6 +43,10 @@ _ACTIONS = {
 @click.option("--save", is_flag=True, help="If the switch succeeds, keep its --set values for this variant.")
 @now_option
 @queue_option
+@kube_option
+@click.option(
+    "--replicas", type=int, metavar="N", help="With --kube: how many pods. The default is as many as run now."
+)
 @settings_options
 @click.option("--list", "--list-all", "--all", "list", is_flag=True, help="List the variants.")
 @click.option("--down", is_flag=True, help="Stop the stack.")
@@ -75,7 +87,7 @@ def command(
 
 
 def _refuse_other_flags(action: str, flags: list[str], has_settings: bool) -> None:
-    unused = [flag for flag in flags if not (action == "down" and flag in ("now", "queue", "force"))]
+    unused = [flag for flag in flags if not (action == "down" and flag in ("now", "queue", "force", "kube"))]
     if unused:
         message = f"--{unused[0].replace('_', '-')} does not go with {_ACTIONS[action]}."
         raise BadInput("usage", message, "Leave it out.")
@@ -84,7 +96,7 @@ def _refuse_other_flags(action: str, flags: list[str], has_settings: bool) -> No
         raise BadInput("usage", f"--set does not go with {_ACTIONS[action]}.", hint)
 
 
-def _switch(variant: str, settings: tuple[str, ...], env_file: Path | None, as_json: bool, **flags: bool) -> None:
+def _switch(variant: str, settings: tuple[str, ...], env_file: Path | None, as_json: bool, **flags: Any) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closed terminal stops neither the download nor the switch
     if flags.pop("owui"):
         output.warn("--owui has no effect. Add the address of `club gateway` in Open WebUI once: it outlasts switches.")

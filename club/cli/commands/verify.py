@@ -7,7 +7,14 @@ import click
 from club import events
 from club.cli import completing, output
 from club.cli.live import GATE_COLOURS, Live
-from club.cli.options import grammar_form_options, json_option, running_club, server_options, stack_argument
+from club.cli.options import (
+    grammar_form_options,
+    json_option,
+    kube_option,
+    running_club,
+    server_options,
+    stack_argument,
+)
 from club.variants.schema import GATE_NAMES
 
 
@@ -35,9 +42,13 @@ class _GatesOnStdout(Live):
 @grammar_form_options
 @click.option("--gates", metavar="A,B", help=f"Run only these, from: {', '.join(GATE_NAMES)}.")
 @click.option("--timeout", type=click.IntRange(1, 3600), metavar="S", help="Seconds that one request may take.")
+@kube_option
 @json_option
 def command(stack: str | None, as_json: bool, **options: Any) -> None:
-    """Run the gates: test requests that show whether the server works. STACK is a variant or a port."""
+    """Run the gates: test requests that show whether the server works.
+
+    STACK is a variant or a port; with --kube, a variant, a node or a pod.
+    """
     with running_club(live=_GatesOnStdout(as_json)) as club:
         result = club.verify(stack, **options)
     output.gate_warnings(result.gates)

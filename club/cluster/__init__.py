@@ -1,0 +1,1 @@
+"""Variants on Kubernetes: manifests, and a switch with gates and a rollback."""

@@ -1,0 +1,53 @@
+"""Ends a failed switch on a cluster, and builds the one error that the user sees."""
+
+from dataclasses import asdict
+from typing import Any
+
+from club.base.optional import optional_step
+from club.cluster.diagnosis import PodFailure, diagnose
+from club.cluster.transaction import Transaction, remove_unused
+from club.errors import ClubError, Interrupted, NothingServes, RolledBack
+from club.switching.failure import explain, problem_of
+
+
+def resolve(transaction: Transaction, failure: BaseException, may_roll_back: bool) -> ClubError:
+    session = transaction.session
+    session.interrupts.ignore_from_now()
+    was_interrupted = isinstance(failure, KeyboardInterrupt)
+    variant = transaction.new.variant
+    cause = problem_of(failure)
+    details: dict[str, Any] = {"variant": variant, "gates": [asdict(gate) for gate in transaction.gates]}
+    if isinstance(failure, PodFailure) and failure.pod:
+        with optional_step():
+            diagnosis = diagnose(session, transaction.new, failure.pod)
+            cause = explain(cause, diagnosis)
+            details["log"] = diagnosis.path and str(diagnosis.path)
+            details["log_lines"] = [] if cause.code == "gate_failed" else diagnosis.lines
+    if may_roll_back or was_interrupted:
+        kind, outcome = _undo(transaction, details)
+    else:
+        kind, outcome = NothingServes, f"It is left in place. `{session.command('rollback')}` undoes the switch."
+    if kind is not ClubError and (was_interrupted or session.interrupts.has_arrived):
+        kind = Interrupted
+    message = cause.message if was_interrupted else f"{variant} failed. {cause.message}"
+    return kind(cause.code, message, cause.hint, outcome=outcome, **details)
+
+
+def _undo(transaction: Transaction, details: dict[str, Any]) -> tuple[type[ClubError], str]:
+    session = transaction.session
+    session.progress.note("Undoing the switch.")
+    try:
+        serving = transaction.undo()
+    except ClubError as error:
+        return ClubError, f"The switch could not be undone. {error} Run `{session.command('rollback')}` when you can."
+    with optional_step():  # the next switch tries again
+        remove_unused(session)
+    outgoing = transaction.outgoing
+    details["serving"] = [session.revision(outgoing).variant] if outgoing and serving else []
+    if outgoing is None:
+        return NothingServes, "There was no previous stack to restore. Nothing is serving in its place."
+    variant = session.revision(outgoing).variant
+    if not serving:
+        kind = NothingServes if session.state.current == outgoing else ClubError
+        return kind, f"{variant} did not come back. See `{session.command('status')}`."
+    return RolledBack, f"{variant} serves at {session.url(outgoing)}, with {serving} of {outgoing.replicas} pod(s)."

@@ -1,0 +1,39 @@
+"""Reaches one pod from this machine, as `kubectl port-forward` does. The Service plays no part in it."""
+
+import select
+import socket
+import socketserver
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from club.cluster.api import Cluster
+from club.engines import Engine
+from club.engines.client import Client
+
+
+@contextmanager
+def pod_client(cluster: Cluster, pod: str, engine: Engine, api_key: str | None) -> Iterator[Client]:
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            with suppress(OSError), closing(cluster.open_port(pod, engine.container_port)) as remote:
+                _relay(self.request, remote)
+
+    class Server(socketserver.ThreadingTCPServer):
+        daemon_threads = True
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield Client(f"http://127.0.0.1:{server.server_address[1]}", api_key, engine)
+        finally:
+            server.shutdown()
+
+
+def _relay(local: socket.socket, remote: socket.socket) -> None:
+    while True:
+        for source in select.select([local, remote], [], [])[0]:
+            data = source.recv(65536)
+            if not data:
+                return
+            (remote if source is local else local).sendall(data)

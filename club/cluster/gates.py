@@ -1,0 +1,30 @@
+"""The gates, on one pod."""
+
+from collections.abc import Sequence
+
+from club.cluster.diagnosis import read_log
+from club.cluster.forward import pod_client
+from club.cluster.pods import Pod
+from club.cluster.revision import Revision
+from club.cluster.session import ClusterSession
+from club.gates.context import GateContext, PodFacts
+from club.gates.run import run_gates
+from club.gates.verdicts import GateResult
+from club.thinking.grammars import DEFAULT_GRAMMAR, GrammarFile, load_built_in
+
+_BOOT_LOG_BYTES = 1 << 20
+
+
+def run_pod_gates(
+    session: ClusterSession, revision: Revision, pod: Pod, names: Sequence[str], grammar: GrammarFile | None = None
+) -> list[GateResult]:
+    cluster = session.cluster
+    api_key = revision.api_key(cluster)
+    facts = PodFacts(
+        command=pod.raw["spec"]["containers"][0]["args"],
+        has_cards=revision.needs.cards > 0,
+        boot_log=lambda: "\n".join(read_log(cluster, pod, api_key, limitBytes=str(_BOOT_LOG_BYTES))),
+    )
+    with pod_client(cluster, pod.name, revision.engine, api_key) as client:
+        file = grammar or load_built_in(DEFAULT_GRAMMAR)
+        return run_gates(GateContext(client, revision.spec, file, grammar is not None, facts), names, session.progress)
