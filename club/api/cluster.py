@@ -65,8 +65,9 @@ def switch(
             made = replace(made, needs=msgspec.structs.replace(made.needs, vram_mib=0))
         draft = Draft.of(made, given.api_key.value if given.api_key else None)
         entry = Entry(draft.revision.name, given.replicas, given.port, given.service_type, overrides=overrides)
-        keeps_replicas = resolved.sources["replicas"] == "default"
-        result = history.take(switching.switch(session, draft, entry, keeps_replicas, options))
+        unset = {key for key, source in resolved.sources.items() if source == "default"}
+        unset |= {"port"}.difference(resolved.overridden)  # each variant has a port of its own
+        result = history.take(switching.switch(session, draft, entry, unset, options))
     return saved(context, result, to_save)
 
 
@@ -117,7 +118,10 @@ def verify(
     _refuse({"--url": server.url is not None, "--api-key": server.api_key is not None})
     file = grammar.load(context.home) if grammar.is_given else None
     session = _session(context, kube)
-    pods = [(revision, pod) for revision, pod in select_pods(session, server.stack) if pod.is_ready]
+    chosen = select_pods(session, server.stack)
+    for pod in (pod for _, pod in chosen if not pod.is_ready):
+        context.progress.warn(f"The pod on {pod.node} is not ready ({pod.state}), so it is not tested.")
+    pods = [(revision, pod) for revision, pod in chosen if pod.is_ready]
     entry = session.state.current or session.state.incoming
     if not (pods and entry):
         raise ClubError("unreachable", "No pod is ready.", f"See `{session.command('status')}`.")

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -23,6 +23,8 @@ except ImportError as error:
     raise missing_extra("kubernetes", error) from None
 
 _TIMEOUT_S = (5, 30)  # to connect, and to answer
+OUTAGE_S = 30  # an API server that restarts is back within this time
+_OUTAGE_STATUSES = (None, 429, 502, 503, 504)
 _GROUPS = {
     "deployments": "apps",
     "leases": "coordination.k8s.io",
@@ -70,7 +72,9 @@ class Cluster:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         self._client = self._new_client()
         self._clock_offset_s = 0.0
-        self.before_change: Callable[[], None] = lambda: None
+        self._silent_since: float | None = None
+        self.outlasts_outages = False
+        self.guard: Callable[[], AbstractContextManager[None]] = nullcontext  # around each change but the lock's own
 
     def _new_client(self) -> Any:
         made = client.ApiClient(self._configuration)
@@ -134,7 +138,7 @@ class Cluster:
         try:  # this call alters its client, so it cannot share one
             return stream.portforward(connect, pod, self.namespace, ports=str(port)).socket(port)
         except client.ApiException as error:
-            raise ConnectionError(error.reason) from None
+            raise ConnectionError(_first_line(error.reason).partition(" -+-+- ")[0]) from None
 
     def _path(self, resource: str, name: str = "", everywhere: bool = False) -> str:
         root = f"/apis/{group_of(resource)}/v1" if group_of(resource) else "/api/v1"
@@ -150,15 +154,23 @@ class Cluster:
         query: Mapping[str, str],
         kind: str = "application/json",
     ) -> Json:
-        if resource != "leases":
-            self.before_change()
-        return self._json(method, self._path(resource, name), query, body, kind)
+        with nullcontext() if resource == "leases" else self.guard():
+            return self._json(method, self._path(resource, name), query, body, kind)
 
     def _json(
         self, method: str, path: str, query: Mapping[str, str] = {}, body: Json | None = None, kind: str = ""
     ) -> Json:
-        with self._request(method, path, query, body, kind) as response:
-            return dict(json.loads(response.data))
+        while True:
+            try:
+                with self._request(method, path, query, body, kind) as response:
+                    return dict(json.loads(response.data))
+            except ApiError as error:
+                if error.status not in _OUTAGE_STATUSES or not self.outlasts_outages:
+                    raise
+                since = self._silent_since = self._silent_since or time.monotonic()
+                if time.monotonic() - since > OUTAGE_S:
+                    raise
+            time.sleep(1)
 
     @contextmanager
     def _request(
@@ -180,6 +192,7 @@ class Cluster:
                 self._clock_offset_s = parsedate_to_datetime(response.headers["Date"]).timestamp() - time.time()
             if response.status >= 400:
                 raise self._refusal(response.status, response.data)
+            self._silent_since = None
             yield response
         except (urllib3.exceptions.HTTPError, client.ApiException, json.JSONDecodeError) as error:
             cause = _first_line(getattr(error, "reason", None) or error).rpartition("): ")[2]

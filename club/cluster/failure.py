@@ -5,6 +5,7 @@ from typing import Any
 
 from club.base.optional import optional_step
 from club.cluster.diagnosis import PodFailure, diagnose
+from club.cluster.lock import LockLost
 from club.cluster.transaction import Transaction, remove_unused
 from club.errors import ClubError, Interrupted, NothingServes, RolledBack
 from club.switching.failure import explain, problem_of
@@ -38,6 +39,8 @@ def _undo(transaction: Transaction, details: dict[str, Any]) -> tuple[type[ClubE
     session.progress.note("Undoing the switch.")
     try:
         serving = transaction.undo()
+    except LockLost:
+        raise
     except ClubError as error:
         return ClubError, f"The switch could not be undone. {error} Run `{session.command('rollback')}` when you can."
     with optional_step():  # the next switch tries again

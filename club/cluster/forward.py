@@ -7,16 +7,25 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from club.cluster.api import Cluster
+from club.cluster.pods import Pod
+from club.cluster.session import ClusterSession
 from club.engines import Engine
 from club.engines.client import Client
 
 
 @contextmanager
-def pod_client(cluster: Cluster, pod: str, engine: Engine, api_key: str | None) -> Iterator[Client]:
+def pod_client(session: ClusterSession, pod: Pod, engine: Engine, api_key: str | None) -> Iterator[Client]:
+    """Warns at the end if the way to the pod was broken, which its client would take for a dead engine."""
+    failures: list[str] = []
+
     class Handler(socketserver.BaseRequestHandler):
         def handle(self) -> None:
-            with suppress(OSError), closing(cluster.open_port(pod, engine.container_port)) as remote:
+            try:
+                remote = session.cluster.open_port(pod.name, engine.container_port)
+            except ConnectionError as error:
+                failures.append(str(error))
+                return
+            with suppress(OSError), closing(remote):
                 _relay(self.request, remote)
 
     class Server(socketserver.ThreadingTCPServer):
@@ -28,6 +37,8 @@ def pod_client(cluster: Cluster, pod: str, engine: Engine, api_key: str | None) 
             yield Client(f"http://127.0.0.1:{server.server_address[1]}", api_key, engine)
         finally:
             server.shutdown()
+            if failures:
+                session.progress.warn(f"The port-forward to the pod on {pod.node} failed: {failures[0]}")
 
 
 def _relay(local: socket.socket, remote: socket.socket) -> None:

@@ -25,6 +25,6 @@ def run_pod_gates(
         has_cards=revision.needs.cards > 0,
         boot_log=lambda: "\n".join(read_log(cluster, pod, api_key, limitBytes=str(_BOOT_LOG_BYTES))),
     )
-    with pod_client(cluster, pod.name, revision.engine, api_key) as client:
+    with pod_client(session, pod, revision.engine, api_key) as client:
         file = grammar or load_built_in(DEFAULT_GRAMMAR)
         return run_gates(GateContext(client, revision.spec, file, grammar is not None, facts), names, session.progress)

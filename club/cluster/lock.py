@@ -5,7 +5,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 
@@ -28,11 +28,10 @@ class LockLost(ClubError):
 
 
 @contextmanager
-def locked(cluster: Cluster, purpose: str, progress: Progress, queue: bool) -> Iterator[None]:
-    """Every change in the block is made only while the lock is still held."""
+def locked(cluster: Cluster, purpose: str, progress: Progress, queue: bool) -> Iterator[Callable[[], None]]:
+    """Yields a check that raises LockLost, to call before each change."""
     who = f"`{purpose}` ({getpass.getuser()}@{socket.gethostname()}, pid {os.getpid()})"
     lease = _HeldLease(cluster, _acquire(cluster, who, progress, queue))
-    cluster.before_change = lease.renew_if_due
     has_ended = threading.Event()
 
     def keep_renewing() -> None:
@@ -43,7 +42,7 @@ def locked(cluster: Cluster, purpose: str, progress: Progress, queue: bool) -> I
     renewer = threading.Thread(target=keep_renewing, daemon=True)
     renewer.start()
     try:
-        yield
+        yield lease.renew_if_due
     finally:
         has_ended.set()
         renewer.join()

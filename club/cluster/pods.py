@@ -28,6 +28,10 @@ class Pod:
         return str(self.raw["spec"].get("nodeName", ""))
 
     @property
+    def placed_at(self) -> float:
+        return parse_time(self.raw["status"].get("startTime") or self.raw["metadata"]["creationTimestamp"])
+
+    @property
     def gone_by(self) -> float:
         """When its grace period ends, or 0 if it was not deleted."""
         return parse_time(self.raw["metadata"].get("deletionTimestamp"))

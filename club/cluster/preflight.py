@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from club.cluster.api import FORBIDDEN, ApiError, Cluster, group_of, is_ours
-from club.cluster.names import CARD_RESOURCE, SERVICE
+from club.cluster.names import CARD_RESOURCE
 from club.cluster.nodes import NodeNeeds
 from club.cluster.revision import Draft
 from club.cluster.routing import service_for
@@ -78,7 +78,6 @@ def preflight(session: ClusterSession, entry: Entry, needs: NodeNeeds, draft: Dr
     cluster = session.cluster
     session.progress.step("check")
     session.progress.working("Checking the cluster")
-    cluster.get_ours("services", SERVICE)
     problems = [] if force else _room_problems(session, needs, entry.replicas)
     problems += _claim_problems(cluster, draft) if draft else []
     try:

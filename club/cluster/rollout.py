@@ -7,7 +7,7 @@ from functools import cached_property
 
 from club.base.waiting import wait_until
 from club.cluster import routing
-from club.cluster.diagnosis import PodFailure, boot_problem, setup_problem
+from club.cluster.diagnosis import PodFailure, boot_problem, read_events, setup_problem
 from club.cluster.forward import pod_client
 from club.cluster.nodes import condition
 from club.cluster.pods import Pod
@@ -85,14 +85,20 @@ class Rollout:
         self.session.progress.working(f"Stopping {len(live) - replicas} pod(s) of {revision.variant}")
         self.scale(revision, replicas)
         wait_until(lambda: len(self.pods.live(revision.name)) <= replicas, _SCHEDULE_S)
-        self.put_back_drained()  # a pod that crashed meanwhile has gone in its place
+        self.put_back(self.pods.all())  # a pod that crashed meanwhile has gone in its place
         while self._is_any_leaving():
             time.sleep(_TICK_S)
         if leaving:
             self.session.progress.done(f"Stopped {revision.variant} on {', '.join(pod.node for pod in leaving)}")
 
-    def put_back_drained(self) -> None:
-        for pod in self.pods.all():
+    def wait_for_boots(self, revision: Revision) -> None:
+        """Until each pod that is starting is ready, or has failed."""
+        limit_s = revision.spec.boot_timeout
+        wait_until(lambda: all(pod.state != "starting" for pod in self.pods.live(revision.name)), limit_s)
+
+    def put_back(self, pods: Sequence[Pod]) -> None:
+        """Those of them that were taken out of the Service."""
+        for pod in pods:
             if pod.is_live and not pod.takes_traffic:
                 routing.put_back(self.session.cluster, pod)
 
@@ -120,7 +126,7 @@ class Rollout:
         deadline = time.monotonic() + revision.spec.drain_timeout
         api_key = revision.api_key(cluster)
         for pod in leaving:
-            with pod_client(cluster, pod.name, revision.engine, api_key) as client:
+            with pod_client(self.session, pod, revision.engine, api_key) as client:
                 while (count := client.in_flight()) and time.monotonic() < deadline:
                     text = f"Waiting for {count} request(s) in flight on {pod.node}; --now skips this"
                     self.session.progress.working(text, f"{deadline - time.monotonic():.0f} s left")
@@ -162,7 +168,7 @@ class Rollout:
             if problem := boot_problem(pod, restarts.get(pod.name, 0), revision.spec.boot_timeout, cluster.now()):
                 raise PodFailure(problem, pod)
         waiting = next((pod for pod in booting if not pod.started_at), None)
-        if may_ask and waiting and (problem := setup_problem(cluster, waiting)):
+        if may_ask and waiting and (problem := setup_problem(waiting, read_events(cluster, waiting), cluster.now())):
             raise PodFailure(problem, waiting)
 
     def _report(self, revision: Revision, booting: Sequence[Pod], replicas: int, waited_s: float) -> None:

@@ -4,7 +4,7 @@ import time
 
 from club.cluster import manifests
 from club.cluster.api import Cluster
-from club.cluster.names import OURS, REVISION_LABEL, TRAFFIC_LABEL
+from club.cluster.names import OURS, REVISION_LABEL, SERVICE, TRAFFIC_LABEL
 from club.cluster.pods import Pod
 from club.cluster.state import Entry
 from club.engines.base import Json
@@ -18,6 +18,11 @@ def service_for(entry: Entry, is_shared: bool = False) -> Json:
     service = manifests.service(entry.port, entry.service_type, selector)
     service["metadata"]["labels"] = dict(OURS)
     return service
+
+
+def is_routed_to(cluster: Cluster, entry: Entry) -> bool:
+    service = cluster.get("services", SERVICE)
+    return service is not None and service["spec"].get("selector") == service_for(entry)["spec"]["selector"]
 
 
 def serve_only(cluster: Cluster, entry: Entry) -> None:

@@ -32,7 +32,17 @@ class ClusterSession:
     @contextmanager
     def lock(self, purpose: str, queue: bool) -> Iterator[None]:
         """Reads the state once the lock is held."""
-        with self.interrupts.handled(), locked(self.cluster, purpose, self.progress, queue):
+
+        @contextmanager
+        def guard() -> Iterator[None]:
+            with self.interrupts.deferred():  # an interrupted call could land after its undo
+                require_lock()
+                yield
+
+        with self.interrupts.handled(), locked(self.cluster, purpose, self.progress, queue) as require_lock:
+            self.cluster.guard = guard
+            self.cluster.outlasts_outages = True
+            self.cluster.get_ours("services", SERVICE)  # refuses somebody else's
             self.read()
             yield
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
 from club.cluster import lock
-from club.cluster.api import ApiError, Cluster
+from club.cluster.api import ApiError
 from club.cluster.forward import pod_client
 from club.cluster.nodes import is_ready
 from club.cluster.pods import Pod
@@ -40,7 +40,7 @@ def read_status(session: ClusterSession, name: str | None) -> RigStatus:
 
 
 def select_pods(session: ClusterSession, name: str | None) -> list[tuple[Revision, Pod]]:
-    """`name` is a variant, a node or a pod. Without it, the pods of the current stack."""
+    """`name` is a variant, a node or a pod. Without it, all pods; those of an unfinished switch come first."""
     session.read()
     pods = [pod for pod in list_pods(session.cluster) if pod.is_live and pod.node and pod.revision in session.revisions]
     found = [(session.revisions[pod.revision], pod) for pod in sorted(pods, key=lambda pod: pod.node)]
@@ -48,8 +48,8 @@ def select_pods(session: ClusterSession, name: str | None) -> list[tuple[Revisio
         message = f"No pod of club's runs in the namespace {session.cluster.namespace}."
         raise ClubError("nothing_running", message, f"See `{session.command('status')}`.")
     if name is None:
-        current = session.state.current
-        return [(revision, pod) for revision, pod in found if current and revision.name == current.revision] or found
+        incoming = session.state.incoming
+        return sorted(found, key=lambda each: not (incoming and each[0].name == incoming.revision))
     if chosen := [(revision, pod) for revision, pod in found if name in (revision.variant, pod.node, pod.name)]:
         return chosen
     names = {word for revision, pod in found for word in (revision.variant, pod.node, pod.name)}
@@ -70,7 +70,7 @@ def _describe(session: ClusterSession, entry: Entry, all_pods: Sequence[Pod], lo
         described = [replace(pod, state="untested") if pod.state == "serving" else pod for pod in described]
     earlier = session.state.previous if entry is session.state.current else session.state.current
     previous = [session.revision(earlier).variant] if earlier and earlier.revision != entry.revision else []
-    activity = _activity(session.cluster, revision, ready)
+    activity = _activity(session, revision, ready)
     return StackStatus(
         variant=revision.variant,
         url=session.url(entry),
@@ -100,13 +100,13 @@ def overall_state(pod_states: Sequence[str], replicas: int) -> str:
     return "unhealthy" if pod_states else "stopped"
 
 
-def _activity(cluster: Cluster, revision: Revision, pods: Sequence[Pod]) -> Activity:
+def _activity(session: ClusterSession, revision: Revision, pods: Sequence[Pod]) -> Activity:
     def read(pod: Pod) -> Activity:
-        with pod_client(cluster, pod.name, revision.engine, api_key) as client:
+        with pod_client(session, pod, revision.engine, api_key) as client:
             return client.activity()
 
     try:
-        api_key = revision.api_key(cluster)
+        api_key = revision.api_key(session.cluster)
     except ApiError:  # a user who may only look
         return Activity()
     with ThreadPoolExecutor(_AT_ONCE) as threads:

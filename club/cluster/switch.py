@@ -1,6 +1,6 @@
 """`club switch`, `club rollback` and `club down` on a cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -13,11 +13,12 @@ from club.cluster.names import SERVICE, STATE
 from club.cluster.preflight import preflight
 from club.cluster.revision import Draft
 from club.cluster.rollout import Rollout
+from club.cluster.routing import is_routed_to
 from club.cluster.session import ClusterSession
 from club.cluster.state import Entry
 from club.cluster.transaction import Transaction, remove_unused
 from club.cluster.watch import watching
-from club.errors import NothingServes, Refused
+from club.errors import ClubError, NothingServes, Refused
 from club.switching.options import Address, SwitchOptions, SwitchResult
 from club.switching.preflight import failures_as_refusals
 
@@ -29,31 +30,28 @@ def _changing(session: ClusterSession, purpose: str, options: SwitchOptions) -> 
 
 
 def switch(
-    session: ClusterSession, draft: Draft, entry: Entry, keeps_replicas: bool, options: SwitchOptions
+    session: ClusterSession, draft: Draft, entry: Entry, unset: Collection[str], options: SwitchOptions
 ) -> SwitchResult:
-    """With `keeps_replicas`, the number in `entry` holds only for a namespace that runs nothing yet."""
+    """`unset` are the settings that the user left open. For those, what clients rely on now stays as it is."""
     with _changing(session, f"switch {draft.revision.variant}", options) as rollout:
-        if keeps_replicas and (latest := session.state.current or session.state.incoming):
-            entry = msgspec.structs.replace(entry, replicas=latest.replicas)
         with failures_as_refusals():
+            entry = _keeping_what_runs(session, draft, entry, unset)
             same = None if options.force else _find_same(session, draft)
             if same:
                 entry = msgspec.structs.replace(entry, revision=same.revision, gates=same.gates)
-            if (unfinished := session.state.incoming) and unfinished is not same and not options.dry_run:
-                _undo_unfinished(session, rollout, unfinished)
             if _is_serving(session, rollout, entry):
                 return _result(session, entry, dry_run=options.dry_run)
             preflight(session, entry, draft.revision.needs, None if same else draft, options.force)
-            if options.dry_run:
-                current = session.state.current
-                replaced = [session.revision(current).variant] if current and current.revision != entry.revision else []
-                url = session.url(entry)
-                return SwitchResult(draft.revision.variant, url, changed=True, replaced=replaced, dry_run=True)
-            if same is None:
-                session.progress.step("create")
+        if options.dry_run:
+            return _dry_run_result(session, draft, entry)
+        if (unfinished := session.state.incoming) and unfinished is not same:
+            _undo_unfinished(session, rollout, unfinished)
+        if same is None:
+            session.progress.step("create")
+            with failures_as_refusals():
                 remove_unused(session)
                 draft.create(session.cluster)
-                session.revisions[draft.revision.name] = draft.revision
+            session.revisions[draft.revision.name] = draft.revision
         return _run(Transaction(session, rollout, entry), options)
 
 
@@ -76,11 +74,13 @@ def _run(transaction: Transaction, options: SwitchOptions) -> SwitchResult:
 def rollback(session: ClusterSession, options: SwitchOptions) -> SwitchResult:
     with _changing(session, "rollback", options) as rollout:
         state = session.state
-        if state.incoming:  # undoing the unfinished switch is the rollback
-            if not (_undo_unfinished(session, rollout, state.incoming) and state.current):
-                message = "The unfinished switch is undone, and no earlier stack serves."
-                raise NothingServes("no_previous", message, f"Use `{session.command('switch VARIANT')}`.")
-            return replace(_result(session, state.current), changed=True, downtime_s=None)
+        if unfinished := state.incoming:  # undoing it is the rollback
+            serving = _undo_unfinished(session, rollout, unfinished)
+            current = session.state.current
+            if current and serving:
+                return replace(_result(session, current), changed=True, downtime_s=None)
+            kind = ClubError if current == unfinished else NothingServes
+            raise kind("no_previous", "No earlier stack could be brought back.", f"See `{session.command('status')}`.")
         if state.previous is None:
             hint = f"Use `{session.command('switch VARIANT')}`."
             raise Refused("no_previous", "There is no previous stack to go back to.", hint)
@@ -94,17 +94,32 @@ def down(session: ClusterSession, options: SwitchOptions) -> list[str]:
     """Returns the variants that had pods. Weights and claims stay."""
     cluster = session.cluster
     with _changing(session, "down", options) as rollout:
-        has_service = cluster.get_ours("services", SERVICE) is not None
         running = [revision for revision in session.revisions.values() if rollout.pods.live(revision.name)]
         session.interrupts.ignore_from_now()
         for revision in running:
             rollout.shrink(revision, 0)
-        if has_service:
-            cluster.delete("services", SERVICE)
+        cluster.delete("services", SERVICE)
         for name in session.revisions:
             cluster.delete("deployments", name)
         cluster.delete("configmaps", STATE)
     return [revision.variant for revision in running]
+
+
+def _keeping_what_runs(session: ClusterSession, draft: Draft, entry: Entry, unset: Collection[str]) -> Entry:
+    running = session.state.current or session.state.incoming
+    if running is None:
+        return entry
+    if "api_key" in unset and session.revision(running).has_key and not draft.api_key:
+        hint = "Set CLUB_API_KEY, or add --set api_key=none to serve without a key."
+        raise Refused("key_dropped", "What runs there has an API key, and this switch has none.", hint)
+    kept = {key: getattr(running, key) for key in ("replicas", "port", "service_type") if key in unset}
+    return msgspec.structs.replace(entry, **kept)
+
+
+def _dry_run_result(session: ClusterSession, draft: Draft, entry: Entry) -> SwitchResult:
+    current = session.state.current
+    replaced = [session.revision(current).variant] if current and current.revision != entry.revision else []
+    return SwitchResult(draft.revision.variant, session.url(entry), changed=True, replaced=replaced, dry_run=True)
 
 
 def _find_same(session: ClusterSession, draft: Draft) -> Entry | None:
@@ -122,7 +137,7 @@ def _is_serving(session: ClusterSession, rollout: Rollout, entry: Entry) -> bool
     ):
         return False
     serving = [pod for pod in rollout.pods.ready(entry.revision) if pod.takes_traffic]
-    return len(serving) == entry.replicas and session.cluster.get_ours("services", SERVICE) is not None
+    return len(serving) == entry.replicas and is_routed_to(session.cluster, entry)
 
 
 def _undo_unfinished(session: ClusterSession, rollout: Rollout, incoming: Entry) -> int:

@@ -12,6 +12,7 @@ from club.cluster.names import SERVICE
 from club.cluster.rollout import Rollout
 from club.cluster.session import ClusterSession
 from club.cluster.state import Entry, State
+from club.cluster.watch import list_pods
 from club.errors import Problem
 from club.gates.of_stack import gate_failure
 from club.gates.verdicts import GateResult
@@ -34,7 +35,7 @@ class Transaction:
 
     def begin(self) -> None:
         self._save_incoming()
-        self.rollout.put_back_drained()
+        self.rollout.put_back(list_pods(self.session.cluster))
         if self.incoming.gates is None:
             self._route_to_outgoing()
 
@@ -80,10 +81,12 @@ class Transaction:
     def undo(self) -> int:
         """Returns how many pods of the outgoing revision serve."""
         self.session.progress.step("undo")
-        self.rollout.put_back_drained()
+        self.rollout.put_back(list_pods(self.session.cluster))
         serving = self._restore(self.outgoing) if self.outgoing else 0
         if self.old and not serving and self.incoming.gates is not None and self.rollout.pods.ready(self.new.name):
             self.session.progress.warn(f"{self.new.variant} stays, since only it can serve.")
+            self.rollout.shrink(self.old, 0)
+            self.rollout.scale(self.new, self.incoming.replicas)
             self.commit()
             return 0
         self._route_to_outgoing()
@@ -106,12 +109,13 @@ class Transaction:
         except PodFailure as failure:
             self.session.progress.warn(f"{wanted.variant} did not come back in full. {failure}")
             self.rollout.scale(wanted, outgoing.replicas)
+            self.rollout.wait_for_boots(wanted)
         return len(self.rollout.pods.ready(wanted.name))
 
     def _route_to_outgoing(self) -> None:
         if self.outgoing:
             routing.serve_only(self.session.cluster, self.outgoing)
-        elif self.session.cluster.get_ours("services", SERVICE):
+        else:
             self.session.cluster.delete("services", SERVICE)
 
     def _save_incoming(self) -> None:

@@ -6,11 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from club.cluster.api import OUR_LABELS, ApiError, Cluster
+from club.cluster.api import OUR_LABELS, OUTAGE_S, ApiError, Cluster
 from club.cluster.pods import Pod
 
 _WATCH_S = 25  # the server ends each watch before a silent link would count as broken
-_OUTAGE_S = 30  # an API server that restarts is back within this time
 
 
 def list_pods(cluster: Cluster) -> list[Pod]:
@@ -27,7 +26,7 @@ class PodWatch:
 
     def all(self) -> list[Pod]:
         outage = self._outage
-        if outage and time.monotonic() - outage[0] > _OUTAGE_S:
+        if outage and time.monotonic() - outage[0] > OUTAGE_S:
             raise outage[1]
         return sorted(self._pods.copy().values(), key=lambda pod: (pod.node, pod.name))
 

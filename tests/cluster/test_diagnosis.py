@@ -2,7 +2,7 @@
 
 import pytest
 
-from club.cluster.diagnosis import boot_problem
+from club.cluster.diagnosis import boot_problem, setup_problem
 from club.cluster.pods import Pod, parse_time
 
 MADE = "2026-01-01T00:00:00Z"
@@ -33,3 +33,12 @@ def test_a_slow_pull_is_not_a_slow_boot(seconds_later, state, code):
 def test_only_a_restart_during_the_switch_is_a_crash():
     booting = {"restartCount": 2, "state": {"running": {"startedAt": MADE}}}
     assert (problem(1, 2, **booting), problem(1, 1, **booting)) == (None, "boot_crashed")
+
+
+def test_a_mount_that_keeps_failing_is_quoted_but_one_that_recovered_is_not():
+    pod = Pod({"metadata": {"creationTimestamp": MADE}, "spec": {"nodeName": "a"}, "status": {}})
+    failed = {"type": "Warning", "reason": "FailedMount", "message": "mount.nfs: timed out"}
+    later = parse_time(MADE) + 300
+    assert "mount.nfs: timed out" in setup_problem(pod, [failed], later).message
+    assert setup_problem(pod, [failed], parse_time(MADE) + 10) is None
+    assert setup_problem(pod, [failed, {"type": "Normal", "reason": "Pulling"}], later) is None

@@ -52,7 +52,8 @@ def test_an_untested_pod_gets_no_request_while_club_is_dead(laptop, other):
         laptop.finish(laptop.signalled("SIGKILL", WHILE_TESTING, *arguments), -signal.SIGKILL)
         assert "switch demo/mtp" in other.there("status").json["switching"]
         assert wait_until(lambda: " untested " in other("status", *other.kube).out, 60)
-        assert "Undoing the unfinished switch" in other.switch("third").err  # once the lock has expired
+        other.switch("third", "--replicas", 3, code=3)  # once the lock has expired
+        assert "Undoing the unfinished switch" in other.switch("third").err
     assert set(answers) == {"first", "third"}
     assert other.serving() == ("third", 2)
 
@@ -76,6 +77,22 @@ def test_a_lost_link_is_reported_and_another_laptop_undoes_the_switch(laptop, ot
     assert other.serving() == ("first", 2)
 
 
+def test_a_short_outage_of_the_api_server_is_waited_out(laptop):
+    laptop.switch("first", "--replicas", 2)
+    laptop.finish(laptop.signalled("REPLUG", WHILE_TESTING, *laptop.switch_arguments("second")))
+    assert laptop.serving() == ("second", 2)
+
+
+def test_a_tested_revision_stays_if_the_old_one_cannot_come_back(laptop, tiny_model, tmp_path):
+    weights = shutil.copy(tiny_model, tmp_path / "first.gguf")
+    laptop.switch("first", "--replicas", 2, weights=weights)
+    laptop.finish(laptop.signalled("SIGKILL", WHILE_BOTH_SERVE + 2, *laptop.switch_arguments("second")), None)
+    weights.unlink()
+    assert "stays, since only it can serve" in laptop.there("rollback", code=1).err
+    assert wait_until(lambda: laptop.there("status").json["stacks"][0]["state"] == "serving", 60)
+    assert laptop.serving() == ("second", 2)
+
+
 def test_old_pods_that_cannot_come_back(laptop, tiny_model, tmp_path):
     weights = shutil.copy(tiny_model, tmp_path / "first.gguf")
     laptop.switch("first", "--replicas", 2, weights=weights)
@@ -97,9 +114,10 @@ def test_a_second_switch_is_refused_or_waits(laptop, other):
     assert other.serving() == ("third", 2)
 
 
-def test_a_laptop_that_wakes_up_late_changes_nothing(laptop, other):
+@pytest.mark.parametrize("changes", [WHILE_TESTING - 1, WHILE_TESTING])
+def test_a_laptop_that_wakes_up_late_changes_nothing(laptop, other, changes):
     laptop.switch("first", "--replicas", 2)
-    asleep = laptop.signalled("SIGSTOP", WHILE_TESTING - 1, *laptop.switch_arguments("second"), "--json")
+    asleep = laptop.signalled("SIGSTOP", changes, *laptop.switch_arguments("second"), "--json")
     assert wait_until(lambda: psutil.Process(asleep.pid).status() == psutil.STATUS_STOPPED, 60)
     other.switch("third")
     before = other.items("configmaps,services"), other.pod_names()

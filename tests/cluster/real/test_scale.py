@@ -21,7 +21,8 @@ def test_api_calls_grow_no_faster_than_the_replicas(laptop, cluster):
             names = ",".join(["rig1", "rig2", *(f"simulated{number:02}" for number in range(replicas - 2))])
             laptop.switch("first", "--replicas", replicas, nodes=names)
             before = len(cluster.calls_by_club())
-            laptop.finish(laptop.start(*laptop.switch_arguments("second", nodes=names)), timeout=900)
+            ran = laptop.finish(laptop.start(*laptop.switch_arguments("second", nodes=names)), timeout=900)
+            assert ran.err.count("The port-forward to the pod on simulated") == replicas - 2
             calls[replicas] = len(cluster.calls_by_club()) - before
             assert laptop.serving() == ("second", replicas)
             laptop.there("down", "--now")

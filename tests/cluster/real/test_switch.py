@@ -47,6 +47,11 @@ def test_room_is_made_on_a_node_that_the_new_variant_can_use(laptop):
     assert set(answers) == {"first", "second"}
 
 
+def test_clients_keep_their_port_when_the_variant_has_another(laptop):
+    laptop.switch("first", port=8099)
+    assert laptop.switch("second").json["url"].endswith(":8099")
+
+
 def test_one_card_means_downtime_and_still_a_rollback(laptop):
     laptop.switch("first", nodes="rig1")
     assert laptop.switch("second", nodes="rig1").json["downtime_s"] > 0
@@ -102,6 +107,7 @@ def test_a_failed_pod_can_be_left_to_look_at(laptop):
         "untested",
     ]
     assert laptop.answers() == {"first"}
+    assert "thinking = 0" in laptop.there("logs").out
     laptop.there("rollback")
     assert laptop.serving() == ("first", 1)
 
@@ -116,6 +122,9 @@ def test_the_same_revision_is_only_resized(laptop):
     with laptop.polled() as answers:
         laptop.switch("first", "--replicas", 1)
     assert set(answers) == {"first"}
+    assert laptop.items("services")[0]["spec"]["type"] == "NodePort"
+    laptop.kubectl("patch", "service", "club", "-p", '{"spec": {"selector": {"app": "other"}}}')
+    assert (laptop.switch("first").json["changed"], laptop.answers()) == (True, {"first"})
     [pod] = laptop.pod_names()
     laptop.switch("first", "--force")
     assert pod not in laptop.pod_names()
@@ -140,6 +149,9 @@ def test_a_key_and_a_template_reach_the_pod_and_no_output(laptop):
     log = laptop.there("logs").out
     assert "server is listening" in log
     assert key not in log + laptop.there("status").out + laptop.kubectl("get", "deploy,pods,cm", "-o", "json")
+    del laptop.env["CLUB_API_KEY"]
+    assert laptop.switch("open", code=3).error["code"] == "key_dropped"
+    laptop.switch("open", "--dry-run", api_key="none")
     laptop.env["CLUB_API_KEY"] = "another"
     assert laptop.switch("$(LLAMA_API_KEY)-$$", "--dry-run", chat_template=CHAT_TEMPLATE).json["changed"]
     assert laptop.there("down").json["stopped"] == ["demo/mtp"]
