@@ -85,6 +85,9 @@ class Cluster:
         """By the API server's clock, to a second. Laptops may disagree about the time."""
         return time.time() + self._clock_offset_s
 
+    def wait_for_server(self) -> None:
+        self._json("GET", "/version")
+
     def get(self, resource: str, name: str) -> Json | None:
         with _unless_missing():
             return self._json("GET", self._path(resource, name))

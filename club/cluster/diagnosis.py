@@ -109,13 +109,13 @@ def diagnose(session: ClusterSession, revision: Revision, pod: Pod) -> Diagnosis
 
     patterns = log_patterns(revision.engine, has_gpu=revision.needs.cards > 0)
     found = diagnose_log(lines(), patterns, session.home, pod.name, revision.variant, session.assignments)
-    return replace(found, problem=found.problem and _for_cluster(session, found.problem))
+    return replace(found, problem=found.problem and _for_cluster(found.problem))
 
 
-def _for_cluster(session: ClusterSession, problem: Problem) -> Problem:
+def _for_cluster(problem: Problem) -> Problem:
     """The known fixes speak of Docker on this machine."""
     if problem.code in ("no_weights", "broken_weights"):
         return replace(problem, hint=_WEIGHTS_HINT)
     if problem.code == "no_cuda":
         return replace(problem, hint="Check the node's driver, and the setting runtime_class.")
-    return replace(problem, hint=problem.hint.replace("club switch", session.command("switch")))
+    return problem

@@ -1,5 +1,6 @@
 """Ends a failed switch on a cluster, and builds the one error that the user sees."""
 
+import re
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +10,8 @@ from club.cluster.lock import LockLost
 from club.cluster.transaction import Transaction, remove_unused
 from club.errors import ClubError, Interrupted, NothingServes, RolledBack
 from club.switching.failure import explain, problem_of
+
+_LOCAL_COMMAND = re.compile("(?<=`)club (switch|status|logs|verify)")  # in a fix that was written for a rig
 
 
 def resolve(transaction: Transaction, failure: BaseException, may_roll_back: bool) -> ClubError:
@@ -31,7 +34,8 @@ def resolve(transaction: Transaction, failure: BaseException, may_roll_back: boo
     if kind is not ClubError and (was_interrupted or session.interrupts.has_arrived):
         kind = Interrupted
     message = cause.message if was_interrupted else f"{variant} failed. {cause.message}"
-    return kind(cause.code, message, cause.hint, outcome=outcome, **details)
+    hint = _LOCAL_COMMAND.sub(lambda found: session.command(found[1]), cause.hint)
+    return kind(cause.code, message, hint, outcome=outcome, **details)
 
 
 def _undo(transaction: Transaction, details: dict[str, Any]) -> tuple[type[ClubError], str]:

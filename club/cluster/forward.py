@@ -4,7 +4,7 @@ import select
 import socket
 import socketserver
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from club.cluster.pods import Pod
@@ -13,8 +13,12 @@ from club.engines import Engine
 from club.engines.client import Client
 
 
+class PodClient(Client):
+    forward_failures: Sequence[str] = ()  # why the pod could not be reached, which says nothing about its engine
+
+
 @contextmanager
-def pod_client(session: ClusterSession, pod: Pod, engine: Engine, api_key: str | None) -> Iterator[Client]:
+def pod_client(session: ClusterSession, pod: Pod, engine: Engine, api_key: str | None) -> Iterator[PodClient]:
     """Warns at the end if the way to the pod was broken, which its client would take for a dead engine."""
     failures: list[str] = []
 
@@ -33,8 +37,10 @@ def pod_client(session: ClusterSession, pod: Pod, engine: Engine, api_key: str |
 
     with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        client = PodClient(f"http://127.0.0.1:{server.server_address[1]}", api_key, engine)
+        client.forward_failures = failures
         try:
-            yield Client(f"http://127.0.0.1:{server.server_address[1]}", api_key, engine)
+            yield client
         finally:
             server.shutdown()
             if failures:

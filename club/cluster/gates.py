@@ -25,6 +25,15 @@ def run_pod_gates(
         has_cards=revision.needs.cards > 0,
         boot_log=lambda: "\n".join(read_log(cluster, pod, api_key, limitBytes=str(_BOOT_LOG_BYTES))),
     )
-    with pod_client(session, pod, revision.engine, api_key) as client:
-        file = grammar or load_built_in(DEFAULT_GRAMMAR)
-        return run_gates(GateContext(client, revision.spec, file, grammar is not None, facts), names, session.progress)
+    file = grammar or load_built_in(DEFAULT_GRAMMAR)
+
+    def attempt() -> tuple[list[GateResult], bool]:
+        with pod_client(session, pod, revision.engine, api_key) as client:
+            context = GateContext(client, revision.spec, file, grammar is not None, facts)
+            return run_gates(context, names, session.progress), bool(client.forward_failures)
+
+    results, was_cut_off = attempt()
+    if was_cut_off:  # as when the API server restarts
+        cluster.wait_for_server()
+        results, _ = attempt()
+    return results

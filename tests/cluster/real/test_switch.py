@@ -99,6 +99,11 @@ def test_a_fallback_to_the_cpu_fails_and_a_failed_first_switch_leaves_nothing(la
     assert laptop.items("deployments,services") == []
 
 
+def test_a_suggested_command_is_about_the_cluster(laptop):
+    template = laptop.write("chat.jinja", "{% if %}")
+    assert f"`club switch --kube test/{laptop.namespace} " in laptop.switch("bad", chat_template=template, code=5).said
+
+
 def test_a_failed_pod_can_be_left_to_look_at(laptop):
     laptop.switch("first")
     laptop.switch("bad", "--no-rollback", extra_args=NO_FIRE, code=5)
