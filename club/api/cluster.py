@@ -13,7 +13,7 @@ from club.api.manifests import workload
 from club.api.stacks import DownResult, Log
 from club.api.switch import note_overrides, saved, settings_to_save
 from club.api.target import Server
-from club.api.verify import Verification, gates_to_run
+from club.api.verify import Verification, gate_names, usual_gates
 from club.base.interrupts import Interrupts
 from club.cluster import switch as switching
 from club.cluster.api import Cluster
@@ -125,11 +125,12 @@ def verify(
     entry = session.state.current or session.state.incoming
     if not (pods and entry):
         raise ClubError("unreachable", "No pod is ready.", f"See `{session.command('status')}`.")
+    named = None if gates is None else gate_names(gates)
     results: dict[str, list[GateResult]] = {}
     for revision, pod in pods:
         context.progress.note(f"{pod.name} on {pod.node}:")
         spec = msgspec.structs.replace(revision.spec, gate_timeout=timeout or revision.spec.gate_timeout)
-        names = gates_to_run(gates, spec, grammar)
+        names = named or usual_gates(spec, grammar)
         for gate in run_pod_gates(session, msgspec.structs.replace(revision, spec=spec), pod, names, file):
             results.setdefault(gate.name, []).append(replace(gate, detail=f"{pod.node}: {gate.detail}"))
     worst = [min(each, key=lambda gate: _WORST_FIRST.index(gate.status)) for each in results.values()]
@@ -142,5 +143,6 @@ def _session(context: Context, kube: str, settings: SettingsArgument = ()) -> Cl
 
 
 def _refuse(given: dict[str, bool]) -> None:
-    for name in filter(given.get, given):
-        raise BadInput("usage", f"{name} does not go with --kube.", "Leave it out.")
+    for name, is_given in given.items():
+        if is_given:
+            raise BadInput("usage", f"{name} does not go with --kube.", "Leave it out.")

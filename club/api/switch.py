@@ -6,6 +6,7 @@ from typing import Any
 from club.api.context import Context, SettingsArgument, as_flags
 from club.api.history import Entry, recorded
 from club.errors import BadInput, ClubError, Problem, Refused
+from club.gates.of_stack import inconclusive_message
 from club.settings.environment import Environment
 from club.settings.schema import format_value
 from club.stacks.overrides import overrides_of
@@ -161,9 +162,8 @@ def _agrees(session: Session, problems: list[Problem]) -> bool:
 def _require_conclusive(result: SwitchResult) -> SwitchResult:
     for gate in result.gates:
         if gate.status == "inconclusive":
-            message = f'Gate "{gate.name}" was inconclusive. {gate.detail}'
             outcome = f"{result.variant} stays up at {result.url}, untested."
-            raise ClubError("inconclusive", message, gate.hint, outcome=outcome, **asdict(result))
+            raise ClubError("inconclusive", inconclusive_message(gate), gate.hint, outcome=outcome, **asdict(result))
     return result
 
 

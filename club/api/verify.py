@@ -36,23 +36,21 @@ class Verification:
 def verify(
     context: Context, server: Server, gates: Sequence[str] | None, grammar: GrammarChoice, timeout: int | None
 ) -> Verification:
-    chosen = None if gates is None else _gate_names(gates)
+    chosen = None if gates is None else gate_names(gates)
     file = grammar.load(context.home) if grammar.is_given else load_built_in(DEFAULT_GRAMMAR)
     target = server.find(context)
     spec = msgspec.structs.replace(target.spec, gate_timeout=timeout or target.spec.gate_timeout)
-    names = gates_to_run(chosen, spec, grammar)
+    names = chosen or usual_gates(spec, grammar)
     container = gate_context(context.session(), target.stack).container if target.stack else None
     results = run_gates(GateContext(target.client, spec, file, grammar.is_given, container), names, context.progress)
     return Verification(target.client.url, spec.variant or None, results)
 
 
-def gates_to_run(given: Sequence[str] | None, spec: StackSpec, grammar: GrammarChoice) -> list[str]:
-    if given is not None:
-        return _gate_names(given)
+def usual_gates(spec: StackSpec, grammar: GrammarChoice) -> list[str]:
     return [*spec.gates.split(), *(("parse", "fire") if grammar.is_given else ())]
 
 
-def _gate_names(given: Sequence[str]) -> list[str]:
+def gate_names(given: Sequence[str]) -> list[str]:
     text = given if isinstance(given, str) else " ".join(given)
     names = text.lower().replace(",", " ").split()
     for name in names or [text]:

@@ -135,8 +135,10 @@ class Rollout:
                 self.session.progress.warn(f"Cutting off {count} request(s) in flight on {pod.node}.")
 
     def _make_room(self, old: Revision | None, new: Revision, keeps_serving: bool, may_ask: bool) -> bool:
+        if old is None:
+            return False
         reason = self._why_unplaced(new, may_ask)
-        if old is None or not any(words in reason for words in _LACK_OF_ROOM):
+        if not any(words in reason for words in _LACK_OF_ROOM):
             return False
         live = len(self.pods.live(old.name))
         ready = len(self.pods.ready(old.name))

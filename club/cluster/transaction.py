@@ -14,7 +14,7 @@ from club.cluster.session import ClusterSession
 from club.cluster.state import Entry, State
 from club.cluster.watch import list_pods
 from club.errors import Problem
-from club.gates.of_stack import gate_failure
+from club.gates.of_stack import gate_failure, inconclusive_message
 from club.gates.verdicts import GateResult
 
 
@@ -54,8 +54,7 @@ class Transaction:
             if gate.status == "fail":
                 raise PodFailure(gate_failure(gate).problem, pod)
             if gate.status == "inconclusive":
-                message = f'Gate "{gate.name}" was inconclusive. {gate.detail}'
-                raise PodFailure(Problem("inconclusive", message, "Switch again."), pod)
+                raise PodFailure(Problem("inconclusive", inconclusive_message(gate), "Switch again."), pod)
         self.incoming = msgspec.structs.replace(self.incoming, gates={gate.name: gate.status for gate in self.gates})
         self._save_incoming()
 

@@ -34,5 +34,9 @@ def gate_failure(gate: GateResult) -> ClubError:
     return ClubError("gate_failed", f'Gate "{gate.name}" failed. {gate.detail}', gate.hint)
 
 
+def inconclusive_message(gate: GateResult) -> str:
+    return f'Gate "{gate.name}" was inconclusive. {gate.detail}'
+
+
 def _weights_mib(stack: Stack) -> int:
     return size_on_disk(Path(stack.spec.weights)) // MIB if stack.spec.weights else 0

@@ -12,6 +12,7 @@ import msgspec
 
 from club.base.optional import optional_step
 from club.errors import ClubError, Interrupted, NothingServes
+from club.gates.of_stack import inconclusive_message
 from club.stacks import traffic
 from club.stacks.diagnosis import diagnose
 from club.stacks.journal import Intent
@@ -78,7 +79,7 @@ class Trials:
             trial.wait_until_healthy()
             trial.run_gates()
             for gate in (gate for gate in trial.result().gates if gate.status == "inconclusive"):
-                raise ClubError("gate_failed", f'Gate "{gate.name}" was inconclusive. {gate.detail}', gate.hint)
+                raise ClubError("gate_failed", inconclusive_message(gate), gate.hint)
             yield trial.stack
 
 

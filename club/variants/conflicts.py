@@ -19,9 +19,8 @@ def conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conf
     if settings.context == AUTO_CONTEXT and not (limit and (settings.on_cpu or variant.model.architecture)):
         message = f"auto needs the `max_context` and `architecture` of {variant.model.name}."
         found.append(Conflict("context", message, "Add them to the model, or give a number."))
-    if settings.gpu[0] not in ("auto", "none") and len(settings.gpu) < settings.cards:
-        message = f"{variant.name} needs {settings.cards} cards, and this names {len(settings.gpu)}."
-        found.append(Conflict("gpu", message, "Name more cards, or use gpu=auto."))
+    if conflict := too_few_cards(variant, settings):
+        found.append(conflict)
     heads = variant.model.architecture.kv_heads if variant.model.architecture else 1
     if not engine.can_split(heads, settings.cards):
         message = f"{engine.title} cannot split {heads} KV heads over {settings.cards} cards."
@@ -32,6 +31,13 @@ def conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conf
         if gate not in GATE_NAMES[1:]:
             found.append(Conflict("skip_gates", f"{shorten(gate)} cannot be skipped.", suggest(gate, GATE_NAMES[1:])))
     return found + _argument_conflicts(variant, engine, settings)
+
+
+def too_few_cards(variant: Variant, settings: Settings) -> Conflict | None:
+    if settings.gpu[0] in ("auto", "none") or len(settings.gpu) >= settings.cards:
+        return None
+    message = f"{variant.name} needs {settings.cards} cards, and this names {len(settings.gpu)}."
+    return Conflict("gpu", message, "Name more cards, or use gpu=auto.")
 
 
 def _argument_conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conflict]:

@@ -20,6 +20,7 @@ from club.variants.catalog import Variant
 from club.variants.compose.flatten import flatten
 from club.variants.compose.recipes import Recipe
 from club.variants.compose.service import ComposeService
+from club.variants.conflicts import too_few_cards
 from club.variants.metadata.on_disk import describe
 from club.variants.overrides import Override
 from club.variants.resolved import ResolvedVariant
@@ -71,9 +72,8 @@ def resolved_service(
     if settings.api_key and service.engine is GENERIC:
         message = f"{sources['api_key']}: club does not know how this engine takes a key."
         raise BadInput("bad_setting", message, "Give it in the compose file, after --api-key or as API_KEY.")
-    if settings.gpu[0] not in ("auto", "none") and len(settings.gpu) < settings.cards:
-        message = f"{sources['gpu']}: {variant.name} needs {settings.cards} cards, and this names {len(settings.gpu)}."
-        raise BadInput("bad_setting", message, "Name more cards, or use gpu=auto.")
+    if conflict := too_few_cards(variant, settings):
+        raise BadInput("bad_setting", f"{sources['gpu']}: {conflict.message}", conflict.hint)
     paths = dict(service.files)
     if variant.recipe:
         found = {path: variant.recipe.weights_at(path, settings.model_dir) for path in service.mentioned_paths}
