@@ -33,7 +33,7 @@ def installed(recipe):
 
 
 def made_once(name, make):
-    with build_lock(CACHE):
+    with build_lock(CACHE / "locks" / name):  # one each, so that a long build holds up only what needs it
         if not (CACHE / name).exists():
             make(CACHE / name)
     return CACHE / name
