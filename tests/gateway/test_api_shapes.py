@@ -6,9 +6,9 @@ from contextlib import suppress
 import pytest
 from hypothesis import given, settings, strategies
 
-from club.gateway.apis.chat import ChatApi
-from club.gateway.apis.messages import MessagesApi
-from club.gateway.apis.responses import ResponsesApi
+from club.gateway.apis.chat.api import ChatApi
+from club.gateway.apis.messages.api import MessagesApi
+from club.gateway.apis.responses.api import ResponsesApi
 from club.gateway.chat.fields import read_object
 from club.gateway.refusal import Refusal
 

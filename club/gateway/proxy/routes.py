@@ -13,9 +13,9 @@ from club.api.context import Context
 from club.engines.base import Json
 from club.engines.client import GATEWAY_OWNER
 from club.gateway.apis.base import Api
-from club.gateway.apis.chat import ChatApi
-from club.gateway.apis.messages import MessagesApi
-from club.gateway.apis.responses import ResponsesApi
+from club.gateway.apis.chat.api import ChatApi
+from club.gateway.apis.messages.api import MessagesApi
+from club.gateway.apis.responses.api import ResponsesApi
 from club.gateway.config import GatewayConfig
 from club.gateway.dashboard.routes import OPEN_PATHS, Dashboard
 from club.gateway.proxy import guard

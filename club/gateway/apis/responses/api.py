@@ -11,7 +11,7 @@ from club.engines.base import Json
 from club.engines.replies import cached_tokens
 from club.gateway.apis.base import Api, named_event
 from club.gateway.apis.blocks import Block, Blocks, Change, new_id
-from club.gateway.apis.responses_request import Tool, chat_request
+from club.gateway.apis.responses.request import Tool, chat_request
 from club.gateway.refusal import PromptTooLong, Refusal
 
 _ECHOED = ("instructions", "max_output_tokens", "metadata", "reasoning", "temperature", "text", "top_p")

@@ -9,7 +9,7 @@ from club.engines.base import Json
 from club.engines.replies import cached_tokens
 from club.gateway.apis.base import Api, named_event
 from club.gateway.apis.blocks import Block, Blocks, Change, new_id
-from club.gateway.apis.messages_request import chat_request
+from club.gateway.apis.messages.request import chat_request
 from club.gateway.refusal import PromptTooLong, Refusal
 
 _SIGNATURE = "club"  # clients drop thinking that has none

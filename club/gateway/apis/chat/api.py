@@ -7,10 +7,9 @@ import msgspec
 from club.engines.base import Json
 from club.engines.replies import reasoning_in
 from club.gateway.apis.base import Api
+from club.gateway.apis.chat import THINKING_NAMES
 from club.gateway.chat.fields import objects, optional
 from club.gateway.refusal import EngineRefusal, Refusal
-
-THINKING_NAMES = ("reasoning", "reasoning_content")  # vLLM's and llama.cpp's
 
 
 class ChatApi(Api):
