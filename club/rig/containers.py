@@ -33,6 +33,13 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Mount:
+    source: str  # on the host
+    target: str
+    volume: str | None = None  # its name, if it is one
+
+
+@dataclass(frozen=True)
 class Container:
     id: str
     name: str
@@ -52,6 +59,14 @@ class Container:
     started_at: float  # seconds since 1970; 0 for never
     finished_at: float
     image: str = ""  # its name
+    mounts: tuple[Mount, ...] = ()
+    entrypoint: tuple[str, ...] = field(default=(), repr=False)
+    working_dir: str = ""
+
+    @property
+    def volumes(self) -> dict[str, str]:
+        """The name of the volume at each path in it."""
+        return {mount.target: mount.volume for mount in self.mounts if mount.volume}
 
     @property
     def is_up(self) -> bool:
@@ -93,6 +108,12 @@ class Container:
             started_at=_seconds(state["StartedAt"]),
             finished_at=_seconds(state["FinishedAt"]),
             image=config.get("Image") or "",
+            mounts=tuple(
+                Mount(mount.get("Source") or "", mount["Destination"], mount.get("Name"))
+                for mount in found.get("Mounts") or ()
+            ),
+            entrypoint=tuple(config.get("Entrypoint") or ()),
+            working_dir=config.get("WorkingDir") or "",
         )
 
 
