@@ -111,6 +111,12 @@ class DockerRuntime(Runtime):
             volumes = self.api.df()["Volumes"] or ()
         return {each["Name"]: max(0, each["UsageData"]["Size"]) for each in volumes if each["Name"].startswith(prefix)}
 
+    def volume_folders(self) -> dict[str, str]:
+        with self.calling("list its volumes"):
+            volumes = self.api.volumes()["Volumes"] or ()
+        devices = {each["Name"]: (each.get("Options") or {}).get("device", "") for each in volumes}
+        return {name: device for name, device in devices.items() if device.startswith("/")}
+
     def remove_volume(self, name: str) -> None:
         with self.calling(f"remove the volume {name}", may_be_gone=True):
             self.api.remove_volume(name)

@@ -93,6 +93,9 @@ class Runtime(Protocol):
     def volumes(self, prefix: str) -> dict[str, int]:
         """The size of each volume whose name begins so."""
 
+    def volume_folders(self) -> dict[str, str]:
+        """By name, the host folder of each volume that stands for one, as with the options `o=bind,device=FOLDER`."""
+
     def remove_volume(self, name: str) -> None: ...
 
     def import_image(self, archive: Path, name: str, changes: Sequence[str]) -> None: ...
