@@ -1,1 +1,1 @@
-"""Translates chat requests and replies for the engine at hand. No I/O."""
+"""Translates chat requests and replies for the engine at hand."""

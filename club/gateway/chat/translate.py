@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from club.engines.base import Json
 from club.errors import BadInput
 from club.gateway.chat import history
+from club.gateway.chat.call_or_answer import SchemaStep
 from club.gateway.chat.decision import Decision, decide
 from club.gateway.chat.request import ChatRequest
 from club.gateway.chat.target import ModelSelector, Target
@@ -22,6 +23,7 @@ class Translation:
     ignored: list[str]  # what has no effect, likewise
     plan_fields: Json | None  # with these, the thinking is asked for first, in a request of its own
     keeps_one_call: bool  # the engine was not told that the client takes only one tool call
+    schema_step: SchemaStep | None = None  # for an answer in a schema, where the model may call a tool instead
 
 
 def translate(chat: ChatRequest, selector: ModelSelector, target: Target) -> Translation:
