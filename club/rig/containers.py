@@ -70,7 +70,7 @@ class Container:
 
     @property
     def is_up(self) -> bool:
-        """Whether it holds, or is about to take again, its port and its cards."""
+        """Whether it has a process, or Docker is about to give it one again. For a stack, see `StackState`."""
         return self.status in ("running", "restarting", "paused")
 
     @property

@@ -15,8 +15,8 @@ def rollback_targets(session: Session, snapshot: Snapshot, key: str) -> list[Sta
     """For one current stack. Empty if there is nothing to go back to."""
     entry = snapshot.state.current[key]
     stack = snapshot.stacks.get(key)
-    earlier = [stack for stack in snapshot.existing(entry.replaced) if not stack.container.is_up]
-    if stack is None or stack.container.is_up or entry.phase == "failed":
+    earlier = [stack for stack in snapshot.existing(entry.replaced) if not snapshot.state_of(stack.key).holds_port]
+    if stack is None or snapshot.state_of(key).holds_port or entry.phase == "failed":
         return earlier
     # It was stopped by hand or did not come back, so it is the last thing that served.
     can_restart = entry.phase == "tested" and not restart_problem(session, stack)

@@ -1,6 +1,5 @@
 """`club status`: the current stacks, and whether each one answers."""
 
-import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 
@@ -116,13 +115,14 @@ def _describe(session: Session, snapshot: Snapshot, key: str) -> StackStatus:
     entry = snapshot.state.current[key]
     previous = [stack.variant for stack in snapshot.existing(entry.replaced)]
     rollback_to = tuple(target.variant for target in rollback_targets(session, snapshot, key))
+    state = snapshot.checked_state_of(key)
     stack = snapshot.stacks.get(key)
     if stack is None:
-        return StackStatus(entry.variant, None, "missing", previous, rollback_to=rollback_to)
+        return StackStatus(entry.variant, None, state.name, previous, rollback_to=rollback_to)
     status = StackStatus(
         variant=stack.variant,
         url=stack.url,
-        state="failed" if entry.phase == "failed" else _health(stack),
+        state=state.name,
         previous=previous,
         engine=stack.engine.name,
         container=stack.container.name,
@@ -131,12 +131,12 @@ def _describe(session: Session, snapshot: Snapshot, key: str) -> StackStatus:
         compose_file=str(session.folder(key) / COMPOSE_FILE),
         gates=entry.gates,
         rollback_to=rollback_to,
-        stopped_by=None if stack.container.is_up else entry.stopped_by,
+        stopped_by=state.stopped_by,
         overrides=load_overrides(session.folder(key)),
         model=stack.spec.model,
         context=stack.spec.context,
     )
-    return _with_live_figures(session, stack, status) if status.state == "serving" else status
+    return _with_live_figures(session, stack, status) if state.can_answer else status
 
 
 def _with_live_figures(session: Session, stack: Stack, status: StackStatus) -> StackStatus:
@@ -152,14 +152,3 @@ def _with_live_figures(session: Session, stack: Stack, status: StackStatus) -> S
         )
     activity = client.activity(log)
     return replace(status, tokens_per_s=activity.tokens_per_s, **asdict(activity))
-
-
-def _health(stack: Stack) -> str:
-    container = stack.container
-    if container.status != "running":
-        return container.status if container.is_up else "stopped"
-    if stack.client().is_healthy():
-        return "serving"
-    if container.restarts and time.time() - container.finished_at < stack.spec.boot_timeout:
-        return "restarting"
-    return "starting" if time.time() - container.started_at < stack.spec.boot_timeout else "unhealthy"

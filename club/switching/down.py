@@ -17,7 +17,7 @@ def down(session: Session, name: str | None, options: SwitchOptions) -> list[str
             recover(session)
         snapshot = session.read_stacks()
         leaving = snapshot.select(name)
-        running = snapshot.up(leaving)
+        running = snapshot.holding_port(leaving)
         with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others(leaving))):
             readiness.drain_and_stop(session, running, options.now)
         snapshot.state.replace(leaving, {})

@@ -62,7 +62,7 @@ class Plan:
 
     @property
     def outgoing(self) -> list[Stack]:
-        return self.snapshot.up(self.leaving)
+        return self.snapshot.holding_port(self.leaving)
 
 
 def plan_switch(
@@ -88,7 +88,7 @@ def plan_switch(
         snapshot=snapshot,
         gpus=rig.gpus,
         leaving=leaving,
-        restore=state.last_good([stack.key for stack in snapshot.up(leaving)], stacks),
+        restore=state.last_good([stack.key for stack in snapshot.holding_port(leaving)], stacks),
         previous=state.last_good(leaving, stacks),
         placements=[placement],
         new=NewStack(sized, placement, image, too_old, resolved.has_auto_context),
@@ -128,7 +128,7 @@ def plan_rollback(snapshot: Snapshot, gpus: GpuSnapshot, incoming: Sequence[Stac
         snapshot=snapshot,
         gpus=gpus,
         leaving=leaving,
-        restore=tuple(stack.key for stack in snapshot.up(leaving)),
+        restore=tuple(stack.key for stack in snapshot.holding_port(leaving)),
         previous=tuple(key for key in (*state.last_good(leaving, snapshot.stacks), *own_past) if key not in keys),
         placements=[gpus.place(request) for request in requests],
         restarted=incoming,

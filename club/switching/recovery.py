@@ -27,7 +27,7 @@ def recover(session: Session) -> UndoResult | None:
 
 
 def _was_committed(snapshot: Snapshot, intent: Intent) -> bool:
-    running = snapshot.up(intent.incoming)
+    running = snapshot.holding_port(intent.incoming)
     if intent.is_trial or intent.step == "undo" or len(running) < len(intent.incoming):
         return False
     return intent.step == "commit" or all(

@@ -31,7 +31,7 @@ def roll_back_to(session: Session, snapshot: Snapshot, incoming: list[Stack], op
     """The caller holds the lock."""
     gpus = GpuSnapshot()
     if any(stack.container.cards for stack in incoming):
-        outgoing = snapshot.up(replaced_by_rollback(snapshot, incoming))
+        outgoing = snapshot.holding_vram(replaced_by_rollback(snapshot, incoming))
         gpus = GpuSnapshot.read(session.host).after_stopping(outgoing, session.runtime)
     plan = plan_rollback(snapshot, gpus, incoming)
     preflight(session, plan, options)

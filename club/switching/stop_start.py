@@ -31,9 +31,9 @@ def stop(session: Session, name: str | None, options: SwitchOptions, by: Stopped
         recover(session)
         snapshot = session.read_stacks()
         keys = snapshot.select(name)
-        running = snapshot.up(keys)
-        gpus = GpuSnapshot.read(session.host) if any(stack.container.cards for stack in running) else GpuSnapshot()
-        gpus = gpus.after_stopping(running, session.runtime)
+        running = snapshot.holding_port(keys)
+        on_cards = snapshot.holding_vram(keys)
+        gpus = GpuSnapshot.read(session.host).after_stopping(on_cards, session.runtime) if on_cards else GpuSnapshot()
         with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others(keys))):
             if by == "idle" and (not running or readiness.is_busy(session, running)):
                 return StopResult()
@@ -77,9 +77,10 @@ def start(session: Session, name: str | None, options: SwitchOptions, only_idle:
 
 
 def _may_start(snapshot: Snapshot, stack: Stack, only_idle: bool) -> bool:
-    if stack.container.is_up:
+    state = snapshot.state_of(stack.key)
+    if state.holds_port:
         return False
-    if only_idle and snapshot.state.current[stack.key].stopped_by != "idle":
+    if only_idle and not state.is_idle:
         raise ClubError("stopped_by_user", f"{stack.variant} was stopped by hand.", "Run `club start`.")
     return True
 

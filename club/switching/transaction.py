@@ -12,6 +12,7 @@ from club.gates.of_stack import gate_failure, run_stack_gates
 from club.gates.verdicts import GateResult
 from club.stacks import traffic
 from club.stacks.journal import Intent, Step
+from club.stacks.launch import Launch
 from club.stacks.session import Session
 from club.stacks.stack import Stack, names
 from club.stacks.state import State
@@ -70,6 +71,7 @@ class Transaction:
         with session.interrupts.deferred():
             self._journal("create")
             self._incoming = [files.create_container(session, key, lock)]
+            Launch(added_by_keep=self._is_added_by_keep()).save(session.folder(key))
         session.progress.done(f"Created the container from {session.folder(key) / COMPOSE_FILE}")
 
     def read_weights_ahead(self) -> None:
@@ -158,6 +160,14 @@ class Transaction:
             replaced=[stack.variant for stack in self._plan.outgoing],
             stacks=addresses(self._incoming),
             model=self._incoming[0].spec.model or self._listed_model(),
+        )
+
+    def _is_added_by_keep(self) -> bool:
+        """A stack that replaces the main one is the main one, with or without --keep."""
+        state = self._plan.snapshot.state
+        replaced = [key for key in self._plan.leaving if key in state.current]
+        return bool(state.others(replaced)) and all(
+            Launch.load(self._session.folder(key)).added_by_keep for key in replaced
         )
 
     def _listed_model(self) -> str | None:

@@ -41,7 +41,7 @@ def undo(
     session.progress.step("undo")
     session.journal.write_if_possible(intent, "undo")
     snapshot = _retry(session.read_stacks)
-    for stack in snapshot.up(intent.incoming):
+    for stack in snapshot.holding_port(intent.incoming):
         _retry(partial(readiness.stop, session, stack, at_once=True))
     result = UndoResult()
     if any(key not in snapshot.stacks for key in intent.restore):

@@ -106,8 +106,8 @@ def test_only_the_clients_of_a_stack_that_is_replaced_wait(rig, stuck_switch, da
         assert gate.chat("two:8b").json()["model"] == "two:8b"
 
         switch, may_go = stuck_switch("--keep", "--force", port=other, served_names="two:8b")
-        assert gate.chat("tiny-mtp:no-think").json()["model"] == "tiny-mtp"
-        assert [refusal(gate.chat(name)) for name in ("two:8b", "any")] == [(503, "still_switching")] * 2
+        assert [gate.chat(name).json()["model"] for name in ("tiny-mtp:no-think", "any")] == ["tiny-mtp"] * 2
+        assert refusal(gate.chat("two:8b")) == (503, "still_switching")
         may_go.set()
         rig.finish(switch)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from club.gateway.proxy.background import in_background
 from club.gateway.proxy.idle import Waker
 from club.gateway.proxy.on_demand import Attempt, OnDemand
 from club.gateway.proxy.peers import NO_WAIT
-from club.gateway.proxy.stacks import Upstreams, UpstreamSnapshot
+from club.gateway.proxy.stacks import Absent, Upstreams, UpstreamSnapshot
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
@@ -41,6 +41,7 @@ class Switching:
 class _Waiter:
     selector: ModelSelector
     headers: Mapping[str, str]
+    on_wait: Callable[[], None]
     attempt: Attempt | None = None
 
     def join(self, attempt: Attempt | None) -> None:
@@ -64,11 +65,15 @@ class Admission:
         self._waiting = 0
 
     @asynccontextmanager
-    async def admitted(self, selector: ModelSelector, headers: Mapping[str, str]) -> AsyncIterator[Upstream]:
-        """No switch stops the stack until this ends, short of its drain_timeout."""
+    async def admitted(
+        self, selector: ModelSelector, headers: Mapping[str, str], on_wait: Callable[[], None] = lambda: None
+    ) -> AsyncIterator[Upstream]:
+        """No switch stops the stack until this ends, short of its drain_timeout. `on_wait` precedes each pause."""
         found = await self._enter(selector)
         upstream = (
-            found.upstream if isinstance(found, Admitted) else await self._wait(_Waiter(selector, headers), found)
+            found.upstream
+            if isinstance(found, Admitted)
+            else await self._wait(_Waiter(selector, headers, on_wait), found)
         )
         try:
             yield upstream
@@ -108,6 +113,7 @@ class Admission:
                     await self._refuse_or_start(waiter, found.snapshot)
                 if time.monotonic() > deadline:
                     raise self._timeout(waiter.selector, found)
+                waiter.on_wait()
                 await asyncio.sleep(_POLL_S)
                 found = await self._enter(waiter.selector)
             return found.upstream
@@ -136,9 +142,7 @@ class Admission:
             self._check_key(waiter.headers, variant, snapshot)
             waiter.join(self._on_demand.ask_for(variant))
         elif awaited:
-            message = (
-                f"The stack {awaited[-1].variant} does not serve: its state is {awaited[-1].state}. {snapshot.why_none}"
-            )
+            message = _why_absent(awaited[-1], snapshot)
             raise Refusal(503, "stack_not_serving" if snapshot.serving else "nothing_running", message, "model")
         elif selector.variant or snapshot.serving:
             serving = " or ".join(upstream.names[0] for upstream in snapshot.serving.values())
@@ -165,6 +169,14 @@ class Admission:
     def _require_key(self, headers: Mapping[str, str], keys: list[str]) -> None:
         if keys and not self._config.api_key and not guard.has_key(headers, keys):
             raise Refusal(401, "invalid_api_key", "Send the stack's key as `Authorization: Bearer KEY`.")
+
+
+def _why_absent(stack: Absent, snapshot: UpstreamSnapshot) -> str:
+    if stack.state == "idle":
+        return f"The stack {stack.variant} is idle. A POST to the gateway wakes it, as does `club start {stack.port}`."
+    if stack.state == "restarting":
+        return f"The stack {stack.variant} keeps crashing: its state is restarting. See `club logs {stack.port}`."
+    return f"The stack {stack.variant} does not serve: its state is {stack.state}. {snapshot.why_none}"
 
 
 def engine_paused() -> Refusal:

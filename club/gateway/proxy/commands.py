@@ -1,9 +1,9 @@
 """Runs club in a process of its own, so that a switch outlives the gateway."""
 
 import json
+import os
 import subprocess
 from collections.abc import Callable, Sequence
-from tempfile import TemporaryFile
 
 from club.base.paths import own_command
 
@@ -12,7 +12,7 @@ def run_club(arguments: Sequence[str], on_line: Callable[[str], None] = lambda _
     """Blocks. `arguments` include --json. Returns what went wrong, or nothing."""
     try:
         with (
-            TemporaryFile() as result,
+            os.fdopen(os.memfd_create("result"), "w+b") as result,  # it works on a full disk too
             subprocess.Popen(
                 [*own_command(), *arguments],
                 stdin=subprocess.DEVNULL,

@@ -4,15 +4,17 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
 
 from club.errors import ClubError
 from club.gateway.chat.target import ModelSelector
 from club.gateway.proxy.background import in_background
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.proxy.variants import Stamp, stamp
+from club.stacks.launch import Launch
 from club.stacks.session import Session
+from club.stacks.spec import StackSpec
 from club.stacks.stack import Stack
+from club.stacks.stack_state import StackState
 from club.stacks.traffic import SwitchScope
 
 _REFRESH_S = 0.25
@@ -25,16 +27,28 @@ Version = tuple[int, int, Stamp]  # of the traffic lock, of Docker's events, and
 class Absent:
     """A current stack that does not serve."""
 
-    variant: str
+    key: str
+    spec: StackSpec
     names: list[str]  # in lower case
-    state: Literal["starting", "paused", "stopped", "idle", "failed", "unhealthy"]
+    stack_state: StackState
     port: int = 0
     engine: str = ""
+    added_by_keep: bool = False
+    crashes: int = 0  # since it last served
     api_key: str | None = field(default=None, repr=False)
 
     @property
+    def variant(self) -> str:
+        return self.spec.variant
+
+    @property
+    def state(self) -> str:
+        return "idle" if self.stack_state.is_idle else self.stack_state.name
+
+    @property
     def may_come(self) -> bool:
-        return self.state in ("starting", "paused")
+        """The boot after one crash is worth waiting for. If that crashes too, the stack is in a crash loop."""
+        return self.state in ("starting", "paused") or (self.state == "restarting" and self.crashes <= 1)
 
 
 @dataclass(frozen=True)
@@ -51,17 +65,27 @@ class UpstreamSnapshot:
         return served.union(*(stack.names for stack in self.absent))
 
     def choose(self, selector: ModelSelector, among: SwitchScope | None = None) -> Upstream | None:
-        """Only a name that belongs to no stack and no variant may go to any stack. It gets the latest."""
+        """Only a name that belongs to no stack and no variant may go to any stack.
+
+        It gets the latest one that was not added by --keep, as long as there is such a stack.
+        """
         upstreams = [up for up in reversed(self.serving.values()) if among is None or up.key in among.keys]
         if selector.variant:
             return next((upstream for upstream in upstreams if upstream.spec.variant == selector.variant), None)
         for upstream in upstreams:
             if selector.base in map(str.lower, upstream.names):
                 return upstream
-        is_being_switched = among and (not among.is_all or selector.base in map(str.lower, among.coming))
-        if is_being_switched or selector.variants_with_name or selector.base in self.names:
+        is_coming = among and selector.base in map(str.lower, among.coming)
+        if is_coming or selector.variants_with_name or selector.base in self.names:
             return None
-        return next(iter(upstreams), None)
+        if main := next((upstream for upstream in upstreams if not upstream.added_by_keep), None):
+            return main
+        is_being_replaced = among and not among.is_all
+        return None if is_being_replaced or self._absent_main_stacks else next(iter(upstreams), None)
+
+    @property
+    def _absent_main_stacks(self) -> list[Absent]:
+        return [stack for stack in self.absent if not stack.added_by_keep]
 
     def awaited(self, selector: ModelSelector) -> list[Absent]:
         """The absent stacks that would answer this request."""
@@ -70,7 +94,7 @@ class UpstreamSnapshot:
         named = [stack for stack in self.absent if selector.base in stack.names]
         if named or selector.variants_with_name:
             return named
-        return [stack for stack in self.absent if stack.may_come or stack.state == "idle"]
+        return self._absent_main_stacks or list(self.absent)
 
 
 class Upstreams:
@@ -79,6 +103,7 @@ class Upstreams:
         self._state_file = session.home.state / "state.json"
         self.last = self._mid_switch = UpstreamSnapshot()
         self._changes = 0
+        self._restarts_when_serving: dict[str, int] = {}  # by stack key
         self._needs_refresh = False
         self._reading = asyncio.Lock()
         self._probes: dict[Upstream, tuple[asyncio.Future[None], float]] = {}
@@ -94,9 +119,8 @@ class Upstreams:
 
     def is_stale(self, generation: int) -> bool:
         last = self.last
-        is_unsettled = (
-            self._needs_refresh or not last.serving or any(stack.state == "starting" for stack in last.absent)
-        )
+        is_booting = any(stack.state in ("starting", "restarting") for stack in last.absent)
+        is_unsettled = self._needs_refresh or not last.serving or is_booting
         return self._version(generation) != last.version or (is_unsettled and time.monotonic() - last.at > _REFRESH_S)
 
     async def snapshot(self, generation: int) -> UpstreamSnapshot:
@@ -141,14 +165,16 @@ class Upstreams:
         serving = {}
         absent = []
         for stack in snapshot.stacks.values():
-            entry = snapshot.state.current.get(stack.key)
-            if entry is None or not stack.is_ours:
+            if stack.key not in snapshot.state.current or not stack.is_ours:
                 continue
-            has_failed = entry.phase == "failed"
-            if not has_failed and (upstream := self._upstream(stack)):
+            state = snapshot.checked_state_of(stack.key)
+            if not state.can_answer:
+                absent.append(self._absent(stack, state))
+            elif upstream := self._upstream(stack):
                 serving[stack.container.id, stack.container.started_at] = upstream
+                self._restarts_when_serving[stack.key] = stack.container.restarts
             else:
-                absent.append(_absent(stack, has_failed, entry.stopped_by))
+                absent.append(self._absent(stack, snapshot.state_of(stack.key, is_healthy=False)))
         why = (
             "A switch was interrupted: run `club rollback`."
             if snapshot.unfinished
@@ -160,31 +186,34 @@ class Upstreams:
         container = stack.container
         known = (self._mid_switch.serving | self.last.serving).get((container.id, container.started_at))
         with suppress(ClubError):
-            if container.status == "running" and stack.client().is_healthy():
-                return known or Upstream(stack.client(), stack.spec, stack.key, container.id)
+            return known or Upstream(
+                stack.client(), stack.spec, stack.key, container.id, added_by_keep=self._was_added_by_keep(stack)
+            )
         return None
+
+    def _absent(self, stack: Stack, state: StackState) -> Absent:
+        return Absent(
+            key=stack.key,
+            spec=stack.spec,
+            names=[name.lower() for name in stack.served_names],
+            stack_state=state,
+            port=stack.port,
+            engine=stack.engine.name,
+            added_by_keep=self._was_added_by_keep(stack),
+            crashes=stack.container.restarts - self._restarts_when_serving.get(stack.key, 0),
+            api_key=stack.api_key,
+        )
+
+    def _was_added_by_keep(self, stack: Stack) -> bool:
+        return Launch.load(self._session.folder(stack.key)).added_by_keep
 
     def _without_docker(self, version: Version, error: ClubError) -> UpstreamSnapshot:
         """Containers can outlive their daemon."""
         serving = {key: upstream for key, upstream in self.last.serving.items() if upstream.client.is_healthy()}
         lost = [upstream for key, upstream in self.last.serving.items() if key not in serving]
         absent = [
-            Absent(upstream.spec.variant, [name.lower() for name in upstream.names], "stopped") for upstream in lost
+            Absent(upstream.key, upstream.spec, list(map(str.lower, upstream.names)), StackState("stopped"))
+            for upstream in lost
         ]
         why = f"{error} {error.problem.hint}"
         return UpstreamSnapshot(version, time.monotonic(), serving, (*self.last.absent, *absent), why)
-
-
-def _absent(stack: Stack, has_failed: bool, stopped_by: str | None) -> Absent:
-    container = stack.container
-    names = [name.lower() for name in stack.served_names]
-    if has_failed:
-        return Absent(stack.variant, names, "failed")
-    if container.status == "paused":
-        return Absent(stack.variant, names, "paused")
-    if not container.is_up and stopped_by == "idle":
-        return Absent(stack.variant, names, "idle", stack.port, stack.engine.name, stack.api_key)
-    if not container.is_up:
-        return Absent(stack.variant, names, "stopped")
-    is_starting = time.time() - max(container.started_at, container.finished_at) < stack.spec.boot_timeout
-    return Absent(stack.variant, names, "starting" if is_starting else "unhealthy")

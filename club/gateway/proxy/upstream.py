@@ -24,12 +24,19 @@ _KEPT_GRAMMARS = 32
 
 class Upstream:
     def __init__(
-        self, client: Client, spec: StackSpec, key: str = "", container_id: str = "", is_peer: bool = False
+        self,
+        client: Client,
+        spec: StackSpec,
+        key: str = "",
+        container_id: str = "",
+        is_peer: bool = False,
+        added_by_keep: bool = False,
     ) -> None:
         """Blocks."""
         self.key = key  # its stack's
         self.container_id = container_id
         self.is_peer = is_peer
+        self.added_by_keep = added_by_keep
         self.client = client
         self.spec = spec
         self.engine = client.engine
