@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from club.base.interrupts import Interrupts
 from club.base.paths import Home
+from club.base.privacy import make_state_private
 from club.base.progress import Progress
+from club.base.secrets import environment_secrets, find_secrets
 
 if TYPE_CHECKING:
     from club.rig.host import Host
@@ -26,6 +29,9 @@ class Context:
         self.home = home
         self.env_file = env_file
         self.progress = progress
+        self.secrets = progress.secrets
+        self.secrets.add(environment_secrets(os.environ))
+        make_state_private(home)
         self.owns_process = False
         self._runtime: Runtime | None = None
         self._host: Host | None = None
@@ -52,7 +58,9 @@ class Context:
     def environment(self) -> Environment:
         from club.settings.environment import Environment
 
-        return Environment.here(self.home, self.env_file)
+        environment = Environment.here(self.home, self.env_file)
+        self.secrets.add(environment.secrets)
+        return environment
 
     def session(self, environment: Environment | None = None, settings: SettingsArgument = ()) -> Session:
         """`environment` gives COMPOSE_BIN, for a command that runs Compose."""
@@ -67,6 +75,7 @@ class Context:
         from club.variants.overrides import from_flags
         from club.variants.resolve import Resolver
 
+        self.secrets.add(find_secrets(as_flags(settings)))
         overrides = from_flags(as_flags(settings))
         resolver = Resolver(self.home, self.environment(), overrides, lambda: cards or self._count_cards())
         for warning in (*resolver.warnings(), *(() if quiet else resolver.file_warnings())):
@@ -75,6 +84,8 @@ class Context:
 
     def resolve(self, resolver: Resolver, typed: str, card: str | None = None) -> ResolvedVariant:
         """`typed` names a variant, a recipe or a source. `card` stands in for this rig's cards."""
+        from club.variants.references import secrets_of
+
         name = typed
         if not resolver.is_known(typed):
             from club.api.sources import adopt_source
@@ -82,6 +93,7 @@ class Context:
             name = adopt_source(self, resolver, typed, card)
         why = resolver.names.meaning(name).why
         resolved = resolver.resolve(name)
+        self.secrets.add(secrets_of(resolved))
         if why:
             self.progress.note(f"{typed} is {resolved.variant.name} ({why}).")
         for warning in (*(() if resolved.service else resolver.file_warnings()), *resolved.warnings):

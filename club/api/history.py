@@ -68,7 +68,7 @@ def recorded(context: Context, action: str, entry: Entry) -> Iterator[Entry]:
         entry.is_wanted &= not isinstance(error, BadInput)
         entry.variant = error.details.get("variant") or entry.variant
         entry.outcome = _OUTCOMES.get(error.exit_code, "failed")
-        entry.cause = str(error)[:_CAUSE_CHARS]
+        entry.cause = context.secrets.hide(str(error))[:_CAUSE_CHARS]
         entry.downtime_s = error.details.get("downtime_s")
         entry.gates = {gate["name"]: gate["status"] for gate in error.details.get("gates", ())}
         raise
@@ -79,5 +79,5 @@ def recorded(context: Context, action: str, entry: Entry) -> Iterator[Entry]:
         event = RigEvent(
             began, action, entry.variant, entry.outcome, entry.cause, entry.downtime_s, entry.settings, entry.gates
         )
-        if entry.is_wanted and not Records(context.home).add_event(event):
+        if entry.is_wanted and not Records(context.home).add_event(event.hiding(context.secrets)):
             context.progress.warn("This could not be added to the history.")

@@ -7,6 +7,7 @@ from typing import Any
 from club.api.context import Context, SettingsArgument
 from club.base.files import write_text
 from club.base.paths import COMPOSE_FILE, built_in
+from club.base.secrets import Secrets, find_secrets
 from club.engines.settings import FIELDS
 from club.errors import BadInput, ClubError, shorten, suggest
 from club.settings.values import AUTO_CONTEXT, Secret
@@ -64,7 +65,10 @@ def show(context: Context, variant: str, settings: SettingsArgument) -> VariantS
 
 def _public_value(key: str, value: Any) -> Any:
     if key == "env":
-        return dict(value)
+        secrets = Secrets(find_secrets(dict(value)))
+        return {name: secrets.hide_all(text) for name, text in value}
+    if key == "extra_args":
+        return tuple(map(Secrets(find_secrets(value)).hide_all, value))
     if key == "context" and value == AUTO_CONTEXT:
         return "auto"
     return str(value) if isinstance(value, Secret) else value

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from club.api.context import Context
 from club.api.target import Server, Target
 from club.base.optional import optional_step
+from club.base.secrets import Secrets
 from club.engines.client import ServerError
 from club.errors import BadInput, ClubError
 from club.fit.gpus import GpuSnapshot
@@ -124,7 +125,7 @@ def _depths(wanted: Sequence[int] | bool, context: int | None) -> list[int]:
 def _described(context: Context, target: Target) -> Run:
     """It is meant to be shared, so it holds no secret and no home path."""
     client, stack = target.client, target.stack
-    secrets = [*context.environment().secrets, client.api_key or ""]
+    secrets = Secrets([*context.environment().secrets, client.api_key])
     model = redacted(target.spec.model or next(iter(client.model_names), ""), secrets)
     run = Run(id=new_id(context.home), variant=None, model=model, engine=client.engine.name, context=client.context)
     if stack:

@@ -33,6 +33,7 @@ class Server:
         if self.stack and self.url:
             raise BadInput("usage", "A stack and --url cannot be combined.", "Give one of them.")
         api_key = _parse_key(self.api_key, "--api-key")
+        context.secrets.add([api_key])
         if self.url is None:
             return _target_of(context.session().read_stacks().select_one(self.stack), api_key)
         url = base_url(self.url)

@@ -2,8 +2,9 @@
 
 import fcntl
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,11 +58,39 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """A file that exists keeps its permissions."""
     if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
         path.write_text(text, encoding="utf-8")
         return
     with replacing(path.resolve()) as scratch:
         scratch.write_text(text, encoding="utf-8")
+        if path.exists():
+            scratch.chmod(stat.S_IMODE(path.stat().st_mode))
+
+
+def write_private(path: Path, text: str) -> None:
+    """Only this user may read it, and any folder that is made for it."""
+    make_private_folder(path.parent)
+    with replacing(path.resolve()) as scratch:
+        scratch.touch(0o600)
+        scratch.write_text(text, encoding="utf-8")
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags, 0o600)
+
+
+def make_private_folder(path: Path) -> None:
+    for folder in reversed([path, *path.parents]):
+        if not folder.is_dir():
+            folder.mkdir(0o700, exist_ok=True)
+
+
+def make_private(path: Path) -> None:
+    """Where that can be done: the file may be gone, another user's, or on a disk without permissions."""
+    with suppress(OSError):
+        path.chmod(stat.S_IMODE(path.stat().st_mode) & ~0o077)
 
 
 def ensure_replaceable(path: Path, mark: str) -> None:

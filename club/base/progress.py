@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from club import events
+from club.base.secrets import Secrets
 
 Confirm = Callable[[str, bool], bool]  # takes the question, and the answer to suggest
 
@@ -14,11 +15,12 @@ class Progress:
     ) -> None:
         self._on_event = on_event
         self._confirm = confirm
+        self.secrets = Secrets()  # all that the command has come across
 
     def emit(self, event: events.Event) -> None:
         if self._on_event:
             with suppress(Exception):  # a broken listener must not stop a switch halfway
-                self._on_event(event)
+                self._on_event(event if isinstance(event, events.Generated) else self.secrets.hide_in(event))
 
     def step(self, name: events.StepName) -> None:
         self.emit(events.StepStarted(name))
@@ -40,7 +42,7 @@ class Progress:
         return self._confirm is not None
 
     def confirm(self, question: str, default: bool, if_unattended: bool) -> bool:
-        return self._confirm(question, default) if self._confirm else if_unattended
+        return self._confirm(self.secrets.hide(question), default) if self._confirm else if_unattended
 
 
 def amount(size: float) -> str:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from club.base.files import write_text
+from club.base.files import write_private
 from club.errors import Refused
 
 FORMAT = 1
@@ -40,5 +40,9 @@ def load_if_possible(path: Path, kind: type[T]) -> T | None:
     return None
 
 
+def as_text(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode() + "\n"
+
+
 def save(path: Path, value: object) -> None:
-    write_text(path, msgspec.json.format(msgspec.json.encode(value)).decode() + "\n")
+    write_private(path, as_text(value))

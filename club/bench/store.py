@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from club.base import stored
-from club.base.files import try_lock
+from club.base.files import try_lock, write_text
 from club.errors import BadInput, Refused, shorten
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ class Store:
         return msgspec.structs.replace(old, arms=old.arms | new.arms, problems=old.problems | new.problems)
 
     def save(self, run: Run) -> None:
-        stored.save(self.folder / "run.json", run)
+        write_text(self.folder / "run.json", stored.as_text(run))
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:

@@ -11,6 +11,7 @@ from typing import NoReturn
 import click
 
 from club import __version__
+from club.base.secrets import Secrets, environment_secrets, find_secrets
 from club.cli import output
 from club.errors import BadInput, ClubError, Interrupted, suggest, system_error
 
@@ -105,6 +106,7 @@ def run(program: str, arguments: Sequence[str]) -> int:
         code = command.main(arguments, program, standalone_mode=False, help_option_names=["-h", "--help"])
     except (Exception, KeyboardInterrupt) as failure:  # noqa: BLE001 - no traceback reaches the user
         error = _as_club_error(failure, program)
+        Secrets([*environment_secrets(os.environ), *find_secrets(list(arguments))]).hide_in_error(error)
         output.failure(error, as_json="--json" in arguments)
         return error.exit_code
     if lost := output.take_write_error():

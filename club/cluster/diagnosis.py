@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from club.base.secrets import Secrets
 from club.cluster.api import Cluster
 from club.cluster.manifests import PREPARE_S
 from club.cluster.names import ENGINE_CONTAINER, HUB_TOKEN_SECRET
@@ -93,7 +94,7 @@ def _warnings(events: Sequence[Json]) -> list[tuple[str, str]]:
 def read_log(cluster: Cluster, pod: Pod, api_key: str | None, **query: str) -> Iterator[str]:
     container = pod.container.get("name", ENGINE_CONTAINER)
     pieces = cluster.stream("pods", f"{pod.name}/log", "follow" in query, container=container, **query)
-    return log_lines(pieces, api_key)
+    return log_lines(pieces, Secrets([api_key]))
 
 
 def diagnose(session: ClusterSession, revision: Revision, pod: Pod) -> Diagnosis:

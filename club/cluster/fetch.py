@@ -2,6 +2,7 @@
 
 from pathlib import Path, PurePosixPath
 
+from club.base.secrets import find_secrets
 from club.cluster.names import FETCH_CONTAINER, HUB_TOKEN_SECRET
 from club.engines.base import Json
 from club.errors import BadInput
@@ -31,6 +32,11 @@ def _wanted_files(resolved: ResolvedVariant, hub: Hub) -> list[str]:
             path = PurePosixPath(file.in_container)
             folder = path.parent if file.known.file else path
             for remote in hub.files(file.known, latest=False):
+                if find_secrets(remote.url):
+                    message = "HF_ENDPOINT holds a password, which a Deployment would show to all who can read it."
+                    raise BadInput(
+                        "bad_setting", message, f"Give the mirror a token, in the Secret {HUB_TOKEN_SECRET}."
+                    )
                 words += [remote.url, str(folder / remote.name), remote.sha256 or "-"]
         elif file.key == "weights":
             message = f"club knows no download for the weights of {resolved.variant.name}."

@@ -15,7 +15,7 @@ from club.engines.base import Json
 from club.errors import BadInput
 from club.stacks.spec import StackSpec
 from club.switching.labels import spec_of
-from club.variants.render import render
+from club.variants.render import render, secret_variables
 from club.variants.resolved import ResolvedVariant
 
 _ON_THE_CLAIM = Path("/weights-claim")  # stands in for model_dir, whose links on this machine then do not count
@@ -102,6 +102,9 @@ def _require_template(resolved: ResolvedVariant) -> None:
     if resolved.service:
         hint = "Use a variant from `club list`, or `club add` its model."
         raise BadInput("not_supported", f"{name} is a compose file, which club runs only under Docker.", hint)
+    if secret_variables(resolved).keys() - {resolved.engine.key_variable}:
+        message = "env or extra_args holds a password or a token, which a Deployment would show to all who can read it."
+        raise BadInput("bad_setting", message, "Leave it out. On a cluster, club keeps only api_key in a Secret.")
     if resolved.has_auto_context:
         hint = f"Add --set context=N. `{resolved.command('fit')} --card CARDS` shows the largest that fits."
         raise BadInput("bad_setting", "context=auto needs to read the cards, which club cannot do on a cluster.", hint)

@@ -12,7 +12,7 @@ from club.fit.facts import weights_bytes
 from club.pull.image import ROOM_BYTES, docker_free_bytes
 from club.pull.weights import free_bytes
 from club.stacks.diagnosis import log_patterns
-from club.stacks.logs import log_lines
+from club.stacks.logs import stack_log
 from club.stacks.session import Session
 from club.switching.checks import Finding, run_checks
 from club.switching.plan import Plan
@@ -123,7 +123,7 @@ def _running_stacks(session: Session, plan: Plan) -> Iterator[Check]:
     for stack in plan.snapshot.running:
         if stack.container.status == "restarting":
             yield Check("stack", "fail", f"{stack.variant} keeps crashing.", "See `club logs`, then `club rollback`.")
-        log = "\n".join(log_lines(session.runtime.log(stack.container, tail=300), stack.api_key))
+        log = "\n".join(stack_log(session, stack, tail=300))
         if problem := recognise(log, log_patterns(stack.engine, stack.container.has_gpu), stack.variant):
             yield _from_problem("log", "warn", problem)
         else:

@@ -8,9 +8,11 @@ from contextlib import suppress
 
 from club import __version__
 from club.base.paths import Home
+from club.base.secrets import Secrets
 from club.doctor.checks import Check
 from club.reports.redaction import redacted
 from club.settings.schema import format_value
+from club.variants.references import secrets_of
 from club.variants.resolved import ResolvedVariant
 
 _LOG_LINES = 40
@@ -32,8 +34,7 @@ def report(home: Home, resolved: ResolvedVariant, checks: Sequence[Check], secre
         body = "\n".join(lines)
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", body)), default=0))
         text += f"\n## {title}\n\n{fence}text\n{body}\n{fence}\n"
-    api_key = resolved.settings.api_key
-    return redacted(text, [*secrets, *([api_key.value] if api_key else [])])
+    return redacted(text, Secrets([*secrets, *secrets_of(resolved)]))
 
 
 def _last_failure(home: Home) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from club.base.paths import Home, absolute
+from club.base.secrets import environment_secrets
 from club.errors import BadInput, shorten
 from club.settings import values
 from club.settings.club3090 import PIN_PREFIX
@@ -80,7 +81,7 @@ class Environment:
 
     @property
     def secrets(self) -> list[str]:
-        return [found.value.strip() for name, found in self.variables.items() if values.SECRET_NAME.search(name)]
+        return environment_secrets({name: found.value for name, found in self.variables.items()})
 
 
 def _named_checkout() -> Path | None:

@@ -8,11 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from club.base.files import make_private_folder, open_private
 from club.base.paths import Home
 from club.engines import Engine
 from club.engines.failures import HOST_FAILURES, LogPattern, recognise
 from club.errors import ClubError, Problem
-from club.stacks.logs import log_lines
+from club.stacks.logs import stack_log
 from club.stacks.session import Session
 from club.stacks.stack import Stack
 from club.weights.defects import first_problem
@@ -44,7 +45,7 @@ def log_patterns(engine: Engine, has_gpu: bool) -> list[LogPattern]:
 
 def diagnose(session: Session, stack: Stack, assignments: Sequence[str] = ()) -> Diagnosis:
     """`stack` is as it was before its start."""
-    lines = log_lines(session.runtime.log(stack.container, since=stack.container.finished_at), stack.api_key)
+    lines = stack_log(session, stack, since=stack.container.finished_at)
     patterns = log_patterns(stack.engine, stack.container.has_gpu)
     found = diagnose_log(lines, patterns, session.home, stack.key, stack.variant, assignments)
     return replace(found, problem=weights_problem(stack) or found.problem)
@@ -92,10 +93,10 @@ class _KeptLog:
     def __init__(self, folder: Path, key: str) -> None:
         self.path: Path | None = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{key}.log"
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            make_private_folder(folder)
             for old in sorted(folder.glob("*.log"), reverse=True)[KEPT_LOGS - 1 :]:
                 old.unlink()
-            self._file = self.path.open("w", encoding="utf-8")
+            self._file = open(self.path, "w", encoding="utf-8", opener=open_private)  # noqa: SIM115
         except OSError:
             self.path = None
 

@@ -13,9 +13,10 @@ import msgspec
 import yaml
 
 from club.base import stored
-from club.base.files import write_text
-from club.base.paths import OVERRIDE_FILE
-from club.variants.render import quoted
+from club.base.files import make_private_folder, write_private
+from club.base.paths import COPIES_FOLDER, OVERRIDE_FILE
+from club.variants.references import PREFIX
+from club.variants.render import quoted, secret_variables
 from club.variants.resolved import ResolvedVariant
 from club.weights.files import weight_files
 
@@ -28,6 +29,7 @@ class Inputs(msgspec.Struct):
     format: int = stored.FORMAT
     models: dict[str, str] = {}  # by path: size and time. The container reads these in place.
     copied: dict[str, str] = {}  # by path: checksum
+    secrets: str = ""  # a fingerprint of those that the compose file only refers to
 
     @classmethod
     def of(cls, resolved: ResolvedVariant, compose_text: str) -> "Inputs":
@@ -38,7 +40,7 @@ class Inputs(msgspec.Struct):
             with suppress(OSError):  # the engine runs as root, and may read what this user cannot
                 for part in _parts(file.path):
                     models[str(part)] = f"{part.stat().st_size} {part.stat().st_mtime_ns}"
-        return cls(models=models, copied=copied)
+        return cls(models=models, copied=copied, secrets=_fingerprint(resolved, compose_text))
 
     @classmethod
     def load(cls, folder: Path) -> "Inputs | None":
@@ -56,8 +58,8 @@ def copy_small_files(folder: Path, resolved: ResolvedVariant, compose_text: str)
     """An edit to the original must not break the container that a rollback starts. Compose merges mounts by target."""
     mounts: dict[str, list[str]] = {}
     for number, (service, source, target) in enumerate(_small(resolved, compose_text)):
-        copy = folder / "files" / f"{number}-{source.name}"
-        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy = folder / COPIES_FOLDER / f"{number}-{source.name}"
+        make_private_folder(copy.parent)  # the copy keeps its mode: the engine may run as any user
         (shutil.copytree if source.is_dir() else shutil.copy)(source, copy)
         mount = f"{{type: bind, source: {quoted(copy)}, target: {quoted(target)}, read_only: true}}"
         mounts.setdefault(service, []).append(mount)
@@ -65,7 +67,15 @@ def copy_small_files(folder: Path, resolved: ResolvedVariant, compose_text: str)
         lines = ["# This stack's own copies of small files.", "services:"]
         for service, volumes in mounts.items():
             lines += [f"  {quoted(service)}:", "    volumes:", *(f"      - {volume}" for volume in volumes)]
-        write_text(folder / OVERRIDE_FILE, "\n".join(lines) + "\n")
+        write_private(folder / OVERRIDE_FILE, "\n".join(lines) + "\n")
+
+
+def _fingerprint(resolved: ResolvedVariant, compose_text: str) -> str:
+    """Salted and slow, so that it does not give a weak password away."""
+    if PREFIX not in compose_text:
+        return ""
+    secrets = msgspec.json.encode(secret_variables(resolved))
+    return hashlib.scrypt(secrets, salt=compose_text.encode(), n=2**14, r=8, p=1, dklen=16).hex()
 
 
 def _parts(path: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from club.base import stored
-from club.base.files import sync
+from club.base.files import open_private, sync
 from club.base.paths import Home
 
 Step = Literal["create", "stop", "start", "commit", "undo"]
@@ -35,7 +35,7 @@ class Journal:
         self._path = home.state / "journal.jsonl"
 
     def write(self, intent: Intent, step: Step) -> None:
-        with self._path.open("ab") as file:
+        with open(self._path, "ab", opener=open_private) as file:
             file.write(msgspec.json.encode(msgspec.structs.replace(intent, step=step)) + b"\n")
             file.flush()
             os.fsync(file.fileno())

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from club.base.files import try_lock
+from club.base.files import make_private_folder, try_lock
 from club.base.paths import Home
 from club.base.progress import Progress
 from club.base.waiting import wait_until
@@ -23,7 +23,7 @@ def locked(home: Home, purpose: str, progress: Progress, queue: bool = False) ->
     """Yields the lock's file descriptor."""
     path = home.state / "lock"
     try:
-        home.state.mkdir(parents=True, exist_ok=True)
+        make_private_folder(home.state)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         hint = "Free some space or correct the permissions, or set CLUB_HOME."

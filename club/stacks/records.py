@@ -10,7 +10,9 @@ from typing import TypeVar
 
 import msgspec
 
+from club.base.files import make_private_folder
 from club.base.paths import Home
+from club.base.secrets import Secrets
 from club.errors import ClubError
 
 T = TypeVar("T")
@@ -38,6 +40,10 @@ class RigEvent(msgspec.Struct, frozen=True):
     downtime_s: float | None = None
     settings: dict[str, str] = {}
     gates: dict[str, str] = {}
+
+    def hiding(self, secrets: Secrets) -> "RigEvent":
+        settings = {key: secrets.hide_in_setting(value) for key, value in self.settings.items()}
+        return msgspec.structs.replace(self, cause=secrets.hide_in(self.cause), settings=settings)
 
 
 class TokenTotals(msgspec.Struct):
@@ -82,7 +88,7 @@ class Records:
     def events(self, limit: int) -> list[RigEvent]:
         """The latest first."""
         query = "SELECT event FROM events ORDER BY id DESC LIMIT ?"
-        return self._read(query, [limit], lambda row: msgspec.json.decode(row[0], type=RigEvent))
+        return self._read(query, [limit], lambda row: msgspec.json.decode(row[0], type=RigEvent).hiding(Secrets()))
 
     def usage(self, since_day: str) -> list[TokenTotals]:
         query = "SELECT * FROM usage WHERE day >= ? ORDER BY day DESC, model, preset"
@@ -108,8 +114,10 @@ class Records:
     def _write(self, write: Callable[[sqlite3.Connection], None]) -> bool:
         """Returns whether it worked. A corrupt file is set aside, and a new one begun."""
         with suppress(OSError, ValueError, OverflowError, sqlite3.Error):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(self._path.parent)
             for _ in range(2):
+                if not self._path.exists():
+                    self._path.touch(0o600)  # SQLite's own files beside it get the same mode
                 try:
                     with closing(self._connect()) as database, database:
                         write(database)

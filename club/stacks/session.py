@@ -9,6 +9,7 @@ from pathlib import Path
 from club.base.interrupts import Interrupts
 from club.base.paths import Home
 from club.base.progress import Progress
+from club.base.secrets import find_secrets
 from club.rig.compose import Compose
 from club.rig.host import Host
 from club.rig.runtime import Runtime
@@ -53,7 +54,10 @@ class Session:
         state = State.load(self.home, stacks)
         intent = self.journal.unfinished()
         named = {*state.kept, *intent.restore, *intent.incoming} if intent else state.kept
-        return Snapshot(stacks | club3090.remembered(self.runtime, named), state, intent)
+        stacks = stacks | club3090.remembered(self.runtime, named)
+        for stack in stacks.values():
+            self.progress.secrets.add(find_secrets([stack.container.command, stack.container.variables]))
+        return Snapshot(stacks, state, intent)
 
     def set_restart_policy(self, stack: Stack, policy: str) -> None:
         if stack.is_ours:

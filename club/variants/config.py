@@ -6,12 +6,10 @@ from typing import Any
 import msgspec
 
 from club.base import yamlfile
-from club.base.paths import Home
+from club.base.paths import SAVED_FILE, Home
 from club.errors import suggest
 from club.variants.compose.recipes import PREFIX as RECIPE_PREFIX
 from club.variants.overrides import Override, from_document
-
-SAVED_FILE = "saved.yaml"
 
 
 class ConfigFile(msgspec.Struct):

@@ -14,10 +14,12 @@ from jinja2.bccache import Bucket
 from club import __version__
 from club.base.files import read_text
 from club.base.paths import Home, built_in, is_built_in
+from club.engines.settings import Settings
 from club.errors import BadInput
 from club.variants.card_variables import device_ids
 from club.variants.compose.rewrite import rewrite
 from club.variants.mounts import mounted_files
+from club.variants.references import References, secrets_of
 from club.variants.resolved import ResolvedVariant
 
 
@@ -56,11 +58,12 @@ def render(
     """
     if resolved.service:
         return rewrite(resolved, cards, labels or {}, variables or {}).text
-    settings = replace(resolved.settings, env=tuple({**(variables or {}), **dict(resolved.settings.env)}.items()))
+    settings, references = _without_secrets(resolved)
+    settings = replace(settings, env=tuple({**(variables or {}), **dict(settings.env)}.items()))
     files, mounts = mounted_files(resolved)
     name = resolved.variant.template or f"{resolved.engine.name}.yaml.j2"
     try:
-        return (
+        return references.fill(
             _environment(home)
             .get_template(name)
             .render(
@@ -90,7 +93,15 @@ def secret_variables(resolved: ResolvedVariant) -> Mapping[str, str]:
     if resolved.service:
         return rewrite(resolved, (), {}, {}).secrets
     api_key = resolved.settings.api_key
-    return {resolved.engine.key_variable: api_key.value} if api_key else {}
+    _, references = _without_secrets(resolved)
+    return references.variables | ({resolved.engine.key_variable: api_key.value} if api_key else {})
+
+
+def _without_secrets(resolved: ResolvedVariant) -> tuple[Settings, References]:
+    settings = resolved.settings
+    references = References(secrets_of(resolved), "the setting env or extra_args")
+    env = tuple(references.mark(dict(settings.env)).items())
+    return replace(settings, env=env, extra_args=references.mark(settings.extra_args)), references
 
 
 def is_rendered(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """saved.yaml: the settings that `--save` keeps. club never rewrites the user's own config.yaml."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 import yaml
 
 from club.base import yamlfile
-from club.base.files import write_text
-from club.base.paths import Home
+from club.base.files import write_private
+from club.base.paths import SAVED_FILE, Home
+from club.base.secrets import Secrets, environment_secrets
+from club.engines.settings import FIELDS
 from club.errors import BadInput
-from club.variants.config import SAVED_FILE, ConfigFile
+from club.settings.schema import format_value
+from club.variants.config import ConfigFile
 from club.variants.overrides import Override
 
 _HEADING = "# Written by `--save`. It outranks config.yaml. Delete a line to undo it.\n"
@@ -19,10 +23,15 @@ _HEADING = "# Written by `--save`. It outranks config.yaml. Delete a line to und
 def storable(overrides: Sequence[Override]) -> dict[str, Any]:
     """As they mean the same from any folder."""
     values: dict[str, Any] = {}
+    secrets = Secrets(environment_secrets(os.environ))
     for override in overrides:
         value = override.value()
         if override.key == "api_key":
             raise BadInput("bad_setting", "club does not save a key in a file.", "Set CLUB_API_KEY instead.")
+        typed = format_value(value)
+        if FIELDS[override.key].metadata["private"] and secrets.hide_in_setting(typed) != typed:
+            message = f"{override.key} holds a password or a token, and club does not save one in a file."
+            raise BadInput("bad_setting", message, f"Set CLUB_{override.key.upper()} instead.")
         if override.key == "env":
             values["env"] = values.get("env", {}) | dict(value)
         else:
@@ -39,5 +48,5 @@ def save_settings(home: Home, variant: str, values: dict[str, Any]) -> Path:
         **({"settings": saved.settings} if saved.settings else {}),
         "variants": variants,
     }
-    write_text(path, _HEADING + yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+    write_private(path, _HEADING + yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
     return path

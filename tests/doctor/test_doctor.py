@@ -4,6 +4,7 @@ from hashlib import sha256
 
 import pytest
 
+from club.base.secrets import Secrets
 from club.reports.redaction import redacted
 from club.rig.host import Ram
 
@@ -92,7 +93,7 @@ def test_the_report_holds_no_secret_and_no_home_path(club, tmp_path):
 def test_secrets_are_also_known_by_their_shape():
     text = "https://me:pw@mirror/x hf_abcdefghijk Bearer abc /mnt/c/Users/Some One/models max_tokens=5"
     assert (
-        redacted(text, [])
+        redacted(text, Secrets())
         == "https://(hidden)@mirror/x (hidden) Bearer (hidden) /mnt/c/Users/(user)/models max_tokens=5"
     )
 
