@@ -76,7 +76,11 @@ def test_arguments_input_output_and_exit_codes_are_as_they_are_locally(rig, lapt
     assert (served(rig), laptop.containers()) == ("tiny-mtp", [])
     (laptop.folder / "question").write_text("word " * 200)
     with (laptop.folder / "question").open() as question:
-        assert laptop.json("ask", "-", "--max-tokens", 2, stdin=question).json["usage"]["prompt_tokens"] > 1000
+        asked = laptop.json("ask", "x" * 500, "--max-tokens", 2, stdin=question)
+    assert asked.json["usage"]["prompt_tokens"] > 1500, "the question and the piped text, at a token a byte"
+    left_open = laptop.start("ask", "Hello", "--max-tokens", 2, stdin=subprocess.PIPE)
+    assert "< /dev/null" in left_open.stderr.readline()
+    laptop.finish(left_open)
     ours, theirs = pty.openpty()
     laptop("show", "vllm/nope", code=2, stdin=theirs, stdout=theirs, stderr=theirs)
     assert b"\x1b[31m" in os.read(ours, 9999)

@@ -1,13 +1,11 @@
 """club ask."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from club import events
-from club.base.files import read_text
 from club.cli import completing, layout, output
 from club.cli.live import Live
 from club.cli.options import (
@@ -19,11 +17,11 @@ from club.cli.options import (
     stack_option,
     temperature,
 )
+from club.cli.piped import read_piped
+from club.errors import BadInput
 
 if TYPE_CHECKING:
     from club.results import AskResult, Usage
-
-_MAX_QUESTION_BYTES = 4 * 1024 * 1024
 
 
 class _Streaming(Live):
@@ -54,7 +52,7 @@ class _Streaming(Live):
 
 
 @click.command("ask")
-@click.argument("text", nargs=-1, required=True)
+@click.argument("text", nargs=-1)
 @click.option(
     "--grammar", metavar="G", shell_complete=completing.grammars, help="Make the thinking follow this name or file."
 )
@@ -75,8 +73,8 @@ class _Streaming(Live):
 @server_options
 @json_option
 def command(text: tuple[str, ...], no_think: bool, as_json: bool, **options: Any) -> None:
-    """Ask one question (or - for standard input), and stream the thinking and the answer."""
-    question = read_text(Path("/dev/stdin"), _MAX_QUESTION_BYTES) if text == ("-",) else " ".join(text)
+    """Ask one question, and stream the thinking and the answer. Text that is piped in is sent after the question."""
+    question = _question(text)
     streaming = _Streaming()
     try:
         with running_club(live=None if as_json else streaming) as club:
@@ -87,6 +85,15 @@ def command(text: tuple[str, ...], no_think: bool, as_json: bool, **options: Any
         _print_summary(result)
     result.raise_if_failed()
     output.result(as_json, result.as_json())
+
+
+def _question(words: tuple[str, ...]) -> str:
+    names_stdin = words[-1:] == ("-",)
+    typed = " ".join(words[:-1] if names_stdin else words)
+    piped = read_piped(from_terminal_too=names_stdin)
+    if not words and not piped:
+        raise BadInput("usage", "There is nothing to ask.", "Give a question, or pipe one in.")
+    return "\n\n".join(part for part in (typed, piped) if part.strip())
 
 
 def _print_summary(result: "AskResult") -> None:
