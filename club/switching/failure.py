@@ -50,13 +50,14 @@ def problem_of(failure: BaseException) -> Problem:
 
 def explain(cause: Problem, diagnosis: Diagnosis) -> Problem:
     """The cause, with what the log adds to it."""
-    if cause.code in _EXPLAINED_BY_LOG and diagnosis.problem:
-        return diagnosis.problem
-    if cause.code in _EXPLAINED_BY_LOG and diagnosis.first_exception:
-        return replace(cause, message=f"{cause.message} Its first error was: {diagnosis.first_exception}")
-    if cause.code == "gate_failed" and diagnosis.problem:  # as when it fell back to the CPU
-        message = f"{cause.message} From its log: {diagnosis.problem.message}"
-        return Problem(cause.code, message, f"{diagnosis.problem.hint} {cause.hint}")
+    found = diagnosis.problem
+    is_crash = cause.code in _EXPLAINED_BY_LOG
+    if is_crash and found and found.code != "cpu_fallback":  # the engine goes on after that warning
+        return found
+    if is_crash and diagnosis.first_exception:
+        cause = replace(cause, message=f"{cause.message} Its first error was: {diagnosis.first_exception}")
+    if found and (is_crash or cause.code == "gate_failed"):
+        return Problem(cause.code, f"{cause.message} From its log: {found.message}", f"{found.hint} {cause.hint}")
     return cause
 
 
