@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from club.api.command import command
 from club.api.context import Context, SettingsArgument, as_flags
 from club.base.paths import Home
 from club.base.progress import Progress
-from club.errors import system_error
 from club.events import Event
 
 if TYPE_CHECKING:
@@ -19,14 +18,6 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 MAIN_VARIANT = "vllm/bounded-thinking"
-
-
-@contextmanager
-def _command() -> Iterator[None]:
-    try:
-        yield
-    except OSError as failure:
-        raise system_error(failure) from failure
 
 
 class Club:
@@ -49,13 +40,13 @@ class Club:
 
     # Variants
 
-    @_command()
+    @command()
     def list(self, *, card: str | None = None, settings: SettingsArgument = ()) -> results.VariantList:
         from club.api.listing import list_variants
 
         return list_variants(self._context, card, settings)
 
-    @_command()
+    @command()
     def add(
         self,
         source: StrPath,
@@ -69,13 +60,13 @@ class Club:
 
         return add(self._context, os.fspath(source), name, card, force, settings)
 
-    @_command()
+    @command()
     def show(self, variant: str, *, settings: SettingsArgument = ()) -> results.VariantSettings:
         from club.api.show import show
 
         return show(self._context, variant, settings)
 
-    @_command()
+    @command(verbatim=True)
     def render(
         self,
         variant: str,
@@ -89,13 +80,13 @@ class Club:
 
         return render(self._context, variant, target, None if output is None else Path(output), settings)
 
-    @_command()
+    @command()
     def fit(self, variant: str, *, card: str | None = None, settings: SettingsArgument = ()) -> results.FitReport:
         from club.api.setup import fit
 
         return fit(self._context, variant, card, settings)
 
-    @_command()
+    @command()
     def doctor(
         self, variant: str = MAIN_VARIANT, *, report: bool = False, settings: SettingsArgument = ()
     ) -> results.Checkup:
@@ -104,7 +95,7 @@ class Club:
 
         return doctor(self._context, variant, report, settings)
 
-    @_command()
+    @command()
     def pull(
         self,
         variant: str,
@@ -120,7 +111,7 @@ class Club:
 
     # Stacks
 
-    @_command()
+    @command()
     def switch(
         self,
         variant: str,
@@ -150,7 +141,7 @@ class Club:
             return cluster.switch(self._context, kube, variant, settings, options, pull, save)
         return switch(self._context, variant, settings, options, pull, save)
 
-    @_command()
+    @command()
     def rollback(
         self,
         stack: str | int | None = None,
@@ -171,7 +162,7 @@ class Club:
             return cluster.rollback(self._context, kube, _name(stack), options)
         return rollback(self._context, _name(stack), options)
 
-    @_command()
+    @command()
     def stop(
         self, stack: str | int | None = None, *, now: bool = False, queue: bool = False, idle: bool = False
     ) -> results.StopResult:
@@ -180,7 +171,7 @@ class Club:
 
         return stop(self._context, _name(stack), SwitchOptions(now=now, queue=queue), idle)
 
-    @_command()
+    @command()
     def start(
         self, stack: str | int | None = None, *, force: bool = False, queue: bool = False, idle: bool = False
     ) -> results.SwitchResult:
@@ -189,26 +180,26 @@ class Club:
 
         return start(self._context, _name(stack), SwitchOptions(force=force, queue=queue), idle)
 
-    @_command()
+    @command()
     def history(self, *, limit: int = 20, days: int = 7) -> results.History:
         from club.api.history import history
 
         return history(self._context, limit, days)
 
-    @_command()
+    @command()
     def disk(self) -> results.DiskUse:
         from club.api.storage import disk
 
         return disk(self._context)
 
-    @_command()
+    @command()
     def rm(self, *targets: StrPath, yes: bool = False, dry_run: bool = False) -> results.Removal:
         """Without `yes`, it deletes only if `confirm` agrees."""
         from club.api.storage import rm
 
         return rm(self._context, [os.fspath(target) for target in targets], yes, dry_run)
 
-    @_command()
+    @command()
     def status(self, stack: str | int | None = None, *, kube: str | None = None) -> results.RigStatus:
         from club.stacks.status import read_status
 
@@ -218,7 +209,7 @@ class Club:
             return cluster.status(self._context, kube, _name(stack))
         return read_status(self._context.session(), _name(stack))
 
-    @_command()
+    @command()
     def logs(
         self, stack: str | int | None = None, *, tail: int | None = None, follow: bool = False, kube: str | None = None
     ) -> results.Log:
@@ -230,7 +221,7 @@ class Club:
             return cluster.logs(self._context, kube, _name(stack), tail, follow)
         return logs(self._context, _name(stack), tail, follow)
 
-    @_command()
+    @command()
     def down(
         self, stack: str | int | None = None, *, now: bool = False, queue: bool = False, kube: str | None = None
     ) -> results.DownResult:
@@ -242,7 +233,7 @@ class Club:
             return cluster.down(self._context, kube, _name(stack), now, queue)
         return down(self._context, _name(stack), now, queue)
 
-    @_command()
+    @command()
     def demo(self) -> results.DemoResult:
         from club.demo.tour import Tour
         from club.settings.environment import Environment
@@ -251,7 +242,7 @@ class Club:
 
     # Talking to a server: a stack of club's, or any vLLM or llama.cpp at `url`
 
-    @_command()
+    @command()
     def verify(
         self,
         stack: str | int | None = None,
@@ -277,7 +268,7 @@ class Club:
             return cluster.verify(self._context, kube, server, gates, choice, timeout)
         return verify(self._context, server, gates, choice, timeout)
 
-    @_command()
+    @command(verbatim=True)
     def ask(
         self,
         text: str,
@@ -306,7 +297,7 @@ class Club:
         question = Question(text, system, max_tokens, temperature)
         return ask(self._context, Server(_name(stack), url, api_key), question, mode, compare)
 
-    @_command()
+    @command(verbatim=True)
     def connect(
         self,
         client: str,
@@ -323,13 +314,13 @@ class Club:
 
     # Grammars: `grammar` is a name or a path
 
-    @_command()
+    @command()
     def grammar_list(self) -> Sequence[results.GrammarSummary]:
         from club.api.grammars import list_grammars
 
         return list_grammars(self._context)
 
-    @_command()
+    @command(verbatim=True)
     def grammar_show(
         self, grammar: StrPath, *, engine: str | None = None, as_published: bool = False, line_limit: int | None = None
     ) -> results.GrammarDetails:
@@ -338,7 +329,7 @@ class Club:
 
         return show(self._context, GrammarChoice.of(grammar, as_published, line_limit), engine)
 
-    @_command()
+    @command()
     def grammar_check(
         self, grammar: StrPath, *, engine: str | None = None, as_published: bool = False, line_limit: int | None = None
     ) -> results.GrammarCheck:
@@ -347,7 +338,7 @@ class Club:
 
         return check(self._context, GrammarChoice.of(grammar, as_published, line_limit), engine)
 
-    @_command()
+    @command(verbatim=True)
     def grammar_convert(
         self,
         grammar: StrPath,
@@ -365,7 +356,7 @@ class Club:
 
     # Speed
 
-    @_command()
+    @command()
     def speed(
         self,
         stack: str | int | None = None,
@@ -386,14 +377,14 @@ class Club:
             self._context, Server(_name(stack), url, api_key), SpeedOptions(depths, streams, soak, rounds, tokens)
         )
 
-    @_command()
+    @command()
     def saved_speeds(self, *runs: str) -> results.SpeedReport:
         """Each is an id, or a variant for its latest run. Without any, all of them."""
         from club.api.speed import saved_report
 
         return saved_report(self._context, runs)
 
-    @_command()
+    @command()
     def tune(
         self,
         variant: str,
@@ -414,7 +405,7 @@ class Club:
 
     # The benchmark
 
-    @_command()
+    @command(verbatim=True)
     def bench_run(
         self,
         output: StrPath,
@@ -439,7 +430,7 @@ class Club:
         scoring = Scoring(time_limit, sandbox_image, unsafe_on_host)
         return run(self._context, Path(output), Server(_name(stack), url, api_key), questions, scoring)
 
-    @_command()
+    @command(verbatim=True)
     def bench_report(self, *runs: StrPath, baseline: str | None = None, lenient: bool = False) -> results.BenchReport:
         from club.bench.report import BenchReport
         from club.bench.results import read_results
@@ -448,25 +439,25 @@ class Club:
 
     # The other flags of club-3090's switch.sh
 
-    @_command()
+    @command()
     def explain(self, variant: str, *, settings: SettingsArgument = ()) -> results.Explanation:
         from club.api.defaults import explain
 
         return explain(self._context, variant, settings)
 
-    @_command()
+    @command()
     def defaults(self) -> Sequence[results.Default]:
         from club.api.defaults import list_defaults
 
         return list_defaults(self._context)
 
-    @_command()
+    @command()
     def set_default(self, variant: str) -> results.Pin:
         from club.api.defaults import set_default
 
         return set_default(self._context, variant)
 
-    @_command()
+    @command()
     def clear_default(self, model: str) -> results.Pin:
         from club.api.defaults import clear_default
 

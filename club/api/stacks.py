@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from club.api.context import Context
 from club.api.history import Entry, recorded
 from club.stacks import club3090
-from club.stacks.logs import log_lines
+from club.stacks.logs import stack_log
 from club.switching.down import down as take_down
 from club.switching.options import SwitchOptions
 
@@ -24,8 +24,9 @@ class DownResult:
 
 
 def logs(context: Context, name: str | None, tail: int | None, follow: bool) -> Log:
-    stack = context.session().read_stacks().select_one(name, must_run=False)
-    return Log(stack.variant, log_lines(context.runtime.log(stack.container, tail, follow), stack.api_key))
+    session = context.session()
+    stack = session.read_stacks().select_one(name, must_run=False)
+    return Log(stack.variant, stack_log(session, stack, tail, follow))
 
 
 def down(context: Context, name: str | None, now: bool, queue: bool) -> DownResult:

@@ -50,7 +50,7 @@ def saved(context: Context, result: SwitchResult, to_save: dict[str, Any]) -> Sw
 
 def note_overrides(context: Context, resolved: ResolvedVariant) -> None:
     for key in resolved.overridden:
-        value = format_value(getattr(resolved.settings, key), key)
+        value = context.secrets.hide_in_setting(format_value(getattr(resolved.settings, key), key))
         context.progress.note(f"{key} = {value} (from {resolved.sources[key]})")
 
 

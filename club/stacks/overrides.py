@@ -1,10 +1,12 @@
 """The settings in which a stack differs from its variant, kept in the stack's folder."""
 
+import os
 from pathlib import Path
 
 import msgspec
 
 from club.base import stored
+from club.base.secrets import Secrets, environment_secrets
 from club.engines.settings import FIELDS
 from club.settings.schema import format_value
 from club.variants.resolved import ResolvedVariant
@@ -19,11 +21,17 @@ class _Overrides(msgspec.Struct):
 
 
 def overrides_of(resolved: ResolvedVariant) -> dict[str, str]:
-    """As they would be typed. A key is hidden."""
+    """As they would be typed. Secrets are hidden."""
     own = {key: FIELDS[key].default for key in resolved.overridden if not resolved.service}
     own |= {override.key: override.value() for override in resolved.variant.settings}
     values = {key: getattr(resolved.settings, key) for key in resolved.overridden}
-    return {key: format_value(value, key) for key, value in values.items() if key not in own or value != own[key]}
+    changed = {key: format_value(value, key) for key, value in values.items() if key not in own or value != own[key]}
+    return _hidden(changed)
+
+
+def _hidden(settings: dict[str, str]) -> dict[str, str]:
+    secrets = Secrets(environment_secrets(os.environ))
+    return {key: secrets.hide_in_setting(value) for key, value in settings.items()}
 
 
 def save_overrides(folder: Path, resolved: ResolvedVariant, shape: str) -> None:
@@ -31,7 +39,7 @@ def save_overrides(folder: Path, resolved: ResolvedVariant, shape: str) -> None:
 
 
 def load_overrides(folder: Path) -> dict[str, str]:
-    return (stored.load_if_possible(folder / _FILE, _Overrides) or _Overrides()).settings
+    return _hidden((stored.load_if_possible(folder / _FILE, _Overrides) or _Overrides()).settings)
 
 
 def load_shape(folder: Path) -> str:

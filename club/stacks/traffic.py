@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from club.base.files import try_lock
+from club.base.files import make_private_folder, try_lock
 from club.base.paths import Home
 from club.base.waiting import wait_until
 
@@ -30,7 +30,7 @@ class SwitchScope(msgspec.Struct, frozen=True):
 
 
 def _opened(home: Home, name: str) -> int:
-    home.state.mkdir(parents=True, exist_ok=True)
+    make_private_folder(home.state)
     return os.open(home.state / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
 
 
