@@ -15,7 +15,8 @@ import yaml
 from club.base import stored
 from club.base.files import make_private_folder, write_private
 from club.base.paths import COPIES_FOLDER, OVERRIDE_FILE
-from club.variants.references import PREFIX
+from club.base.secrets import is_distinctive, replace_secrets
+from club.variants.references import PREFIX, secrets_of
 from club.variants.render import quoted, secret_variables
 from club.variants.resolved import ResolvedVariant
 from club.weights.files import weight_files
@@ -104,6 +105,13 @@ def _may_be_secret(file: Path) -> bool:
     return not file.stat().st_mode & stat.S_IROTH
 
 
+def _holds_secret(resolved: ResolvedVariant, content: bytes) -> bool:
+    """As an engine's config file may."""
+    text = content.decode(errors="replace")
+    given = (secret for secret in secrets_of(resolved) if resolved.service or is_distinctive(secret))
+    return replace_secrets(text, given, lambda _: "") != text
+
+
 def _small(resolved: ResolvedVariant, compose_text: str) -> Iterator[tuple[str, Path, str]]:
     """The service, source and target of each small file or folder that is mounted read-only."""
     for service, volume in _volumes(compose_text):
@@ -121,9 +129,9 @@ def _small(resolved: ResolvedVariant, compose_text: str) -> Iterator[tuple[str, 
             if not (is_read_only and path.is_absolute() and (is_file or _is_small_folder(resolved, path))):
                 continue
             if sum(file.stat().st_size for file in _files_in(path)) <= SMALL_BYTES:
-                for file in _files_in(path):
-                    file.open("rb").close()  # what only root may read stays where it is
-                yield service, path, target.replace("$$", "$")
+                contents = [file.read_bytes() for file in _files_in(path)]  # what only root may read stays where it is
+                if not any(_holds_secret(resolved, content) for content in contents):
+                    yield service, path, target.replace("$$", "$")
 
 
 def _volumes(compose_text: str) -> list[tuple[str, str | dict[str, Any]]]:
