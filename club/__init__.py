@@ -1,6 +1,6 @@
 """Switch a home GPU rig between LLM serving stacks.
 
-Public: `Club`, `club.results`, `club.events`, `club.errors` and `club.gbnf`. Everything else is private.
+Public: `Club`, `club.results`, `club.events` and `club.errors`. Everything else is private.
 """
 
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from club.api.club import Club
 else:
 
-    def __getattr__(name):  # so that importing club.errors or club.gbnf loads nothing else
+    def __getattr__(name):  # so that importing club.errors or club.events loads nothing else
         if name == "Club":
             from club.api.club import Club
 

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import stat
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,12 +12,13 @@ from typing import NamedTuple
 from club.errors import BadInput
 
 MAX_CONFIG_BYTES = 256 * 1024
-_RANKS = {"utf_8": 0, "utf_32": 1, "utf_16": 2, "cp1252": 3, "latin_1": 4, "utf_16_le": 5, "utf_16_be": 5}
+_BYTE_ORDER_MARKS = {BOM_UTF8: "utf-8", BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}
 
 
 class Decoded(NamedTuple):
-    text: str  # without a byte-order mark
+    text: str
     encoding: str
+    byte_order_mark: bytes  # it is not part of `text`
 
 
 def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
@@ -32,15 +34,19 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
 
 
 def decode(raw: bytes, path: Path) -> Decoded:
-    from charset_normalizer import from_bytes
+    if raw.isascii() and b"\0" not in raw:  # importing the library would add 0.1 s to most commands
+        return Decoded(raw.decode(), "utf-8", b"")
+    if raw in _BYTE_ORDER_MARKS:  # the library logs a warning for an empty text
+        return Decoded("", _BYTE_ORDER_MARKS[raw], raw)
 
-    # The library's own ranking suits prose. It takes some short UTF-8 files, and grammars, for another encoding.
-    readings = from_bytes(raw, threshold=100, cp_isolation=list(_RANKS), preemptive_behaviour=False)
-    texts = (reading for reading in readings if "\0" not in str(reading))
-    match = min(texts, key=lambda text: (_RANKS[text.encoding], not str(text)[:1].isascii()), default=None)
-    if match is None:
+    from json import detect_encoding  # tells UTF-16 without a byte-order mark from UTF-8
+
+    from bs4.dammit import UnicodeDammit
+
+    read = UnicodeDammit(raw, user_encodings=[detect_encoding(raw), "windows-1252", "latin-1"])
+    if not (read.unicode_markup and read.original_encoding) or "\0" in read.unicode_markup:
         raise BadInput("bad_encoding", f"{path} is not a text file.", "Save it as UTF-8.")
-    return Decoded(str(match), "utf_8_sig" if match.bom and match.encoding == "utf_8" else match.encoding)
+    return Decoded(read.unicode_markup, read.original_encoding, raw.removesuffix(read.markup))
 
 
 @contextmanager

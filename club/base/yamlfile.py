@@ -1,8 +1,9 @@
-"""Typed YAML files whose errors name the file, the line and the key.
+"""Reads typed YAML files, with errors that name the file, the line and the key, and writes YAML.
 
 Every scalar is read as text and converted by the type of its key, so `on`, `010` and `3.10` stay what was typed.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -19,6 +20,7 @@ from club.errors import BadInput, shorten, suggest
 
 FORMAT = 1
 MAX_DEPTH = 16
+_INLINE_LIST_CHARS = 80
 
 Keys = tuple[str | int, ...]
 T = TypeVar("T")
@@ -152,3 +154,27 @@ def _build(event: Any, events: Iterator[Any], document: Document, keys: Keys) ->
 
 def _plain(keys: Keys) -> Keys:
     return tuple(plain_key(key) if isinstance(key, str) else key for key in keys)
+
+
+def dump(*documents: object) -> str:
+    """In the order given, and so that club, Compose and kubectl all read the same text."""
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        """Other readers take more words for numbers and booleans than PyYAML does, such as 1e3 and y."""
+        is_plain = re.fullmatch(r"(?![yYnN]\Z)[A-Za-z_/][\w./-]*", data, re.ASCII)
+        is_block = "\n" in data.strip() and data.isascii()  # readers disagree about Unicode's line breaks
+        return self.represent_scalar("tag:yaml.org,2002:str", data, None if is_plain else "|" if is_block else '"')
+
+    def represent_items(self, items: list[Any]) -> yaml.SequenceNode:
+        is_short = all(isinstance(item, str) for item in items) and len(", ".join(items)) <= _INLINE_LIST_CHARS
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_short)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(list, _Dumper.represent_items)

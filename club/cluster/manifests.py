@@ -3,12 +3,10 @@
 import hashlib
 import json
 import math
-import re
 from collections.abc import Mapping, Sequence
 
-import yaml
-
 from club import __version__
+from club.base import yamlfile
 from club.cluster.names import CARD_RESOURCE, ENGINE_CONTAINER, SERVICE
 from club.cluster.workload import Workload
 from club.engines import engine_named
@@ -116,20 +114,6 @@ def _without_empty(**fields: object) -> Json:
     return {key: value for key, value in fields.items() if value not in (None, [])}
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        """kubectl takes more words for numbers and booleans than PyYAML does, such as 1e3 and y."""
-        style = "|" if "\n" in data.strip() else '"' if re.match(r"[yYnN]$|[-+.]*[0-9]|.*\n", data) else None
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-
-
 def as_yaml(variant: str, objects: Sequence[Json]) -> str:
-    """In ASCII, since YAML readers disagree about Unicode's line breaks."""
     header = f"# {variant!a}\n{_RENDERED_BY}{__version__}. By hand: kubectl apply -f FILE\n"
-    return header + yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=2**30)
+    return header + yamlfile.dump(*objects)

@@ -47,7 +47,7 @@ def read_env_file(path: Path) -> Iterator[Variable]:
 def set_variable(path: Path, name: str, value: str | None) -> None:
     """None removes it. Every other line, the encoding and the permissions stay as they are."""
     path = path.resolve()
-    text, encoding = decode(path.read_bytes() if path.exists() else b"", path)
+    text, encoding, byte_order_mark = decode(path.read_bytes() if path.exists() else b"", path)
     newline = "\r\n" if "\r\n" in text else "\n"
     text = re.sub(rf"(?im)^[ \t]*(export[ \t]+)?{re.escape(name)}[ \t]*=.*\n?", "", text)
     if value is not None:
@@ -57,4 +57,4 @@ def set_variable(path: Path, name: str, value: str | None) -> None:
         scratch.touch()
         if path.exists():
             shutil.copymode(path, scratch)
-        scratch.write_bytes(text.encode(encoding))
+        scratch.write_bytes(byte_order_mark + text.encode(encoding))

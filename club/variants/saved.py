@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from club.base import yamlfile
 from club.base.files import write_private
 from club.base.paths import SAVED_FILE, Home
@@ -48,5 +46,5 @@ def save_settings(home: Home, variant: str, values: dict[str, Any]) -> Path:
         **({"settings": saved.settings} if saved.settings else {}),
         "variants": variants,
     }
-    write_private(path, _HEADING + yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+    write_private(path, _HEADING + yamlfile.dump(content))
     return path
