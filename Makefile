@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo quick test lint soak benchmark test-agents test-kubernetes test-vllm record-vllm
+.PHONY: install demo quick test lint soak benchmark test-agents test-current test-kubernetes test-model test-vllm record-vllm
 
 install: .venv/installed-all
 
@@ -28,6 +28,12 @@ benchmark: .venv/installed-dev
 
 test-agents: .venv/installed-dev
 	$(BIN)/pytest -m agents
+
+test-current: .venv/installed-dev
+	TEST_ENGINE=current $(BIN)/pytest -n 3 --dist worksteal -m 'llamacpp and not vllm and not model and not agents and not kubernetes'
+
+test-model: .venv/installed-dev
+	$(BIN)/pytest -m model
 
 test-kubernetes: .venv/installed-dev
 	$(BIN)/pytest -m kubernetes

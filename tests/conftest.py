@@ -11,7 +11,7 @@ from club.pull.local.tiny_mtp import write_tiny_model
 from club.rig.docker import DockerRuntime
 from club.stacks.stack import home_containers
 
-from support import faults, qwen
+from support import current_engine, faults, qwen
 from support import nvml as fake_cards
 from support.cli import Cli
 from support.docker_proxy import DockerProxy
@@ -28,9 +28,9 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"engine_program", "qwen_model", "each_compose"} & set(
-            item.fixturenames
-        ):  # every Docker fixture needs the engine
+        if "engine_program" in item.fixturenames:  # as every Docker fixture does
+            item.add_marker("llamacpp")
+        if {"engine_program", "qwen_model", "each_compose"} & set(item.fixturenames):
             item.add_marker("slow")
 
 
@@ -61,6 +61,8 @@ def memory(tmp_path):
 
 @pytest.fixture(scope="session")
 def engine_program():
+    if current_engine.IS_TESTED:
+        return current_engine.programs() / "llama-server"
     return installed(images.ENGINE) / "bin" / "llama-server"
 
 
@@ -110,6 +112,8 @@ def daemon(engine_program):
     except ClubError as error:
         unavailable(str(error))
     build.make(_resolved_demo("demo/mtp"), daemon, CACHE, Progress())
+    if current_engine.IS_TESTED:
+        current_engine.image(daemon)
     return daemon
 
 
@@ -130,6 +134,9 @@ def _rigs(daemon, current_compose):
     def make(folder):
         club = Cli(folder)
         club.env["COMPOSE_BIN"] = current_compose
+        club.env["CLUB_CPU_IMAGE"] = current_engine.TESTED_IMAGE  # the makers' own would have to be pulled
+        if current_engine.IS_TESTED:
+            club.env["LLAMACPP_IMAGE"] = current_engine.IMAGE
         club.runtime = daemon
         club.containers = lambda: home_containers(daemon, club.home)
         club.running = lambda: [container for container in club.containers() if container.is_up]

@@ -6,6 +6,7 @@ from club.base.progress import Progress
 from club.bench.sources import load
 from club.engines.settings import FIELDS
 
+from support.current_engine import TESTED_IMAGE
 from support.hub import Hub
 from support.rendering import resolver
 from support.tools import ROOT
@@ -32,7 +33,7 @@ def test_a_model_with_its_facts_written_out_is_sized_pulled_and_served(rig, head
     assert rig.json("fit", "my/qwen3-8b", "--card", "RTX 3060").json["mib"]["kv"] == 1296
     with Hub({"Qwen3-8B-Q4_K_M.gguf": headless_model.read_bytes()}).running() as hub:
         rig.env["HF_ENDPOINT"] = hub.url
-        ran = rig.switch("my/qwen3-8b", "--pull", gpu="none", image="club-demo-engine:b9222", threads=1, context=4096)
+        ran = rig.switch("my/qwen3-8b", "--pull", gpu="none", image=TESTED_IMAGE, threads=1, context=4096)
     assert (ran.gates["fire"], "qwen3-8b generated" in ran.gate("serves")) == ("pass", True)
 
 

@@ -14,6 +14,7 @@ from club.gbnf.dialect import Dialect
 from club.settings.club3090 import Variables
 
 Json = dict[str, Any]
+TEMPLATE_OPTIONS = "chat_template_kwargs"
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,6 @@ class Engine(ABC):
     bounds_thinking: ClassVar[bool] = True  # whether a request can bring a grammar or a budget
     # Whether the server can hold a thinking budget of its own, which a grammar would collide with.
     has_server_budget: ClassVar[bool]
-    # Whether only the real `</think>` token ends the thinking, and not the same letters from other tokens.
-    splits_by_token: ClassVar[bool]
     # Whether a grammar holds beside tools that the model may, but need not, call.
     grammar_beside_tools: ClassVar[bool]
     # Whether, where a grammar reaches the thinking, a JSON schema or a forced tool call swallows the thinking too.
@@ -98,6 +97,8 @@ class Engine(ABC):
     continues_by_default: ClassVar[bool] = False  # a last assistant message
     takes_named_tool_choice: ClassVar[bool] = True
     least_max_tokens: ClassVar[int] = 0
+    # Words of the 400 with which it refuses `chat_template_kwargs`, if it does so for some models.
+    no_template_options_error: ClassVar[str | None] = None
 
     @property
     @abstractmethod
@@ -194,7 +195,7 @@ class Engine(ABC):
 
 
 def thinking_fields(enabled: bool) -> Json:
-    return {"chat_template_kwargs": {"enable_thinking": enabled}}
+    return {TEMPLATE_OPTIONS: {"enable_thinking": enabled}}
 
 
 def flag_values(command: Sequence[str], *flags: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -12,7 +12,7 @@ import urllib3
 
 from club.engines import ENGINE_NAMES, GENERIC, Engine, engine_named
 from club.engines.activity import Activity
-from club.engines.base import EngineStatus, Json, thinking_fields
+from club.engines.base import TEMPLATE_OPTIONS, EngineStatus, Json, thinking_fields
 from club.engines.replies import Reply, read_reply
 from club.engines.streams import Piece, StreamReader
 from club.errors import BadInput, ClubError, shorten
@@ -25,10 +25,11 @@ _PROMPT_FIELDS = (
     "messages",
     "tools",
     "tool_choice",
-    "chat_template_kwargs",
+    TEMPLATE_OPTIONS,
     "continue_final_message",
     "add_generation_prompt",
 )
+_HELLO = [{"role": "user", "content": "Hello"}]
 _QUICK_S = 10
 _NO_SUCH_ROUTE = (404, 405, 501)
 _TOKEN_LIMIT_PROBE = 'root ::= text\ntext[max_tokens=1] ::= "a"'
@@ -72,6 +73,7 @@ class Client:
         self._given_engine = engine
         self._prompt_end: str | None = None
         self._takes_token_limits: bool | None = None
+        self._refuses_template_options = False
 
     @contextmanager
     def _open(self, path: str, body: Json | None, timeout: tuple[float, float]) -> Iterator[requests.Response]:
@@ -168,14 +170,41 @@ class Client:
         if body.get("stream"):
             return self.stream(body, limit_s)
         path = "/v1/completions" if "prompt" in body else CHAT_PATH
-        return self.call(path, self.naming_model(body), lambda reply: read_reply(self.engine, reply), limit_s)
+        with self._generating(path, body, limit_s) as response:
+            content = response.content
+        with self._reading(path):
+            return read_reply(self.engine, json.loads(content))
+
+    @contextmanager
+    def _generating(self, path: str, body: Json, limit_s: float) -> Iterator[requests.Response]:
+        """A model that has no Jinja template refuses options for one. They would mean nothing to it, so they go."""
+        body = self.naming_model(body)
+        with ExitStack() as opened:
+            try:
+                response = opened.enter_context(self._open(path, body, (_QUICK_S, limit_s)))
+            except ServerError as error:
+                words = self.engine.no_template_options_error
+                if not (words and words in str(error) and TEMPLATE_OPTIONS in body):
+                    raise
+                self._refuses_template_options = True
+                del body[TEMPLATE_OPTIONS]
+                response = opened.enter_context(self._open(path, body, (_QUICK_S, limit_s)))
+            yield response
+
+    @cached_property
+    def takes_template_options(self) -> bool:
+        """Whether a chat request may have `chat_template_kwargs`."""
+        if self.engine.no_template_options_error and not self._refuses_template_options:
+            with suppress(ServerError):  # the refusal comes at once, before the request waits for its turn
+                self.generate({"messages": _HELLO, "max_tokens": 1, TEMPLATE_OPTIONS: {}}, 2)
+        return not self._refuses_template_options
 
     def stream(
         self, body: Json, silence_s: float, show: Callable[[Piece], None] = lambda _: None, thinks_first: bool = False
     ) -> Reply:
         reader = StreamReader(self.engine, thinks_first)
-        body = self.naming_model(body) | {"stream": True, "stream_options": {"include_usage": True}}
-        with self._open(CHAT_PATH, body, (_QUICK_S, silence_s)) as response:
+        body = body | {"stream": True, "stream_options": {"include_usage": True}}
+        with self._generating(CHAT_PATH, body, silence_s) as response:
             for line in response.iter_lines(chunk_size=None):
                 data = line.removeprefix(b"data:").strip()
                 if not line.startswith(b"data:") or data == b"[DONE]":
@@ -271,7 +300,7 @@ class Client:
         """The tag that the chat template ends on by default: OPEN_TAG, CLOSE_TAG, "" for neither, None if unknown."""
         if self._prompt_end is None:
             with suppress(ServerError):
-                prompt = self.prompt({"messages": [{"role": "user", "content": "Hello"}]}).rstrip()
+                prompt = self.prompt({"messages": _HELLO}).rstrip()
                 self._prompt_end = next((tag for tag in (OPEN_TAG, CLOSE_TAG) if prompt.endswith(tag)), "")
         return self._prompt_end
 
@@ -279,7 +308,7 @@ class Client:
     def model_opens_thinking(self) -> bool:
         """Whether the template leaves `<think>` for the model to write, as Qwen3's does."""
         with suppress(ServerError):
-            switched_off = {"messages": [{"role": "user", "content": "Hello"}], **thinking_fields(False)}
+            switched_off = {"messages": _HELLO, **thinking_fields(False)}
             return self.prompt_end == "" and self.prompt(switched_off).rstrip().endswith(CLOSE_TAG)
         return False
 

@@ -7,7 +7,7 @@ from club.errors import ClubError
 from club.gates.context import GateContext, PodFacts
 from club.gates.verdicts import Fail, Inconclusive, Skip
 
-# Engines keep the token embeddings, and any unused vision tower, off the card.
+# Engines keep some weights off the card, such as an unused vision tower.
 _SHARE_OF_WEIGHTS = 0.75
 
 

@@ -11,6 +11,7 @@ from club.rig.cards import MIB
 from club.stacks.session import Session
 from club.stacks.stack import Stack
 from club.thinking.grammars import DEFAULT_GRAMMAR, load_built_in
+from club.variants.metadata.on_disk import describe
 from club.weights.files import size_on_disk
 
 
@@ -18,7 +19,7 @@ def gate_context(session: Session, stack: Stack, free_before: Mapping[str, int] 
     facts = ContainerFacts(
         command=stack.container.command,
         cards=stack.container.cards,
-        weights_mib=_weights_mib(stack),
+        weights_mib=mib_on_cards(Path(stack.spec.weights)) if stack.spec.weights else 0,
         pids=lambda: session.runtime.pids(stack.container),
         read_cards=session.host.read_cards,
         free_before=free_before or {},
@@ -38,5 +39,7 @@ def inconclusive_message(gate: GateResult) -> str:
     return f'Gate "{gate.name}" was inconclusive. {gate.detail}'
 
 
-def _weights_mib(stack: Stack) -> int:
-    return size_on_disk(Path(stack.spec.weights)) // MIB if stack.spec.weights else 0
+def mib_on_cards(weights: Path) -> int:
+    """Without the part that stays in RAM, which for some models is half."""
+    found = describe(weights)
+    return size_on_disk(weights) // MIB - (found.host_mib if found else 0)

@@ -69,6 +69,27 @@ def closing_with_token(grammar: Grammar, token_id: int) -> Grammar:
     return naming_close_token(grammar, token_id).rewritten(close)
 
 
+def with_optional_blank_lines(grammar: Grammar) -> Grammar:
+    """Lets the model choose whether a blank line stands before the tag, and after it.
+
+    Models differ in that, and one that is forced out of its habit may not see that its thinking has ended.
+    """
+    blank = repeat(Text("\n"), 0, 1)
+
+    def closed(after: str) -> Node:
+        if after.startswith("\n\n"):
+            return seq(blank, Text(CLOSE_TAG + "\n"), blank, text(after[2:]))
+        return seq(blank, Text(CLOSE_TAG + after))
+
+    def loosen(node: Node) -> Node:
+        if not (isinstance(node, Text) and CLOSE_TAG in node.value):
+            return node
+        first, *others = node.value.split(CLOSE_TAG)
+        return seq(text(first), *map(closed, others))
+
+    return grammar.rewritten(loosen)
+
+
 def _is_tag(node: Node) -> bool:
     if isinstance(node, Token):
         return node.text == CLOSE_TAG and not node.negated

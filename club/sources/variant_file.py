@@ -8,7 +8,7 @@ import yaml
 
 from club.base.yamlfile import FORMAT
 from club.engines import ENGINES
-from club.pull.local.images import ENGINE as CPU_ENGINE
+from club.engines.llamacpp.engine import CPU_IMAGE
 from club.sources.candidates import Candidate
 from club.variants.metadata.chat_template import USUAL_THINK_TAGS, TemplateTraits
 from club.variants.metadata.description import Description
@@ -58,7 +58,7 @@ def _settings(candidate: Candidate, found: Description) -> dict[str, Any]:
     }
     if candidate.engine == "llamacpp":
         vision = {"vision": True, "projector": candidate.projector.path} if candidate.projector else {}
-        return settings | vision | {"cpu_image": CPU_ENGINE.image}
+        return settings | vision | {"cpu_image": CPU_IMAGE}
     optional = {
         "vision": found.has_vision,
         "reasoning_parser": template.reasoning_parser,

@@ -49,5 +49,5 @@ def workloads_for(client: Client, spec: StackSpec) -> list[Workload]:
     if fire.status != "pass":
         return free
     mode = ThinkingMode(grammar=grammar)
-    fields = {"ignore_eos": True, **ThinkingRequest(mode, client).fields}
+    fields = ThinkingRequest(mode, client).fields  # llama.cpp refuses ignore_eos beside a grammar
     return [*free, *(Workload(task, grammar.name, mode.system or "", fields) for task in TASKS)]

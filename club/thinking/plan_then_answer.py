@@ -8,11 +8,13 @@ import json
 
 from club.engines.base import Json, thinking_fields
 from club.engines.client import Client, ServerError
-from club.gbnf.nodes import CLOSE_TAG
+from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG, ROOT, Grammar, Text
+from club.thinking.request import grammar_text_for
 
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict")
 _FOR_THE_ANSWER = ("response_format", "stop", "ignore_eos")  # the plan must be able to end
 _PROBE_WORD = "Zplan"
+_PROBE_PLAN = Grammar({ROOT: Text(f"{_PROBE_WORD}\n{CLOSE_TAG}")})
 _PROBE_LIMIT_S = 180
 _PROBE_TOOL = {"type": "function", "function": {"name": "now", "parameters": {"type": "object", "properties": {}}}}
 
@@ -70,12 +72,13 @@ def works_on(client: Client) -> bool:
 def _prompt_only_grows(client: Client, chat: Json) -> bool:
     first = client.prompt(plan_request(chat, {}))
     second = client.prompt(answer_request(chat, _PROBE_WORD, 0) or {})
-    return second.startswith(first) and second.removeprefix(first).split() == [_PROBE_WORD, CLOSE_TAG]
+    added = "".join(second.removeprefix(first).split())
+    return second.startswith(first) and added.removeprefix(OPEN_TAG) == _PROBE_WORD + CLOSE_TAG
 
 
 def _both_steps_hold(client: Client, chat: Json) -> bool:
     chat = chat | client.engine.answer_fields({"const": _PROBE_WORD})
-    grammar = client.engine.grammar_fields(f'root ::= "{_PROBE_WORD}\\n{CLOSE_TAG}"')
+    grammar = client.engine.grammar_fields(grammar_text_for(_PROBE_PLAN, client))
     plan = client.generate(plan_request(chat, grammar), _PROBE_LIMIT_S)
     if plan.reasoning.strip() != _PROBE_WORD or plan.was_inline:
         return False

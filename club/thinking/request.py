@@ -16,7 +16,7 @@ from club.gbnf.lint import objections
 from club.gbnf.match import has_unknown_tokens, matches, starts
 from club.gbnf.nodes import ANY, CLOSE_TAG, EMPTY, OPEN_TAG, ROOT, Grammar, Text, repeat, seq
 from club.gbnf.parse import parse
-from club.gbnf.think import Halves, closing_with_token, join, naming_close_token, split
+from club.gbnf.think import Halves, closing_with_token, join, naming_close_token, split, with_optional_blank_lines
 from club.gbnf.tighten import ignoring_spaces
 from club.gbnf.weaknesses import QWEN_CLOSE_TOKEN
 from club.settings.values import BUDGET_MESSAGE
@@ -52,11 +52,13 @@ def loses_limits(grammar: Grammar, client: Client) -> bool:
 
 
 def grammar_text_for(grammar: Grammar, client: Client, thinks: bool = True) -> str:
-    """In the server's dialect, closing the think block with the real token where the engine needs that."""
-    if thinks and client.model_opens_thinking and split_think_block(grammar, client) and not starts(grammar, OPEN_TAG):
-        grammar = prefixed(grammar, f"{OPEN_TAG}\n")
+    """In the server's dialect. The think block closes with the real token: the engines know no other spelling."""
+    if thinks and client.model_opens_thinking and split_think_block(grammar, client):
+        grammar = with_optional_blank_lines(grammar)
+        if not starts(grammar, OPEN_TAG):
+            grammar = prefixed(grammar, f"{OPEN_TAG}\n")
     grammar = engine_form(grammar, client)
-    if client.engine.splits_by_token and client.close_token is not None:
+    if client.close_token is not None:
         grammar = closing_with_token(grammar, client.close_token)
     text = emit(grammar, client.engine.dialect)
     if hazards := objections(parse(text), client.engine.dialect, only_hazards=True):

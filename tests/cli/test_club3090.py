@@ -94,7 +94,7 @@ def test_reported_hazards_are_warned_of_left_out_or_refused():
 @pytest.mark.parametrize("variant", built_in_variants("vllm/") + built_in_variants("llamacpp/"))
 def test_images_are_pinned_and_no_card_mask_reaches_the_container(variant):
     found = service(variant, on_cards=("GPU-aa",))
-    assert found["image"].rpartition(":")[2] in ("v0.35.0", "server-cuda-b10236")
+    assert found["image"].rpartition(":")[2] in ("v0.35.0", "server-cuda-b12679")
     assert "VISIBLE_DEVICES" not in str(found)
     assert not resolver().resolve(variant).warnings
 

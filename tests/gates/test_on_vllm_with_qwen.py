@@ -1,6 +1,7 @@
 """Real vLLM on the CPU, with Qwen3.6's real vocabulary and chat template."""
 
 import json
+import shutil
 from statistics import median
 
 import pytest
@@ -8,9 +9,11 @@ import pytest
 from benchmarks import qwen
 from club.engines.client import Client
 
+from support.gateway import gateway_for
 from support.qwen import tiny_checkpoint
 from support.rendering import built_in_variants, command, resolver
-from support.vllm_real import cpu_vllm
+from support.servers import chat
+from support.vllm_real import cpu_build, cpu_vllm
 
 pytestmark = pytest.mark.vllm
 
@@ -98,3 +101,15 @@ def test_speed_and_live_figures(club):
         True,
         True,
     )
+
+
+def test_mistrals_tokenizer_takes_no_template_options_and_still_serves(club, tmp_path):
+    """The tokenizer is the real one, from the package that vLLM reads it with."""
+    model = shutil.copytree(tiny_checkpoint(), tmp_path / "model")
+    shutil.copy(next(cpu_build().glob("lib/*/site-packages/mistral_common/data/tekken_*.json")), model / "tekken.json")
+    settings = {"draft": 0, "reasoning_parser": "none", "tool_parser": "none", "extra_args": "--tokenizer-mode mistral"}
+    with cpu_vllm(command("vllm/long-text", **ON_CPU, **settings), model) as url:
+        assert chat(url, model="qwen3.6-27b", chat_template_kwargs={"enable_thinking": False}).status_code == 400
+        assert club.json("ask", "Hello", "--no-think", "--max-tokens", 4, "--url", url).json["usage"]
+        with gateway_for(url, "vllm", tmp_path / "home") as front:
+            assert front.chat("any:no-think", max_tokens=4).status_code == 200

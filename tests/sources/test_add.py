@@ -9,6 +9,7 @@ import yaml
 from benchmarks.qwen import chat_template
 
 from support.architectures import WIDTH, grow, write_model, write_projector
+from support.current_engine import TESTED_IMAGE
 from support.hub import COMMIT, Hub
 from support.servers import chat
 
@@ -166,7 +167,7 @@ def test_the_same_from_a_hub_with_thinking_and_mtp(rig, tmp_path, no_real_cards)
 
 def test_a_variant_that_extends_qwens_takes_gates_and_defaults_from_its_own_model(rig):
     path = write_model(rig.folder / "plain.gguf", context_length=2048)
-    settings = f"{{weights: '{path}', image: 'club-demo-engine:b9222', gpu: none}}"
+    settings = f"{{weights: '{path}', image: '{TESTED_IMAGE}', gpu: none}}"
     rig.write(
         "variants/other.yaml", f"extends: llamacpp/bounded-thinking\nmodel: {{name: Other}}\nsettings: {settings}"
     )

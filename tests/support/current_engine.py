@@ -8,11 +8,16 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from club.pull.local.build import build_lock
+from club.pull.local.images import ENGINE as DEMO_ENGINE
+
 from support.images import import_image, libraries_of
-from support.tools import made_once, needs_program
+from support.tools import CACHE, made_once, needs_program
 
 BUILD = 12651
 IMAGE = f"club-test-llamacpp:b{BUILD}"
+IS_TESTED = os.environ.get("TEST_ENGINE") == "current"  # by every llama.cpp test, in place of the demo's build
+TESTED_IMAGE = IMAGE if IS_TESTED else DEMO_ENGINE.image
 _PACKAGE = "llama-cpp-python==0.3.38"
 _PROGRAMS = ("llama-server", "llama-quantize")
 _OFF = ("APP", "EXAMPLES", "TESTS", "UI")
@@ -61,9 +66,13 @@ def programs():
 
 
 def image(daemon):
-    """Laid out as the makers' images are: the server is /app/llama-server, and the entry point."""
-    if daemon.image(IMAGE) is None:
-        server = programs() / "llama-server"
-        files = {"app/llama-server": server, **libraries_of(server)}
-        import_image(daemon, IMAGE, files, ['ENTRYPOINT ["/app/llama-server"]'])
+    """With the entry point and the variables of the makers' images."""
+    server = programs() / "llama-server"
+    with build_lock(CACHE / "locks" / IMAGE):
+        if daemon.image(IMAGE):
+            return IMAGE
+        files = dict.fromkeys(("/app/llama-server", "/bin/llama-server"), server)
+        files |= {path: path.resolve() for path in libraries_of(server)}
+        changes = ["ENV LLAMA_ARG_HOST=0.0.0.0 LLAMA_ARG_PORT=8080", 'ENTRYPOINT ["/app/llama-server"]']
+        import_image(daemon, IMAGE, files, changes)
     return IMAGE

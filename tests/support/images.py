@@ -1,5 +1,6 @@
 """Images made from this machine's own files, with no base image and no registry."""
 
+import os
 import re
 import subprocess
 import tarfile
@@ -10,9 +11,9 @@ from support.tools import CACHE
 
 
 def libraries_of(*programs):
-    """The shared libraries that these programs load, by their place in an image."""
+    """The shared libraries that these programs load."""
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
-    return {path.lstrip("/"): Path(path).resolve() for path in re.findall(r"(/\S+) \(0x", listing)}
+    return [Path(os.path.normpath(path)) for path in re.findall(r"(/\S+) \(0x", listing)]
 
 
 def import_image(daemon, name, files, changes):
@@ -20,7 +21,7 @@ def import_image(daemon, name, files, changes):
     with tempfile.NamedTemporaryFile(dir=CACHE, suffix=".tar") as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
             for place, path in files.items():
-                archive.add(path, place)
+                archive.add(path, str(place))
             scratch = tarfile.TarInfo("tmp")
             scratch.type = tarfile.DIRTYPE
             scratch.mode = 0o1777

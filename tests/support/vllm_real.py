@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -13,12 +14,16 @@ from club.pull.local.gguf_file import CHAT_TEMPLATE
 from club.pull.local.smollm2 import RENAMED
 
 from standins.vllm_replay import key, scenario
+from support.images import import_image, libraries_of
 from support.servers import answering, forward, serving
 from support.tools import CACHE, ROOT, made_once
 
 _UV = Path(sys.executable).with_name("uv")
 _QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", "VLLM_HOST_IP": "127.0.0.1"}
 PINNED_XGRAMMAR = "0.2.9"  # what vllm/vllm-openai:v0.35.0 has
+CPU_IMAGE = "club-test-vllm-cpu:0.32"
+_CPU_VARIABLES = {"GLOO_SOCKET_IFNAME": "lo", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1"}
+_LOADED_LATER = ("rt", "dl", "pthread", "util", "stdc++", "gcc_s", "gomp", "numa", "z")  # by packages' own libraries
 _KEPT_METRICS = ("vllm:num_requests_", "vllm:generation_tokens", "vllm:kv_cache_usage", "vllm:spec_decode_")
 # What it takes to serve a small model on a CPU. They come last, so the variant's other arguments stay as rendered.
 _ON_CPU = (
@@ -89,9 +94,29 @@ def smollm2_with_think_tokens():
 def cpu_vllm(arguments, model, xgrammar=PINNED_XGRAMMAR):
     """Serves a rendered command line."""
     command = [cpu_build() / "bin" / "vllm", "serve", model, *arguments[1:], *_ON_CPU.split()]
-    variables = environment() | {"GLOO_SOCKET_IFNAME": "lo", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
-    variables |= {"OMP_NUM_THREADS": "1", "VLLM_CACHE_ROOT": str(CACHE / "vllm-compiled")}
+    variables = environment() | _CPU_VARIABLES | {"VLLM_CACHE_ROOT": str(CACHE / "vllm-compiled")}
     return serving(command, boot_s=900, env=variables | {"PYTHONPATH": str(_xgrammar(xgrammar))})
+
+
+def cpu_image(daemon):
+    """The CPU build with this machine's Python, and the makers' entry point."""
+    if daemon.image(CPU_IMAGE):
+        return CPU_IMAGE
+    venv = cpu_build()
+    xgrammar = _xgrammar(PINNED_XGRAMMAR)
+    python = Path(sys.base_prefix)
+    programs = [Path(shutil.which(name)) for name in ("sh", "lscpu", "uname", "cat")]
+    modules = [*python.glob("lib/python3*/lib-dynload/*.so"), *venv.glob("lib/*/site-packages/vllm/*.so")]
+    libraries = libraries_of(Path(sys.executable).resolve(), *programs, *modules)
+    system = next(path.parent for path in libraries if path.name == "libc.so.6")
+    libraries += [path for name in _LOADED_LATER for path in system.glob(f"lib{name}.so.*")]
+    files = {path: path for path in (venv, xgrammar, *python.glob("bin/python3*"), *python.glob("lib/python3*"))}
+    files |= {Path("/bin", path.name): path.resolve() for path in programs}
+    files |= {path: path.resolve() for path in libraries if not path.is_relative_to(venv)}
+    variables = _QUIET | _CPU_VARIABLES | {"PYTHONPATH": xgrammar, "HOME": "/root", "USER": "root"}
+    changes = [f"ENV {name}={value}" for name, value in variables.items()]
+    import_image(daemon, CPU_IMAGE, files, [*changes, f'ENTRYPOINT ["{venv}/bin/vllm", "serve"]'])
+    return CPU_IMAGE
 
 
 @contextmanager

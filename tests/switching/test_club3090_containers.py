@@ -6,8 +6,8 @@ import pytest
 
 from club.base.waiting import wait_until
 from club.engines.client import Client
-from club.pull.local.images import ENGINE
 
+from support.current_engine import TESTED_IMAGE
 from support.nvml import IDLE_3090_MIB, uuid
 from support.ports import reserve_port
 from support.servers import chat
@@ -30,7 +30,7 @@ def foreign(daemon, proxy, tiny_model):
         labels = {"com.docker.compose.project.config_files": file, "test.proxy": proxy.endpoint}
         made.append(
             daemon.api.create_container(
-                ENGINE.image, command, name=f"{name}-{port}", ports=[8080], host_config=host, labels=labels
+                TESTED_IMAGE, command, name=f"{name}-{port}", ports=[8080], host_config=host, labels=labels
             )["Id"]
         )
         daemon.api.start(made[-1])

@@ -12,6 +12,7 @@ from club.base.waiting import wait_until
 from club.engines.client import Client
 from club.pull.local.gguf_file import CHAT_TEMPLATE
 
+from support.current_engine import TESTED_IMAGE
 from support.faults import assert_tidy, served
 from support.ports import reserve_port
 from support.servers import slot_held
@@ -40,9 +41,7 @@ def test_weights_in_a_hugging_face_cache_boot(rig, qwen_model, tmp_path):
     link = tmp_path / "snapshots" / "main" / "model.gguf"
     link.parent.mkdir(parents=True)
     link.symlink_to("../../blobs/a7cb")
-    ran = rig.switch(
-        "llamacpp/bounded-thinking", weights=link, image="club-demo-engine:b9222", gpu="none", context=4096, threads=1
-    )
+    ran = rig.switch("llamacpp/bounded-thinking", weights=link, image=TESTED_IMAGE, gpu="none", context=4096, threads=1)
     assert ran.gates == {"serves": "pass", "gpu": "skip", "parse": "pass", "fire": "pass", "mtp": "pass"}
 
 

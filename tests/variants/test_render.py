@@ -30,8 +30,8 @@ def test_bounded_thinking_has_the_flags_that_make_it_safe():
 
 def test_long_text_differs_only_in_thinking():
     bounded, plain = set(command("vllm/bounded-thinking")), set(command("vllm/long-text"))
-    assert bounded - plain == {"--structured-outputs-config.enable_in_reasoning", "true"}
-    assert plain - bounded == {"--default-chat-template-kwargs", '{"enable_thinking":false}'}
+    assert bounded - plain == {"--structured-outputs-config.enable_in_reasoning", "true", '{"enable_thinking":true}'}
+    assert plain - bounded == {'{"enable_thinking":false}'}
 
 
 @pytest.mark.parametrize(("variant", "reasoning"), [("llamacpp/mtp", "off"), ("llamacpp/bounded-thinking", "on")])

@@ -17,6 +17,7 @@ MAIN = "vllm/bounded-thinking"
 CASES = {name: (name, {}) for name in built_in_variants("vllm/")} | {
     "no drafter": (MAIN, {"draft": 0}),
     "n-gram": (MAIN, {"drafter": "ngram"}),
+    "GLM": (MAIN, {"tool_parser": "glm47", "reasoning_parser": "glm45"}),
     "shared card": (MAIN, {"gpu_memory_utilization": 0.9, "min_p": 0.05, "repeat_penalty": 1.1}),
     **{
         f"cache {kind}": (MAIN, {"kv_cache": kind, "dtype": "bfloat16" if kind == "bfloat16" else "float16"})

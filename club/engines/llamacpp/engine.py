@@ -17,6 +17,11 @@ from club.engines.settings import Settings
 from club.gbnf.dialect import Dialect
 from club.settings.club3090 import SettingVariable, spellings
 
+_IMAGES = "ghcr.io/ggml-org/llama.cpp"
+CUDA_IMAGE = f"{_IMAGES}:server-cuda-b12679"
+CPU_IMAGE = f"{_IMAGES}:server-b12679"
+_BUILD_IN_TAG = re.compile(re.escape(_IMAGES) + r":\S*-b(\d{1,9})\b")
+_BUILDS_THAT_FAIL_TOOLS = range(10236, 10548)
 _CLUB3090_VARIABLES = {
     "LLAMACPP_IMAGE": SettingVariable("image"),
     "LLAMA_API_KEY": SettingVariable("api_key"),
@@ -67,7 +72,7 @@ class LlamaCpp(Engine):
     inline_thinking_fields: ClassVar = {"reasoning_format": "none"}
     club3090_variables = _CLUB3090_VARIABLES
     club3090_prefixes = ("llama-cpp-", "ik-llama-", "beellama-")
-    image_cuda: ClassVar = {"ghcr.io/ggml-org/llama.cpp:server-cuda-b10236": (12, 8)}
+    image_cuda: ClassVar = {CUDA_IMAGE: (12, 8), f"{_IMAGES}:server-cuda-b10236": (12, 8)}
     memory = LlamaCppMemory()
     failures = LLAMACPP_FAILURES
     phases = (
@@ -88,7 +93,6 @@ class LlamaCpp(Engine):
     has_server_budget = True
     continues_by_default = True
     takes_named_tool_choice = False  # it reads one as auto
-    splits_by_token = False
     grammar_beside_tools = False
     constraints_bind_thinking = False
     least_max_tokens = 2  # after a shorter reply, the same prompt again aborts b9222
@@ -104,6 +108,15 @@ class LlamaCpp(Engine):
             message = f"it has {len(settings.tensor_split)} shares for {settings.cards} card(s)."
             return [Conflict("tensor_split", message, "Give one for each card, or change the setting cards.")]
         return []
+
+    def warnings(self, settings: Settings) -> list[str]:
+        tag = _BUILD_IN_TAG.match(settings.image)
+        if not tag or int(tag[1]) not in _BUILDS_THAT_FAIL_TOOLS:
+            return []
+        return [
+            f"llama.cpp b{tag[1]} can answer a request with tools with a 500, if the reply holds text such as"
+            f" `#include <functional>`. Use b{_BUILDS_THAT_FAIL_TOOLS.stop} or later: --set image={CUDA_IMAGE}."
+        ]
 
     def context_notes(self, settings: Settings) -> list[str]:
         if settings.slots == 1 or not settings.context:

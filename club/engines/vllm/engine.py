@@ -96,7 +96,7 @@ class Vllm(Engine):
         "Start vLLM with --enable-prefix-caching --enable-prompt-tokens-details (in club: prefix_caching=on)."
     )
     has_server_budget = False
-    splits_by_token = True
+    no_template_options_error = "not supported for Mistral tokenizers"
     splits_heads = True
     joins_schemas = True
     grammar_beside_tools = True

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,15 @@ RENAMED = dict(zip(("<jupyter_script>", "<empty_output>", "<jupyter_code>", "<ju
 
 
 def convert_smollm2(source: Path, path: Path) -> None:
+    convert(source, path, "llama", _vocabulary(json.loads((source / "tokenizer.json").read_bytes())))
+
+
+def convert(source: Path, path: Path, architecture: str, vocabulary: Vocabulary) -> None:
+    """To Q8_0, for a checkpoint whose tensors are laid out as Llama's are."""
     config = json.loads((source / "config.json").read_bytes())
     names = get_tensor_name_map(MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head = config["hidden_size"] // config["num_attention_heads"]
-    with gguf_file(path, "llama", _vocabulary(json.loads((source / "tokenizer.json").read_bytes()))) as writer:
+    with gguf_file(path, architecture, vocabulary) as writer:
         writer.add_block_count(config["num_hidden_layers"])
         writer.add_context_length(config["max_position_embeddings"])
         writer.add_embedding_length(config["hidden_size"])
@@ -29,7 +35,7 @@ def convert_smollm2(source: Path, path: Path) -> None:
         writer.add_head_count_kv(config["num_key_value_heads"])
         writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
         writer.add_rope_freq_base(float(config["rope_theta"]))
-        for original, tensor in _tensors(source / "model.safetensors"):
+        for original, tensor in chain.from_iterable(map(_tensors, sorted(source.glob("*.safetensors")))):
             name = str(names.get_name(original, try_suffixes=(".weight",)))
             if name.endswith(("attn_q.weight", "attn_k.weight")):
                 # The checkpoint rotates row i with row i + head/2, and GGUF rotates neighbours.

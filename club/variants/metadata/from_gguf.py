@@ -41,10 +41,18 @@ def describe_gguf(header: Header) -> Description:
         template=read_template(template) if isinstance(template, str) else None,
         has_mtp_head=header.has_mtp_head,
         generates_text=kind != "clip" and own.get("attention.causal", True) is not False,
-        # Where the embeddings also serve as the output layer, the card holds a copy.
-        host_mib=header.tensor_bytes.get("token_embd.weight", 0) // MIB * ("output.weight" in header.tensor_bytes),
+        host_mib=_host_mib(header),
         sampling=sampling(advised | {"temperature": advised.get("temp")}),
     )
+
+
+def _host_mib(header: Header) -> int:
+    """llama.cpp keeps the tables that it only looks tokens up in off the card."""
+    sizes = header.tensor_bytes
+    tables = ["per_layer_token_embd.weight"]
+    if "output.weight" in sizes:  # otherwise the embeddings are the output layer too, and the card holds a copy
+        tables.append("token_embd.weight")
+    return sum(sizes.get(name, 0) for name in tables) // MIB
 
 
 def _architecture(kind: str, own: Mapping[str, Any], header: Header) -> Architecture:

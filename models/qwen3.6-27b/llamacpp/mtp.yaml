@@ -3,7 +3,7 @@ summary: The longest context on one card; thinking off by default
 engine: llamacpp
 gates: [serves, gpu, mtp]
 settings:
-  image: ghcr.io/ggml-org/llama.cpp:server-cuda-b10236
+  image: ghcr.io/ggml-org/llama.cpp:server-cuda-b12679
   weights: qwen3.6-27b-gguf/unsloth-mtp-q4km/Qwen3.6-27B-Q4_K_M.gguf
   served_names: [qwen3.6-27b]
   context: 200000
