@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import msgspec
 
@@ -23,14 +23,14 @@ class RunningGateway(msgspec.Struct, frozen=True, kw_only=True):
 
 @contextmanager
 def announced(home: Home, gateway: RunningGateway) -> Iterator[None]:
+    """On a full disk the gateway serves all the same, though other commands cannot find it."""
     path = home.state / "gateways" / f"{gateway.address}-{gateway.port}.json"
-    stored.save(path, gateway)
-    try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield
-    finally:
-        path.unlink(missing_ok=True)
+    with ExitStack() as cleanup:
+        with suppress(OSError):
+            stored.save(path, gateway)
+            cleanup.callback(path.unlink, missing_ok=True)
+            fcntl.flock(cleanup.enter_context(path.open("rb")), fcntl.LOCK_EX)
+        yield
 
 
 def running_gateways(home: Home) -> list[RunningGateway]:

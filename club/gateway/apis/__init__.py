@@ -1,1 +1,1 @@
-"""The three APIs. Each turns its request into a chat request, and chat replies into its own. No I/O."""
+"""The APIs, one folder each, listed in `registry`. Each declares its routes, errors and keep-alive. No I/O."""

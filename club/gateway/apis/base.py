@@ -1,21 +1,95 @@
 """What the gateway needs from an API."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from enum import Enum, auto
 from typing import ClassVar
 
-import msgspec
-
 from club.engines.base import Json
-from club.gateway.refusal import Refusal
+from club.gateway.apis import sse
+from club.gateway.config import GatewayConfig
+from club.gateway.refusal import EngineRefusal, Refusal
+
+_KEEP_ALIVE = sse.comment("keep-alive")
 
 
-class Api(ABC):
-    """One instance serves one request."""
+class Action(Enum):
+    GENERATE = auto()
+    COUNT_TOKENS = auto()
+
+
+class Api:
+    """One instance serves one request. The defaults are OpenAI's errors, and server-sent events."""
+
+    routes: ClassVar[Mapping[str, Action]]  # by the path of a POST
+    stream_content_type: ClassVar[str] = sse.CONTENT_TYPE
+
+    def __init__(self) -> None:
+        self.request: Json = {}  # its body, once that has been read
+
+    @classmethod
+    def for_gateway(cls, _config: GatewayConfig) -> "Api":
+        return cls()
+
+    @property
+    def is_streamed(self) -> bool:
+        return bool(self.request.get("stream"))
+
+    def keep_alive(self) -> bytes:
+        """What a silent stream carries, so that neither the client nor a proxy gives up on it."""
+        return _KEEP_ALIVE
+
+    def late_header(self, name: str, value: str) -> bytes:
+        """For a header that is known only after the stream has been opened."""
+        return sse.comment(f"{name}: {value}")
+
+    def error(self, refusal: Refusal) -> Json:
+        return refusal.original if isinstance(refusal, EngineRefusal) else refusal.body
+
+    def error_events(self, refusal: Refusal) -> bytes:
+        """For a stream that has been opened."""
+        return sse.event(self.error(refusal))
+
+    def streams_error(self, _refusal: Refusal) -> bool:
+        """Whether clients understand this error only as an event, and not as an HTTP status."""
+        return False
+
+    def split_events(self, received: bytes) -> list[bytes]:
+        """The whole events, and last what there is of the next."""
+        return sse.split(received)
+
+    def relayed(self, event: bytes) -> bytes:
+        """Another server's event as part of this stream. That server's keep-alives are left out."""
+        return b"" if event == self.keep_alive() or event.strip() == b":" else event
+
+    def may_end_with(self, _event: bytes) -> bool:
+        """Whether another server's stream is whole if this is its last event."""
+        return True
+
+
+class NativeApi(Api, ABC):
+    """An API that the engines answer themselves, with no presets."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.usage: Json = {}  # of what has been relayed
+
+    @abstractmethod
+    def added_fields(self) -> Json:
+        """What the engine is sent besides the request's own fields."""
+
+    @abstractmethod
+    def read_usage(self, whole_reply: bytes) -> None: ...
+
+
+class TranslatedApi(Api, ABC):
+    """An API whose requests become chat completions requests."""
 
     continues_last_reply: ClassVar[bool] = False  # a last assistant message is the start of the answer
     counts_thinking: ClassVar[bool] = False  # its usage has the number of think tokens
 
     def __init__(self) -> None:
+        super().__init__()
         self.ignored: list[str] = []  # parts of the request that have no effect
 
     @abstractmethod
@@ -31,20 +105,13 @@ class Api(ABC):
     @abstractmethod
     def last_events(self) -> bytes: ...
 
-    @abstractmethod
-    def error_events(self, refusal: Refusal) -> bytes:
-        """For a stream that has begun."""
-
-    def error(self, refusal: Refusal) -> Json:
-        return refusal.body
-
-    def streams_error(self, refusal: Refusal) -> bool:
-        """Whether clients understand this error only as an event, and not as an HTTP status."""
-        return False
+    def token_count(self, tokens: int) -> Json:
+        return {"input_tokens": tokens}
 
 
-def named_event(data: Json) -> bytes:
-    return b"event: %s\ndata: %s\n\n" % (data["type"].encode(), msgspec.json.encode(data))
+def with_and_without_v1(routes: Mapping[str, Action]) -> Mapping[str, Action]:
+    """Clients differ on whether the address that they are given ends in /v1."""
+    return {prefix + path: action for prefix in ("/v1", "") for path, action in routes.items()}
 
 
 def streaming_fields(body: Json) -> Json:

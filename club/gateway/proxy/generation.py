@@ -1,18 +1,20 @@
 """Gets one reply from an engine, in one request or as a plan and then an answer."""
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
 
 from club.engines.base import Json
+from club.engines.client import ServerError
 from club.engines.replies import reasoning_in
+from club.gateway.chat.call_or_answer import Chunks, Send, call_or_answer
 from club.gateway.chat.translate import Translation
+from club.gateway.proxy.background import in_background
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import EngineRefusal, PromptTooLong
 from club.thinking.plan_then_answer import LIMIT_FIELDS, answer_request, plan_request, total_timings, total_usage
 
-Chunks = AsyncGenerator[Json, None]  # of a stream; or one, for a whole reply
-Send = Callable[[Json], Chunks]
 _TOO_LONG = re.compile(r"exceeds the available context size|maximum context length|maximum model length|max_model_len")
 _PROMPT_TOKENS = re.compile(r"request \((\d+) tokens\)|(\d+) input tokens,")
 
@@ -29,18 +31,26 @@ async def slot_fields(upstream: Upstream, body: Json) -> AsyncIterator[Json]:
 
 
 async def generate(send: Send, upstream: Upstream, translation: Translation) -> Chunks:
-    def send_within_context(body: Json) -> Chunks:
-        return _within_context(send, upstream, body)
-
+    send_one: Send = partial(_within_context, send, upstream)
+    if translation.schema_step:
+        send_one = partial(call_or_answer, send_one, translation.schema_step, partial(count_tokens, upstream))
     async with slot_fields(upstream, translation.body) as on_slot:
         body = on_slot | translation.body
         if translation.plan_fields:
-            chunks = _plan_then_answer(send_within_context, body, translation.plan_fields)
+            chunks = _plan_then_answer(send_one, body, translation.plan_fields)
         else:
-            chunks = send_within_context(body)
+            chunks = send_one(body)
         async with aclosing(chunks):
             async for chunk in chunks:
                 yield _with_first_call_only(chunk) if translation.keeps_one_call else chunk
+
+
+async def count_tokens(upstream: Upstream, text: str) -> int:
+    """0 if the engine cannot tell."""
+    with suppress(ServerError):
+        tokens = await in_background(partial(upstream.client.tokens, text))
+        return len(tokens or ())
+    return 0
 
 
 async def _within_context(send: Send, upstream: Upstream, body: Json) -> Chunks:

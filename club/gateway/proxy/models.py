@@ -16,7 +16,7 @@ from club.thinking.request import ThinkingMode
 
 # What Ollama and llama.cpp put after a colon: a size, a quantisation or the like.
 _TAG = re.compile(r"(latest|instruct|chat|\d+(\.\d+)?[bm]|(ud-)?i?q\d|b?fp?(8|16|32))([-_.][\w.-]*)?", re.IGNORECASE)
-_MAX_NAME_CHARS = 500
+MAX_NAME_CHARS = 500
 
 
 class Presets:
@@ -35,6 +35,10 @@ class Presets:
             self._folder_stamp = now
             self._paths = grammar_paths(self._home)
         return self._paths
+
+    @property
+    def grammar_names(self) -> list[str]:
+        return list(self._grammars)
 
     @property
     def names(self) -> list[str]:
@@ -72,7 +76,7 @@ class Models:
         if not isinstance(model, str):
             return ModelSelector()
         known = {*stack_names, *self.variants.names, *self.variants.by_model}
-        base, preset = self._split(model.strip().lower()[:_MAX_NAME_CHARS], known)
+        base, preset = self._split(model.strip().lower()[:MAX_NAME_CHARS], known)
         variant = base if base in self.variants.names else None
         if base not in known and self._is_among_variants(base):
             message = f"There is no variant {shorten(base)}. {suggest(base, self.variants.names)}"

@@ -1,8 +1,8 @@
 """HTTP to the engines."""
 
 import errno
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import aiohttp
 import msgspec
@@ -17,6 +17,7 @@ from club.gateway.proxy import guard
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import EngineRefusal, Refusal
 
+Answer = AbstractAsyncContextManager[aiohttp.ClientResponse]  # raises EngineLost
 IDLE_S = 2  # both engines close an idle connection after 5
 _CONNECT_S = 5
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
@@ -61,7 +62,7 @@ class Relay:
         headers.update(_OF_A_CHAT)
         async with self._open("POST", upstream.client.url + CHAT_PATH, headers, msgspec.json.encode(body)) as engine:
             if engine.content_type != "text/event-stream":
-                yield _checked(await engine.read(), engine.status)
+                yield checked_json(await whole_json(engine), engine.status)
                 return
             rest = b""
             is_whole = False
@@ -70,35 +71,22 @@ class Relay:
                 for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
                     is_whole = data == b"[DONE]"
                     if not is_whole:
-                        yield _checked(data, engine.status)
+                        yield checked_json(data, engine.status)
             if not is_whole:
                 raise EngineLost
 
-    async def pass_through(
-        self, request: web.Request, upstream: Upstream, body: bytes, response: web.StreamResponse
-    ) -> None:
-        """Raises EngineLost."""
+    def to_engine(self, request: web.Request, upstream: Upstream, body: bytes, *, is_read: bool) -> Answer:
+        """`is_read` says that the gateway reads the reply on its way, which must then not be compressed."""
         headers = self._headers(request, upstream, may_reuse=False)
+        if is_read:
+            headers["Accept-Encoding"] = "identity"
         path = request.rel_url.raw_path if upstream.is_peer else request.rel_url.raw_path_qs
-        async with self._open(request.method, upstream.client.url + path, headers, body) as engine:
-            await _copy(engine, request, response)
+        return self._open(request.method, upstream.client.url + path, headers, body)
 
-    async def to_gateway(
-        self,
-        request: web.Request,
-        peer: PeerAddress,
-        body: bytes,
-        marks: Mapping[str, str],
-        response: web.StreamResponse,
-        failures: Collection[int],
-    ) -> None:
-        """Raises EngineLost, also for a status among `failures`."""
+    def to_gateway(self, request: web.Request, peer: PeerAddress, body: bytes, marks: Mapping[str, str]) -> Answer:
         headers = _for_peer(request)
         headers.update({**marks, **({"Authorization": f"Bearer {peer.api_key}"} if peer.api_key else {})})
-        async with self._open(request.method, peer.url + request.rel_url.raw_path, headers, body) as answer:
-            if answer.status in failures:
-                raise EngineLost
-            await _copy(answer, request, response)
+        return self._open(request.method, peer.url + request.rel_url.raw_path, headers, body)
 
     def _headers(self, request: web.Request, upstream: Upstream, may_reuse: bool) -> CIMultiDict[str]:
         headers = CIMultiDict(pair for pair in request.headers.items() if pair[0].lower() not in _NOT_FOR_ENGINES)
@@ -132,16 +120,24 @@ def _for_peer(request: web.Request) -> CIMultiDict[str]:
     return CIMultiDict((name, request.headers[name]) for name in _FOR_PEERS if name in request.headers)
 
 
-async def _copy(answer: aiohttp.ClientResponse, request: web.Request, response: web.StreamResponse) -> None:
-    response.set_status(answer.status)
-    response.headers.extend(pair for pair in answer.headers.items() if pair[0].lower() not in _NOT_FOR_CLIENTS)
-    await response.prepare(request)
-    async for piece in answer.content.iter_any():
-        await response.write(piece)
-    await response.write_eof()
+async def whole_json(answer: aiohttp.ClientResponse) -> bytes:
+    """Raises EngineLost. Where only a closed connection marks the end of the body, its JSON shows if it is whole."""
+    raw = await answer.read()
+    has_known_end = "Content-Length" in answer.headers or "Transfer-Encoding" in answer.headers
+    if answer.ok and not has_known_end:
+        try:
+            msgspec.json.decode(raw, type=msgspec.Raw)
+        except msgspec.DecodeError:
+            raise EngineLost from None
+    return raw
 
 
-def _checked(raw: bytes, status: int) -> Json:
+def headers_for_client(answer: aiohttp.ClientResponse) -> CIMultiDict[str]:
+    return CIMultiDict(pair for pair in answer.headers.items() if pair[0].lower() not in _NOT_FOR_CLIENTS)
+
+
+def checked_json(raw: bytes, status: int) -> Json:
+    """Raises EngineRefusal for an error."""
     try:
         body = msgspec.json.decode(raw, type=dict)
     except msgspec.DecodeError:

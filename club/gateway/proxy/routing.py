@@ -1,64 +1,161 @@
 """Sends a request to this rig or to a peer, and on to the next if that fails before any reply has begun."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import time
+from dataclasses import replace
+from hashlib import sha256
 
+import msgspec
 from aiohttp import web
 
-from club.gateway.chat.fields import looks_like_object, read_object
-from club.gateway.proxy.admission import Admission
-from club.gateway.proxy.forward import PEER_ENGINE, STREAM
-from club.gateway.proxy.peers import FROM_PEER, NO_WAIT, Peer, Peers
+from club.engines.base import Json
+from club.gateway.proxy.exchange import Exchange
+from club.gateway.proxy.forward import Forwarder
+from club.gateway.proxy.peers import FROM_PEER, NO_WAIT, Peer, Peers, name_among
 from club.gateway.proxy.relay import EngineLost, Relay
+from club.gateway.proxy.stack_sender import LocalNames, StackSender
+from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
 
 _WORTH_ANOTHER_TRY = (502, 503, 504)
-Here = Callable[[], Awaitable[web.StreamResponse]]
+FROZEN_S = 15.0  # without a piece of a reply, and without an answer to the question which models it has
+_LOOKS_PER_FROZEN_S = 5
+_THIS_RIG = None
+Destination = Peer | None
 
 
 class Router:
-    def __init__(self, peers: Peers, admission: Admission, relay: Relay) -> None:
+    def __init__(
+        self, peers: Peers, stacks: StackSender, forwarder: Forwarder, relay: Relay, on_demand: Variants | None
+    ) -> None:
+        """`on_demand` has the variants that a request may start here."""
         self._peers = peers
-        self._admission = admission
+        self._stacks = stacks
+        self._forwarder = forwarder
         self._relay = relay
+        self._on_demand = on_demand
 
-    async def route(self, request: web.Request, raw: bytes, here: Here) -> web.StreamResponse:
-        if not self._peers.all or FROM_PEER in request.headers or not looks_like_object(raw):
-            return await here()
-        *first_choices, last = await self._candidates(raw)
-        for peer in first_choices:
+    async def route(self, exchange: Exchange) -> web.StreamResponse:
+        model = exchange.body.get("model")
+        if not self._peers.all or FROM_PEER in exchange.request.headers or not (isinstance(model, str) and model):
+            return await self._stacks.send(exchange)
+        *first_choices, last = await self._destinations(model, exchange.body)
+        for destination in first_choices:
             try:
-                return await self._send(request, raw, here, peer, is_last=False)
+                return await self._send(exchange, destination, is_last=False)
             except Refusal as refusal:
-                if refusal.status not in _WORTH_ANOTHER_TRY or (STREAM in request and request[STREAM].prepared):
+                if refusal.status not in _WORTH_ANOTHER_TRY or exchange.has_begun:
                     raise
-        return await self._send(request, raw, here, last, is_last=True)
+        return await self._send(exchange, last, is_last=True)
 
-    async def _candidates(self, raw: bytes) -> list[Peer | None]:
-        body = read_object(raw)
-        snapshot = await self._admission.current()
-        known = {*snapshot.names, *(upstream.spec.variant for upstream in snapshot.serving.values())}
-        is_steady = self._admission.traffic_lock.scope is None
-        ready = known - {name for stack in snapshot.absent for name in stack.names} if is_steady else set()
-        model = str(body.get("model") or "").lower()
-        is_new = model.partition(":")[0] not in known and not any(peer.serves(model) for peer in self._peers.all)
-        await self._peers.refresh(wait=is_new)
-        return self._peers.in_order(body, ready, known)
+    async def _destinations(self, model: str, body: Json) -> list[Destination]:
+        """Who to try. A conversation always gets the same order, for its prompt cache."""
+        local = await self._stacks.names()
+        await self._refresh_peers(model, local)
+        name = self._name_in(model, local)
+        found: list[Destination] = [peer for peer in self._peers.all if peer.serves(name)]
+        if name in local.known:
+            found.append(_THIS_RIG)
+        if not found:
+            self._refuse_if_a_peers(name, local)
+            return [_THIS_RIG]
+        opening = _opening(body) if found[1:] else b""
 
-    async def _send(
-        self, request: web.Request, raw: bytes, here: Here, peer: Peer | None, is_last: bool
-    ) -> web.StreamResponse:
-        request.pop(PEER_ENGINE, None)
+        def rank(destination: Destination) -> tuple[bool, bytes]:
+            if destination is _THIS_RIG:
+                return name not in local.ready, sha256(opening).digest()
+            return False, sha256(destination.address.name.encode() + opening).digest()
+
+        return sorted(found, key=rank)
+
+    def _name_in(self, model: str, local: LocalNames) -> str | None:
+        variants = [*self._on_demand.names, *self._on_demand.by_model] if self._on_demand else []
+        return name_among(model, local.known, variants, *(peer.past_names for peer in self._peers.all))
+
+    async def _refresh_peers(self, model: str, local: LocalNames) -> None:
+        """Waits only for the lists that decide where this request goes."""
+        self._peers.refresh_soon()
+        name = self._name_in(model, local)
+        serving = [peer for peer in self._peers.all if peer.serves(name)]
+        if serving or name in local.known:
+            unread = [peer for peer in self._peers.all if peer.is_up is None]
+            # Unlike a gateway, llama.cpp would answer to a name that it has lost since it was last asked.
+            await self._peers.wait_for([*unread, *(peer for peer in serving if peer.engine)])
+            return
+        owners = [peer for peer in self._peers.all if peer.may_own(name)]
+        for peer in owners:
+            self._peers.ask(peer)
+        await self._peers.wait_for([peer for peer in self._peers.all if peer.is_up is not False], in_full=True)
+        await self._peers.wait_for(owners)
+
+    def _refuse_if_a_peers(self, name: str | None, local: LocalNames) -> None:
+        """Nobody serves the name. Unless it is a peer's, this rig starts its model or gives it to the main stack."""
+        if self._on_demand and (name in self._on_demand.names or name in self._on_demand.by_model):
+            return
+        peer = next((peer for peer in self._peers.all if peer.may_own(name)), None)
         if peer is None:
-            return await here()
+            return
+        if name is None:
+            message = f"No known model has this name, and the peer {peer.address.name} has never answered."
+            message += " Start that peer, or ask for a model in /v1/models."
+            raise Refusal(503, "peer_down" if local.known else "nothing_running", message, "model")
+        if peer.is_up:
+            message = f"The peer {peer.address.name} does not serve {name} at present."
+            raise Refusal(503, "model_not_served", f"{message} Start it there, or see /v1/models.", "model")
+        message = f"{name} is served by the peer {peer.address.name}, which does not answer."
+        raise Refusal(503, "peer_down", message, "model")
+
+    async def _send(self, exchange: Exchange, destination: Destination, *, is_last: bool) -> web.StreamResponse:
+        exchange.set_headers({})
+        if destination is _THIS_RIG:
+            return await self._stacks.send(exchange)
+        sending = asyncio.create_task(self._send_to_peer(exchange, destination, is_last=is_last))
         try:
-            if peer.engine:
-                request[PEER_ENGINE] = peer.engine
-                return await here()
-            response = request[STREAM] = web.StreamResponse()
-            marks = {FROM_PEER: "1"} | ({} if is_last else {NO_WAIT: "1"})
-            await self._relay.to_gateway(
-                request, peer.address, raw, marks, response, () if is_last else _WORTH_ANOTHER_TRY
-            )
-            return response
+            await self._watch(destination, exchange, sending)
+            return sending.result()
         except EngineLost:
-            raise Refusal(502, "peer_lost", f"The peer {peer.address.name} does not answer.") from None
+            self._peers.ask(destination)
+            name = destination.address.name
+            if exchange.has_begun:
+                raise Refusal(502, "peer_lost", f"The peer {name} went away before it had finished.") from None
+            raise Refusal(503, "peer_down", f"The peer {name} does not answer.") from None
+        finally:
+            if sending.cancel():
+                await asyncio.wait([sending])
+
+    async def _watch(self, peer: Peer, exchange: Exchange, sending: asyncio.Task[web.StreamResponse]) -> None:
+        """Raises EngineLost if the peer freezes. A reply may take any time, while the peer shows that it is alive."""
+        began = time.monotonic()
+        look_s = FROZEN_S / _LOOKS_PER_FROZEN_S
+        while not (await asyncio.wait([sending], timeout=look_s))[0]:
+            peer.heard_at = max(peer.heard_at, exchange.last_content_at or peer.heard_at)
+            silent_s = time.monotonic() - max(peer.heard_at, began)
+            if silent_s > FROZEN_S:
+                self._peers.mark_down(peer, f"It has been silent for {FROZEN_S:g} s.")
+                raise EngineLost
+            if silent_s > look_s / 2:
+                self._peers.ask(peer)
+
+    async def _send_to_peer(self, exchange: Exchange, peer: Peer, *, is_last: bool) -> web.StreamResponse:
+        if engine := peer.engine:
+            names = peer.names
+            read = await self._forwarder.read(exchange, names)
+            selector = replace(read.selector, base=names.get(read.selector.base, read.selector.base))
+            return await read.send(selector, engine)
+        marks = {FROM_PEER: "1"} | ({} if is_last else {NO_WAIT: "1"})
+        async with self._relay.to_gateway(exchange.request, peer.address, exchange.raw, marks) as answer:
+            if not is_last and answer.status in _WORTH_ANOTHER_TRY:
+                raise EngineLost
+            return await exchange.pass_on(answer)
+
+
+def _opening(body: Json) -> bytes:
+    """The text of the first user message, which every turn of a conversation repeats."""
+    turns = body.get("messages") or body.get("input") or body.get("prompt")
+    if isinstance(turns, list):
+        turns = next(
+            (turn.get("content") for turn in turns if isinstance(turn, dict) and turn.get("role") == "user"), ""
+        )
+    if isinstance(turns, list):  # clients move their cache markers from turn to turn
+        turns = "".join(str(part.get("text", "")) for part in turns if isinstance(part, dict))
+    return sha256(msgspec.json.encode(turns)).digest()

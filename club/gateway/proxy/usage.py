@@ -10,8 +10,8 @@ from functools import partial
 from club.base.paths import Home
 from club.engines.base import Json
 from club.engines.replies import reasoning_in
+from club.gateway.chat.call_or_answer import Chunks
 from club.gateway.proxy.background import in_background
-from club.gateway.proxy.generation import Chunks
 from club.stacks.records import Records, TokenTotals
 
 _RECENT = 50
@@ -52,16 +52,19 @@ class Usage:
                     usage = chunk.get("usage") or usage
                     yield chunk
         finally:
-            if usage:
-                generated = int(usage.get("completion_tokens") or 0)
-                told = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-                thinking = int(told or round(generated * thinking_chars / (thinking_chars + other_chars or 1)))
-                prompt = int(usage.get("prompt_tokens") or 0)
-                self._add(
-                    CountedRequest(began, model, preset, prompt, thinking, generated - thinking, time.time() - began)
-                )
+            self.add(usage, model, preset, began, thinking_share=thinking_chars / (thinking_chars + other_chars or 1))
 
-    def _add(self, request: CountedRequest) -> None:
+    def add(self, usage: Json, model: str, preset: str, began: float, thinking_share: float = 0) -> None:
+        """Counts one reply, if the engine told its usage."""
+        if not usage:
+            return
+        generated = int(usage.get("completion_tokens") or 0)
+        told = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        thinking = int(told or round(generated * thinking_share))
+        prompt = int(usage.get("prompt_tokens") or 0)
+        self._count(CountedRequest(began, model, preset, prompt, thinking, generated - thinking, time.time() - began))
+
+    def _count(self, request: CountedRequest) -> None:
         self.recent.appendleft(request)
         key = time.strftime("%Y-%m-%d"), request.model, request.preset
         totals = self._unsaved.setdefault(key, TokenTotals(*key))

@@ -2,21 +2,29 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from club.engines.base import Json
 from club.engines.replies import reasoning_in
-from club.gateway.apis.base import Api
+from club.gateway.apis import sse
+from club.gateway.apis.base import Action, TranslatedApi, with_and_without_v1
 from club.gateway.apis.chat import THINKING_NAMES
 from club.gateway.chat.fields import objects, optional
-from club.gateway.refusal import EngineRefusal, Refusal
+from club.gateway.config import GatewayConfig
+from club.gateway.refusal import Refusal
+
+_DONE = b"data: [DONE]\n\n"
 
 
-class ChatApi(Api):
+class ChatApi(TranslatedApi):
+    routes = with_and_without_v1({"/chat/completions": Action.GENERATE})
+
     def __init__(self, thinking_names: Sequence[str] = THINKING_NAMES) -> None:
         super().__init__()
         self._thinking_names = thinking_names
         self._wants_usage = False
+
+    @classmethod
+    def for_gateway(cls, config: GatewayConfig) -> "ChatApi":
+        return cls(config.thinking_names)
 
     def read(self, body: Json) -> Json:
         if not objects(body, "messages"):
@@ -38,17 +46,10 @@ class ChatApi(Api):
     def events(self, chunk: Json) -> bytes:
         if chunk.get("choices") == [] and not self._wants_usage:
             return b""
-        return _event(self.whole(chunk))
+        return sse.event(self.whole(chunk))
 
     def last_events(self) -> bytes:
-        return b"data: [DONE]\n\n"
+        return _DONE
 
-    def error(self, refusal: Refusal) -> Json:
-        return refusal.original if isinstance(refusal, EngineRefusal) else refusal.body
-
-    def error_events(self, refusal: Refusal) -> bytes:
-        return _event(self.error(refusal))
-
-
-def _event(data: Json) -> bytes:
-    return b"data: %s\n\n" % msgspec.json.encode(data)
+    def may_end_with(self, event: bytes) -> bool:
+        return event == _DONE or "error" in sse.data_of(event)

@@ -7,9 +7,10 @@ import msgspec
 
 from club.engines.base import Json
 from club.engines.replies import cached_tokens
-from club.gateway.apis.base import Api, named_event
+from club.gateway.apis.base import Action, TranslatedApi, with_and_without_v1
 from club.gateway.apis.blocks import Block, Blocks, Change, new_id
 from club.gateway.apis.messages.request import chat_request
+from club.gateway.apis.sse import data_of, named_event
 from club.gateway.refusal import PromptTooLong, Refusal
 
 _SIGNATURE = "club"  # clients drop thinking that has none
@@ -28,7 +29,8 @@ _DELTAS = {
 }
 
 
-class MessagesApi(Api):
+class MessagesApi(TranslatedApi):
+    routes = with_and_without_v1({"/messages": Action.GENERATE, "/messages/count_tokens": Action.COUNT_TOKENS})
     continues_last_reply = True
 
     def __init__(self) -> None:
@@ -52,6 +54,12 @@ class MessagesApi(Api):
     def last_events(self) -> bytes:
         ending = named_event({"type": "message_delta", "delta": self._ending(), "usage": self._usage()})
         return _block_events(self._reply.finish()) + ending + named_event({"type": "message_stop"})
+
+    def keep_alive(self) -> bytes:
+        return named_event({"type": "ping"})
+
+    def may_end_with(self, event: bytes) -> bool:
+        return data_of(event).get("type") in ("message_stop", "error")
 
     def error(self, refusal: Refusal) -> Json:
         kind = _ERROR_TYPES.get(refusal.status, "api_error" if refusal.status >= 500 else "invalid_request_error")

@@ -9,30 +9,33 @@ import msgspec
 
 from club.engines.base import Json
 from club.engines.replies import cached_tokens
-from club.gateway.apis.base import Api, named_event
+from club.gateway.apis.base import Action, TranslatedApi, with_and_without_v1
 from club.gateway.apis.blocks import Block, Blocks, Change, new_id
 from club.gateway.apis.responses.request import Tool, chat_request
+from club.gateway.apis.sse import data_of, named_event
 from club.gateway.refusal import PromptTooLong, Refusal
 
 _ECHOED = ("instructions", "max_output_tokens", "metadata", "reasoning", "temperature", "text", "top_p")
+_OPENING = ("response.created", "response.in_progress")
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _ID_PREFIXES = {"reasoning": "rs", "content": "msg", "call": "fc"}
 
 
-class ResponsesApi(Api):
+class ResponsesApi(TranslatedApi):
+    routes = with_and_without_v1({"/responses": Action.GENERATE})
     counts_thinking = True
 
     def __init__(self) -> None:
         super().__init__()
         self._reply = Blocks()
-        self._request: Json = {}
         self._tools: dict[str, Tool] = {}
         self._head: Json = {"id": new_id("resp"), "object": "response", "created_at": int(time.time())}
         self._numbers = itertools.count()
         self._has_started = False
+        self._has_output = False
 
     def read(self, body: Json) -> Json:
-        self._request = body
-        self._head["model"] = body.get("model")
+        self.request = body
         chat, self._tools = chat_request(body, self.ignored)
         return chat
 
@@ -43,6 +46,7 @@ class ResponsesApi(Api):
 
     def events(self, chunk: Json) -> bytes:
         self._head["model"] = chunk.get("model")
+        self._has_output = True
         return self._written([*self._opening(), *self._item_events(self._reply.feed(chunk))])
 
     def last_events(self) -> bytes:
@@ -50,24 +54,47 @@ class ResponsesApi(Api):
         ending = {"type": f"response.{response['status']}", "response": response}
         return self._written([*self._item_events(self._reply.finish()), ending])
 
+    def keep_alive(self) -> bytes:
+        """Codex counts only events as signs of life, and no comments."""
+        if self._has_output:  # at `response.in_progress`, OpenAI's JavaScript SDK would drop what it has received
+            return self._written([{"type": "keepalive"}])
+        in_progress = {"type": "response.in_progress", "response": self._response("in_progress")}
+        return self._written(self._opening() or [in_progress])
+
+    def relayed(self, event: bytes) -> bytes:
+        """This gateway may have opened the stream already, so the id and the numbers are its own."""
+        data = data_of(event)
+        if "type" not in data:
+            return event
+        if data["type"] in (*_OPENING, "keepalive"):
+            return b""
+        self._has_output = True
+        if "response" in data:
+            data["response"] |= self._head
+        return self._written([*self._opening(), data])
+
+    def may_end_with(self, event: bytes) -> bool:
+        return data_of(event).get("type") in _ENDINGS
+
     def error_events(self, refusal: Refusal) -> bytes:
         failed = self._response("failed") | {"error": {"code": refusal.code, "message": str(refusal)}}
         return self._written([*self._opening(), {"type": "response.failed", "response": failed}])
 
     def streams_error(self, refusal: Refusal) -> bool:
-        return isinstance(refusal, PromptTooLong) and bool(self._request.get("stream"))  # as Codex expects it
+        return isinstance(refusal, PromptTooLong) and self.is_streamed  # as Codex expects it
 
     def _written(self, events: Iterable[Json]) -> bytes:
         return b"".join(named_event(event | {"sequence_number": next(self._numbers)}) for event in events)
 
     def _opening(self) -> list[Json]:
-        kinds = () if self._has_started else ("response.created", "response.in_progress")
+        kinds = () if self._has_started else _OPENING
         self._has_started = True
         return [{"type": kind, "response": self._response("in_progress")} for kind in kinds]
 
     def _response(self, status: str) -> Json:
-        request = self._request
+        request = self.request
         return {
+            "model": request.get("model"),
             **self._head,
             **{key: request.get(key) for key in _ECHOED},
             "status": status,
@@ -96,7 +123,7 @@ class ResponsesApi(Api):
 
     def _is_summary(self, block: Block) -> bool:
         """Thinking comes in one place only: as the summary if the client asked for one, and otherwise as content."""
-        reasoning = self._request.get("reasoning")
+        reasoning = self.request.get("reasoning")
         return (
             block.kind == "reasoning" and isinstance(reasoning, dict) and reasoning.get("summary") not in (None, "none")
         )

@@ -1,0 +1,46 @@
+"""The engines answer these routes themselves. The gateway only reads the token counts."""
+
+from contextlib import suppress
+from types import MappingProxyType
+
+import msgspec
+
+from club.engines.base import Json
+from club.gateway.apis import sse
+from club.gateway.apis.base import Action, NativeApi
+
+
+class CompletionsApi(NativeApi):
+    routes = MappingProxyType(
+        dict.fromkeys(("/v1/completions", "/completions", "/completion", "/infill"), Action.GENERATE)
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._hides_usage = False
+
+    def added_fields(self) -> Json:
+        """vLLM counts a stream's tokens only if it is asked to."""
+        options = self.request.get("stream_options") or {}
+        self._hides_usage = self.is_streamed and isinstance(options, dict) and not options.get("include_usage")
+        return {"stream_options": options | {"include_usage": True}} if self._hides_usage else {}
+
+    def relayed(self, event: bytes) -> bytes:
+        chunk = sse.data_of(event)
+        self.usage = _usage(chunk) or self.usage
+        return b"" if self._hides_usage and chunk.get("choices") == [] else super().relayed(event)
+
+    def read_usage(self, whole_reply: bytes) -> None:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            reply = msgspec.json.decode(whole_reply, type=dict | list[dict])  # type: ignore[type-arg]
+            usages = [_usage(each) for each in (reply if isinstance(reply, list) else [reply])]
+            if all(usages):  # llama.cpp's own routes answer several prompts with a list
+                self.usage = {
+                    key: sum(usage.get(key) or 0 for usage in usages) for key in ("prompt_tokens", "completion_tokens")
+                }
+
+
+def _usage(reply: Json) -> Json:
+    if "tokens_predicted" in reply:
+        return {"prompt_tokens": reply.get("tokens_evaluated"), "completion_tokens": reply["tokens_predicted"]}
+    return reply.get("usage") or {}

@@ -1,0 +1,9 @@
+"""Every API that the gateway serves."""
+
+from club.gateway.apis.base import Api
+from club.gateway.apis.chat.api import ChatApi
+from club.gateway.apis.completions.api import CompletionsApi
+from club.gateway.apis.messages.api import MessagesApi
+from club.gateway.apis.responses.api import ResponsesApi
+
+APIS: tuple[type[Api], ...] = (ChatApi, CompletionsApi, MessagesApi, ResponsesApi)
