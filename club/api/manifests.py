@@ -7,6 +7,7 @@ from club.cluster import render as rendering
 from club.cluster.fetch import fetch_container
 from club.cluster.workload import Workload, workload_of
 from club.pull.hub import Hub
+from club.pull.revisions import Revisions
 from club.variants.resolved import ResolvedVariant
 
 
@@ -17,7 +18,7 @@ def workload(context: Context, resolved: ResolvedVariant) -> Workload:
     if not resolved.settings.fetch_weights:
         return made
     hub = Hub(context.environment(), context.progress, resolved.settings.download_timeout)
-    return replace(made, fetch=fetch_container(resolved, hub))
+    return replace(made, fetch=fetch_container(resolved, Revisions(context.home, hub)))
 
 
 def manifests(context: Context, resolved: ResolvedVariant) -> str:

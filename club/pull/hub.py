@@ -72,7 +72,9 @@ class Hub:
             return ClubError("download_denied", message, hint)
         if status == 404:
             return ClubError(
-                "download_missing", message, "Check the repository and the file; --latest ignores a pinned revision."
+                "download_missing",
+                message,
+                "Check the repository and the file. `club pull --latest` ignores a pinned or recorded revision.",
             )
         if status not in (408, 429) and status < 500:
             return ClubError("download_failed", message, "Try again later.")
@@ -118,8 +120,9 @@ class Hub:
         found = self._listed(listing, f"{self._endpoint}/{quote(repo)}/resolve/{commit}/")
         return {path: file for path, file in found.items() if _PLAIN_PATH.fullmatch(path)}
 
-    def files(self, weights: Weights, latest: bool) -> list[RemoteFile]:
-        revision = quote("main" if latest or not weights.revision else weights.revision, safe="")
+    def files(self, weights: Weights, latest: bool, commit: str | None = None) -> list[RemoteFile]:
+        """`commit` stands in for a branch."""
+        revision = quote(commit or ("main" if latest or not weights.revision else weights.revision), safe="")
         base = f"{self._endpoint}/{quote(str(weights.repo))}/resolve/{revision}/"
         listing = f"{self._endpoint}/api/models/{quote(str(weights.repo))}/tree/{revision}"
         if weights.file is None:

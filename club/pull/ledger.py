@@ -1,5 +1,6 @@
 """Which files and images club itself has downloaded or made, and so may remove again."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ import msgspec
 from club.base import stored
 from club.base.optional import optional_step
 from club.base.paths import Home
+from club.weights.files import entry_of
 
 
 class Ledger(msgspec.Struct):
@@ -20,24 +22,32 @@ class Ledger(msgspec.Struct):
     def load(cls, home: Home) -> "Ledger":
         return stored.load_if_possible(_path(home), cls) or cls()
 
-    def has(self, file: Path) -> bool:
-        return str(file) in self.files and self.files[str(file)] == _stamp(file)
+    def intact_entries(self) -> set[Path]:
+        """The files that are still as club left them."""
+        return {entry_of(Path(path)) for path, recorded in self.files.items() if recorded == stamp(Path(path))}
 
 
 def note_downloads(home: Home, files: Iterable[Path] = (), images: Iterable[str] = ()) -> None:
     with optional_step():
         ledger = stored.decode(stored.read(_path(home)), Ledger, _path(home)) or Ledger()
-        ledger.files = {path: stamp for path, stamp in ledger.files.items() if Path(path).exists()}
-        ledger.files |= {str(file): _stamp(file) for file in files}
+        # A disk that is not mounted today takes its folders along, and its files are not forgotten.
+        ledger.files = {path: recorded for path, recorded in ledger.files.items() if not _is_deleted(Path(path))}
+        ledger.files |= {str(file): found for file in files if (found := stamp(file))}
         ledger.images = sorted({*ledger.images, *images})
         stored.save(_path(home), ledger)
+
+
+def _is_deleted(file: Path) -> bool:
+    return os.path.lexists(file.parent) and not os.path.lexists(file)
 
 
 def _path(home: Home) -> Path:
     return home.state / "downloads.json"
 
 
-def _stamp(file: Path) -> str:
+def stamp(file: Path) -> str | None:
+    """Of a link itself: club makes none, so a link to a download that was moved away is the user's."""
     with suppress(OSError):
-        return f"{file.stat().st_size} {file.stat().st_mtime_ns}"
-    return ""
+        found = file.lstat()
+        return f"{found.st_size} {found.st_mtime_ns}"
+    return None

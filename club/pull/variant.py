@@ -7,7 +7,8 @@ from club.pull.hub import Hub
 from club.pull.image import pull_image
 from club.pull.ledger import note_downloads
 from club.pull.local import build, images
-from club.pull.weights import MissingFile, PulledFile, check_disk, compare_with_hub, fetch
+from club.pull.revisions import Revisions
+from club.pull.weights import Comparison, PulledFile, check_disk, compare_with_hub, fetch, set_aside_outdated
 from club.settings.environment import Environment
 from club.stacks.session import Session
 from club.variants.file_checks import DOWNLOADABLE, file_problem, weights_problems
@@ -44,28 +45,45 @@ class Puller:
         if only != "weights":
             self.session.runtime.connect()
         hub = Hub(self.environment, progress, self.resolved.settings.download_timeout)
+        revisions = Revisions(self.session.home, hub)
         files: list[PulledFile] = []
-        missing: list[MissingFile] = []
+        comparisons: list[Comparison] = []
         for file in () if only == "image" else self.resolved.files.values():
             if file.known and file.known.recipe:
                 was_made = build.make_weights(self.resolved, self.session.home.cache, progress)
                 note_downloads(self.session.home, [file.path] if was_made else [])
                 files.append(PulledFile(str(file.path), "made" if was_made else "present", "unverified"))
             else:
-                present, absent = compare_with_hub(self.resolved, file, hub, progress, verify, latest)
-                files += present
-                missing += absent
+                comparison = compare_with_hub(self.resolved, file, revisions, progress, verify=verify, latest=latest)
+                files += comparison.present
+                comparisons.append(comparison)
+        missing = [file for comparison in comparisons for file in comparison.missing]
         check_disk(missing)
         image = None if only == "weights" else self._pull_image()
         check_disk(missing)  # the image may have gone to the same disk
         if image in ("pulled", "made"):
             note_downloads(self.session.home, images=[self.resolved.settings.image])
-        for wanted in missing:
-            files.append(fetch(wanted, hub, progress))
-            note_downloads(self.session.home, [wanted.path])
+        for comparison in comparisons:
+            files += self._download(comparison, revisions)
         if missing:
             self._check_downloads()
         return PullResult(self.resolved.variant.name, image, files, self.resolved.settings.image)
+
+    def _download(self, comparison: Comparison, revisions: Revisions) -> list[PulledFile]:
+        """The commit is recorded before the first byte, so that an interrupted pull resumes with the same files."""
+        home = self.session.home
+        progress = self.session.progress
+        known = comparison.file.known
+        commit = comparison.commit
+        if known and commit and revisions.record(known, commit, moving=comparison.is_update):
+            command = f"{self.resolved.command('pull')} --latest"
+            progress.note(f"Later pulls keep to revision {commit[:12]} of {known.repo}. `{command}` moves on.")
+        files = [fetch(file, revisions.hub, home, progress) for file in comparison.missing]
+        if known and not known.file and comparison.is_update:
+            set_aside_outdated(comparison, home, progress)
+        if known and commit:
+            revisions.record(known, commit)
+        return files
 
     def _check_downloads(self) -> None:
         for problem in weights_problems(self.resolved):

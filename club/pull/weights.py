@@ -4,15 +4,21 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
+from club.base.paths import Home
 from club.base.progress import Progress, amount
+from club.engines.base import flag_values
 from club.errors import ClubError
 from club.pull.download import download, matches, partial
 from club.pull.hub import Hub, RemoteFile
+from club.pull.ledger import Ledger, note_downloads, stamp
+from club.pull.revisions import Revisions, is_pinned
 from club.variants.file_checks import DOWNLOADABLE, file_problem
 from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights.defects import CUT_OFF, defect
+from club.weights.files import entry_of, index_of, is_consolidated, spare_copy, weight_files
 
 _SPARE_BYTES = 256 << 20
 _EDITABLE = (".json", ".jinja", ".txt")
@@ -45,31 +51,56 @@ class MissingFile:
         return max(0, (self.remote.size or self.guessed_bytes) - (begun.stat().st_size if begun.exists() else 0))
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """What can stay of one set of weights, and what has to come."""
+
+    file: ModelFile
+    present: list[PulledFile]
+    missing: list[MissingFile]
+    commit: str | None = None  # to keep to, for weights with no pinned revision
+    is_update: bool = False  # to the latest revision
+
+
 def compare_with_hub(
-    resolved: ResolvedVariant, file: ModelFile, hub: Hub, progress: Progress, verify: bool, latest: bool
-) -> tuple[list[PulledFile], list[MissingFile]]:
-    """What can stay, and what has to come. Unless they are to be compared, weights of any revision stay."""
+    resolved: ResolvedVariant, file: ModelFile, revisions: Revisions, progress: Progress, *, verify: bool, latest: bool
+) -> Comparison:
+    """Unless they are to be compared, weights of any revision stay."""
     problem = file_problem(resolved, file)
     known = file.known
     is_whole = problem is None or problem.code not in DOWNLOADABLE
-    if is_whole and not ((verify or latest) and known and known.repo):
-        return [PulledFile(str(file.path), "present", "unverified")], []
+    is_update = latest or bool(known and revisions.is_moving(known))
+    if is_whole and not ((verify or is_update) and known and known.repo):
+        return Comparison(file, [PulledFile(str(file.path), "present", "unverified")], [])
     if known is None or known.repo is None:
         hint = "Put the file there yourself, or list it with its `repo` under the model's `weights`."
         raise ClubError("no_source", f"{problem and problem.message} club does not know where it comes from.", hint)
     progress.working(f"Asking for the files of {known.repo}")
-    remotes = hub.files(known, latest)
-    kept = []
-    wanted = []
+    commit = revisions.commit_for(known, latest)
+    remotes = one_copy(revisions.hub.files(known, is_update, commit), resolved, file.path)
+    if commit is None and not is_pinned(known):
+        progress.warn(f"The hub did not name its revision of {known.repo}, so a later pull may get other files.")
+    present = []
+    missing = []
     # config.json comes last: until it is there, nothing takes the folder for a checkpoint.
     for remote in sorted(remotes, key=lambda remote: remote.name == "config.json"):
         path = (file.path.parent if known.file else file.path) / remote.name
         is_right = path.is_file() and not defect(path, bool(known.file)) and matches(path, remote, progress)
         if is_right is False:
-            wanted.append(MissingFile(path, remote, (known.size_bytes or 0) // len(remotes)))
+            missing.append(MissingFile(path, remote, (known.size_bytes or 0) // len(remotes)))
         else:
-            kept.append(PulledFile(str(path), "present", "verified" if is_right else "unverified"))
-    return kept, wanted
+            present.append(PulledFile(str(path), "present", "verified" if is_right else "unverified"))
+    return Comparison(file, present, missing, commit, is_update)
+
+
+def one_copy(remotes: Sequence[RemoteFile], resolved: ResolvedVariant, folder: Path | None = None) -> list[RemoteFile]:
+    """Of weights in two formats, the one that the engine is told to load, or that `folder` holds, or vLLM's choice."""
+    words = resolved.service.words if resolved.service else resolved.settings.extra_args
+    told = {*flag_values(words, "--load-format"), *flag_values(words, "--config-format")} - {"auto"}
+    on_disk = [path.name for path in folder.glob("*.safetensors")] if folder else []
+    prefer_consolidated = "mistral" in told if told else not on_disk or any(map(is_consolidated, on_disk))
+    spare = spare_copy([remote.name for remote in remotes], prefer_consolidated=prefer_consolidated)
+    return [remote for remote in remotes if remote.name not in spare]
 
 
 def free_bytes(folder: Path) -> int:
@@ -94,17 +125,44 @@ def check_disk(wanted: Sequence[MissingFile]) -> None:
         raise ClubError("disk_full", message, "Free some space, or set model_dir to a larger disk.")
 
 
-def fetch(file: MissingFile, hub: Hub, progress: Progress) -> PulledFile:
+def fetch(file: MissingFile, hub: Hub, home: Home, progress: Progress) -> PulledFile:
+    part = partial(file.path)
     if file.resumes_itself:
-        file.path.replace(partial(file.path))
+        file.path.replace(part)
     is_worth_keeping = file.path.is_file() and (
         file.path.suffix in _EDITABLE or not defect(file.path, file.path.suffix == ".gguf")
     )
-    old = file.path.with_name(f"{file.path.name}.old") if is_worth_keeping else None
-    checksum = "verified" if download(hub, file.remote, file.path, progress, old) else "unverified"
+    old = _name_for_old(file.path) if is_worth_keeping else None
+    was_downloaded = entry_of(file.path) in Ledger.load(home).intact_entries()
+    part_before = stamp(part)
+    try:
+        checksum = "verified" if download(hub, file.remote, file.path, progress, old) else "unverified"
+    except BaseException as error:
+        is_anothers = isinstance(error, ClubError) and error.problem.code == "locked"
+        note_downloads(home, [] if is_anothers or stamp(part) == part_before else [part])
+        raise
+    note_downloads(home, [file.path, old] if old and was_downloaded else [file.path])
     if old:
         progress.warn(
             f"{file.path} differed from the repository's. Yours is kept as {old.name}; delete it if you like."
         )
     progress.done(f"Downloaded {file.path} ({amount(file.path.stat().st_size)}, {checksum})")
     return PulledFile(str(file.path), "downloaded", checksum)
+
+
+def set_aside_outdated(comparison: Comparison, home: Home, progress: Progress) -> None:
+    """A new revision may name its shards differently. vLLM would then load the old ones, or both."""
+    folder = comparison.file.path
+    current = {*(Path(file.path) for file in comparison.present), *(file.path for file in comparison.missing)}
+    outdated = Ledger.load(home).intact_entries() - set(map(entry_of, current))
+    while loaded := [path for path in (index_of(folder), *weight_files(folder)) if entry_of(path) in outdated]:
+        path = loaded[0]
+        outdated.remove(entry_of(path))
+        old = path.replace(_name_for_old(path))
+        note_downloads(home, [old])
+        progress.warn(f"The new revision does not need {path.name}. It is kept as {old}; delete it if you like.")
+
+
+def _name_for_old(path: Path) -> Path:
+    names = (path.with_name(f"{path.name}.old{number if number > 1 else ''}") for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))

@@ -12,6 +12,7 @@ from club.variants.metadata.from_config import MAX_FILE_BYTES, describe_checkpoi
 from club.variants.metadata.from_gguf import describe_gguf
 from club.variants.schema import Weights
 from club.weights import gguf
+from club.weights.files import spare_copy
 
 MAX_HEADER_BYTES = 64 << 20  # Qwen's vocabulary takes 11 MB
 _FIRST_READ_BYTES = 1 << 18
@@ -46,8 +47,8 @@ class Repository:
         if self._source.quant:
             files = [with_quant(files, self._source.quant, self._repo)]
         elif shards and "config.json" in sizes:
-            # Mistral's repositories hold the same weights twice.
-            size = sum(size for path, size in shards.items() if not path.startswith("consolidated") or len(shards) == 1)
+            spare = spare_copy([path for path in sizes if "/" not in path])
+            size = sum(size for path, size in shards.items() if path not in spare)
             weights = Weights(f"hub/{self._repo}", self._repo, revision=self._revision, size_bytes=size)
             return [Candidate(self._repo.partition("/")[2], None, "vllm", weights, None, cache(self._checkpoint))]
         if not files:

@@ -10,7 +10,7 @@ from club.variants.mounts import extra_mounts
 from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights import gguf
 from club.weights.defects import first_problem
-from club.weights.files import INDEX, size_on_disk, weight_files
+from club.weights.files import index_of, size_on_disk, weight_files
 
 DOWNLOADABLE = frozenset({"no_weights", "broken_weights"})  # the problems that a download solves
 
@@ -57,7 +57,7 @@ def file_problem(resolved: ResolvedVariant, file: ModelFile) -> Problem | None:
 def _parts(file: ModelFile) -> list[Path]:
     if not file.is_folder:
         return [file.path] if file.path.is_dir() else weight_files(file.path)
-    optional = [path for path in (file.path / INDEX, file.path / "tokenizer.json") if os.path.lexists(path)]
+    optional = [path for path in (index_of(file.path), file.path / "tokenizer.json") if os.path.lexists(path)]
     return [file.path / "config.json", *optional, *weight_files(file.path)]
 
 

@@ -1,21 +1,6 @@
 """`club disk` and `club rm`."""
 
-from pathlib import Path
-
-import pytest
-
 from support.architectures import write_model
-from support.hub import Hub
-
-
-@pytest.fixture
-def pulled(rig, tmp_path):
-    """The weights of the variants `one` and `two`, which share them."""
-    with Hub({"m-Q8_0.gguf": write_model(tmp_path / "source.gguf").read_bytes()}).running() as hub:
-        rig.env["HF_ENDPOINT"] = hub.url
-        for name in ("one", "two"):
-            rig("add", "org/m", "--name", name, "--set", "gpu=none")
-        return Path(rig.json("pull", "one").json["files"][0]["path"])
 
 
 def why_kept(ran, path):

@@ -13,6 +13,8 @@ COMMIT = "c0ffee00" * 5
 class Hub:
     def __init__(self, files):
         self.files = files
+        self.commit = COMMIT
+        self.earlier = {}  # the files of each commit before the latest
         self.served = {}  # what is really sent, where that differs from what is listed
         self.requests = []  # path, Range and Authorization
         self.cut_after = self.stall_after = self.token = self.redirect_to = None
@@ -20,7 +22,7 @@ class Hub:
         self.listed_sizes = {}  # where they differ from the content's
         self.sent_bytes = 0
         self.is_gated = False
-        self.takes_ranges = self.has_listing = True
+        self.takes_ranges = self.has_listing = self.names_commits = True
         self.stalled, self.released = threading.Event(), threading.Event()
 
     @contextmanager
@@ -30,6 +32,11 @@ class Hub:
                 yield self
             finally:
                 self.released.set()
+
+    def push(self, files):
+        self.earlier[self.commit] = self.files
+        self.commit = hashlib.sha1(self.commit.encode()).hexdigest()
+        self.files = files
 
     @property
     def downloads(self):
@@ -49,18 +56,20 @@ class Hub:
         if self.token and authorization != f"Bearer {self.token}":
             return 401, ""
         if "/revision/" in path:
-            return 200, {"sha": COMMIT}
+            return (200, {"sha": self.commit}) if self.names_commits else (404, "")
+        commit = next((commit for commit in self.earlier if commit in path), self.commit)
+        files = self.earlier.get(commit, self.files)
         if self.is_gated and not path.startswith("/api/"):
             return 401, ""
         if path.startswith("/api/"):
-            return (200, [self._entry(*file) for file in self.files.items()]) if self.has_listing else (404, "")
+            return (200, [self._entry(*file) for file in files.items()]) if self.has_listing else (404, "")
         if self.redirect_to:
             handler.send_response(302)
             handler.send_header("Location", self.redirect_to + handler.path)
             handler.end_headers()
             return None
-        files = self.files | self.served
-        content = files.get(path.partition(f"/{COMMIT}/")[2], files.get(path.rpartition("/")[2]))
+        files = files | self.served
+        content = files.get(path.partition(f"/{commit}/")[2], files.get(path.rpartition("/")[2]))
         if content is None:
             return 404, ""
         if not self.takes_ranges:

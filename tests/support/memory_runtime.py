@@ -14,7 +14,7 @@ import yaml
 from club.errors import ClubError
 from club.rig.cards import Card, Cards, Holder
 from club.rig.compose import PROJECT_LABEL, Compose
-from club.rig.containers import Container, Port
+from club.rig.containers import Container, Mount, Port
 from club.rig.host import Host, Ram
 from club.rig.runtime import DockerLost, Image, Runtime
 
@@ -63,6 +63,12 @@ class MemoryRuntime(Runtime):
     def image(self, name):
         self.connect()
         return None if "absent" in name else Image(f"sha256:{name}", {})
+
+    def volumes(self, prefix):
+        return {}
+
+    def volume_folders(self):
+        return {}
 
     def events(self, label):
         return iter(())
@@ -174,6 +180,13 @@ def _container(project, name, service, secrets):
         cards=tuple(card for device in devices for card in device["device_ids"]),
         has_gpu=bool(devices),
         bind_sources=tuple(volume["source"] for volume in service.get("volumes", ()) if volume["type"] == "bind"),
+        mounts=tuple(
+            Mount(volume["source"], volume["target"])
+            for volume in service.get("volumes", ())
+            if volume["type"] == "bind"
+        ),
+        entrypoint=tuple(service.get("entrypoint", ())),
+        working_dir=service.get("working_dir", ""),
         restart_policy=service.get("restart", "no"),
         status="created",
         restarts=0,

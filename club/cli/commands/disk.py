@@ -22,11 +22,19 @@ def command(as_json: bool) -> None:
 
 
 def _print(found: "DiskUse") -> None:
-    rows = [[amount(item.bytes), item.kind, _users(item), item.name] for item in found.items]
+    rows = [[amount(item.bytes), _kind(item), _users(item), item.name] for item in found.items]
     if rows:
         layout.table([["SIZE", "KIND", "USED BY", "NAME"], *rows])
-    total = amount(sum(item.bytes for item in found.items))
-    output.stdout(f"{total} in all. * is needed by a stack. `club rm` takes a variant, or a name from this list.")
+    total = amount(found.total_bytes)
+    output.stdout(f"{total} in all. * is needed by a container. `club rm` takes a variant, or a name from this list.")
+    if any(item.linked_bytes for item in found.items):
+        output.stdout(
+            "Linked weights are also kept elsewhere, as in Hugging Face's cache. Deleting a link frees nothing."
+        )
+
+
+def _kind(item: "Item") -> str:
+    return f"{item.kind}, linked" if item.linked_bytes else item.kind
 
 
 def _users(item: "Item") -> str:

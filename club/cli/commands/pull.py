@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @variant_argument()
 @click.option("--only", type=click.Choice(["weights", "image"], case_sensitive=False), help="Download only this.")
 @click.option("--verify", is_flag=True, help="Check the checksums of downloaded weights, and replace bad files.")
-@click.option("--latest", is_flag=True, help="Like --verify, but against the newest revision, not the pinned one.")
+@click.option("--latest", is_flag=True, help="Like --verify, but move on to the newest revision.")
 @settings_options
 @json_option
 def command(variant: str, env_file: Path | None, as_json: bool, **options: Any) -> None:
