@@ -32,6 +32,7 @@ def pytest_collection_modifyitems(items):
             item.add_marker("llamacpp")
         if {"engine_program", "qwen_model", "each_compose"} & set(item.fixturenames):
             item.add_marker("slow")
+    items.sort(key=lambda item: "real_vllm_in_docker" in item.nodeid)  # the flagship's own test comes last
 
 
 def pytest_terminal_summary(terminalreporter):

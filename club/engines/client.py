@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
+from club.base.secrets import Secrets
 from club.engines import ENGINE_NAMES, GENERIC, Engine, engine_named
 from club.engines.activity import Activity
 from club.engines.base import TEMPLATE_OPTIONS, EngineStatus, Json, thinking_fields
@@ -108,6 +109,7 @@ class Client:
             text = str(error["message"] if isinstance(error, dict) else error)
         except (ValueError, LookupError, TypeError):
             pass
+        text = Secrets([self.api_key]).hide_all(text)
         hint = "Wait until it has loaded." if status == 503 else "See the server's log."
         return ServerError("server_error", f"The server answered {status}: {shorten(text, 200)}.", hint, status)
 

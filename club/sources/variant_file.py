@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-import yaml
 
-from club.base.yamlfile import FORMAT
+from club.base import yamlfile
 from club.engines import ENGINES
 from club.engines.llamacpp.engine import CPU_IMAGE
 from club.sources.candidates import Candidate
@@ -22,7 +21,7 @@ def model_variant(candidate: Candidate, found: Description, origin: str) -> dict
     """Without a context, which depends on the cards."""
     settings = _settings(candidate, found)
     return {
-        "format": FORMAT,
+        "format": yamlfile.FORMAT,
         "summary": f"Added from {origin}",
         "engine": candidate.engine,
         "gates": _gates(candidate, found, settings),
@@ -103,12 +102,4 @@ def caveats(found: Description) -> list[str]:
 
 
 def as_text(variant: Mapping[str, Any]) -> str:
-    return yaml.dump(dict(variant), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_words(self, items: list[Any]) -> yaml.SequenceNode:
-        return self.represent_sequence("tag:yaml.org,2002:seq", items, all(isinstance(item, str) for item in items))
-
-
-_Dumper.add_representer(list, _Dumper.represent_words)
+    return yamlfile.dump(dict(variant))
