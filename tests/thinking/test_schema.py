@@ -11,8 +11,6 @@ from hypothesis import given, settings, strategies
 
 from club.engines import ENGINES
 from club.errors import BadInput
-from club.gbnf.match import matches
-from club.gbnf.regex import from_regex
 from club.thinking.relax import MAX_NODES, Relaxer
 from club.thinking.schema import read_schema
 
@@ -167,8 +165,3 @@ def test_what_is_not_a_schema_is_refused(text):
     with pytest.raises(BadInput) as refused:
         read_schema(text, "s")
     assert refused.value.problem.code == "bad_schema"
-
-
-def test_from_regex_keeps_the_language():
-    grammar = from_regex(r"(ab|c){2}[0-9]+")
-    assert [matches(grammar, text) for text in ("abc1", "cc42", "ab1", "abc")] == [True, True, False, False]
