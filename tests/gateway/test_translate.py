@@ -1,13 +1,11 @@
 """The tables of docs/gateway.md, for both engines, with no server."""
 
-import jinja2
 import pytest
 from hypothesis import given, settings, strategies
 
 from benchmarks import qwen
 from club.api.context import Context
 from club.base.progress import Progress
-from club.engines import ENGINES
 from club.engines.client import Client
 from club.gateway.chat.request import read_chat_request
 from club.gateway.chat.translate import translate
@@ -21,6 +19,7 @@ from club.thinking.effort import DEFAULT_PRESETS, template_levels
 from support.gateway import FORMAT, HELLO, MINE, TOOLS
 from support.qwen import template_file
 from support.rendering import EMPTY_HOME
+from support.templates import TemplateServer, translation_for, upstream_for
 
 OFF = {"chat_template_kwargs": {"enable_thinking": False}}
 ON = {"enable_thinking": True}
@@ -30,19 +29,8 @@ CONTINUED = {"messages": [*HELLO, {"role": "assistant", "content": "Well"}]}
 MODELS = Models(Presets(EMPTY_HOME), Variants(Context(EMPTY_HOME, None, Progress()), ()), DEFAULT_PRESETS)
 
 
-class KnownServer(Client):
-    """Has the answers that a real server gives for Qwen3.6."""
-
-    models = ({"id": "qwen"},)
-    close_token = 248069
-    takes_token_limits = True
-
-    def slot_count(self):
-        return 1
-
-
 def translated(engine, model, fields, fires=True, plans=True, budget=None, levels=()):
-    upstream = Upstream(KnownServer("http://unused", None, ENGINES[engine]), StackSpec(budget=budget))
+    upstream = Upstream(TemplateServer(qwen.chat_template(), engine), StackSpec(budget=budget))
     upstream.fires = fires
     upstream.plans = plans
     upstream.effort_levels = list(levels)
@@ -94,6 +82,10 @@ def outcome(*arguments, **stack):
         ("x", {"grammar": MINE, **OFF}, "grammar_without_thinking", "grammar_without_thinking"),
         ("x", {"grammar": "root ::= missing"}, "bad_grammar", "bad_grammar"),
         ("x", {"response_format": FORMAT}, "default", "off!"),
+        ("x:think", {"response_format": FORMAT, "tools": TOOLS}, "on", "on"),
+        ("x:budget-5", {"response_format": FORMAT, "tools": TOOLS}, "budget-5", "budget-5"),
+        ("x:tagline", {"response_format": FORMAT, "tools": TOOLS}, "tagline", "tagline"),
+        ("x:think", {"response_format": FORMAT, **FORCED}, "on", "off!"),
         ("x", {"response_format": FORMAT, **ON}, "on", "thinking_with_constraint"),
         ("x", {"response_format": FORMAT, "reasoning_budget": 5}, "budget-5", "budget_with_constraint"),
     ],
@@ -119,6 +111,15 @@ def test_fields_arrive_in_the_engines_own_spelling(engine, grammar_key, budget_k
     usual = {"model", "messages", "chat_template_kwargs"}
     assert translated(engine, "x", {"guided_grammar": MINE}).body.keys() - usual == {grammar_key}
     assert translated(engine, "x", {"reasoning_budget": 5}).body.keys() - usual == {budget_key}
+
+
+@pytest.mark.parametrize(("fields", "ignored"), [({"tools": TOOLS}, []), (OFF, ["chat_template_kwargs"])])
+def test_a_server_that_refuses_template_options_gets_none(fields, ignored):
+    upstream = upstream_for(qwen.chat_template())
+    upstream.client.takes_template_options = False
+    translation = translation_for(upstream, {"messages": HELLO, **fields})
+    assert "chat_template_kwargs" not in translation.body
+    assert translation.ignored == ignored
 
 
 def test_without_plan_then_answer_a_preset_gives_way_to_a_budget():
@@ -162,13 +163,7 @@ def test_every_spelling_of_earlier_thinking_reaches_the_prompt_once(earlier):
 
 
 def prompt(body):
-    def refuse(message):
-        raise AssertionError(message)
-
-    template = jinja2.Environment(trim_blocks=True, lstrip_blocks=True).from_string(qwen.chat_template())
-    return template.render(
-        **body, **body.get("chat_template_kwargs", {}), raise_exception=refuse, add_generation_prompt=True
-    )
+    return TemplateServer(qwen.chat_template()).prompt(body)
 
 
 _INPUTS = strategies.lists(strategies.sampled_from(["user", "system", "developer", "tool"]), min_size=1, max_size=3)

@@ -28,8 +28,8 @@ class SchemaStep:
     """How the second request differs from the first."""
 
     engine: Engine
-    fields: Json  # for a reply that thinks again
-    fields_after_thinking: Json | None  # for one that goes on after the first one's thinking, where the stack can
+    fields: Json
+    resumes: bool  # it goes on after the first one's thinking; otherwise the model thinks again, if it does think
 
 
 def call_or_answer(send: Send, step: SchemaStep, count_tokens: CountTokens, body: Json) -> Chunks:
@@ -63,7 +63,7 @@ async def _both_steps(send: Send, step: SchemaStep, count_tokens: CountTokens, b
                 choice["delta"] = _without(choice["delta"], ("role",))
                 if draft.thinking:  # the client has had it
                     choice["delta"] = _without(choice["delta"], ("reasoning", "reasoning_content"))
-            if is_continued and chunk.get("usage"):
+            if is_continued and thinking_tokens and chunk.get("usage"):
                 chunk["usage"] = _with_thinking_as_output(chunk["usage"], thinking_tokens)
             yield chunk | draft.identity
 
@@ -121,11 +121,10 @@ def _schema_request(body: Json, step: SchemaStep, draft: _Draft, thinking_tokens
     body = body | {"tool_choice": "none"}  # the tools stay in the prompt, so the engine reads that from its cache
     if "id_slot" in body and draft.usage.get("completion_tokens", 2) < step.engine.least_max_tokens:
         body |= step.engine.slot_fields(body["id_slot"], may_use_cache=False)
-    is_started = body["messages"][-1]["role"] == "assistant"
-    if not draft.thinking.strip() or is_started or step.fields_after_thinking is None:
+    if not step.resumes or body.get("continue_final_message"):  # after a plan, both requests go on from there
         return body | step.fields
     request = answer_request(_without(body, _FOR_THE_THINKING), draft.thinking, thinking_tokens)
-    return request and request | step.engine.continuation_fields() | step.fields_after_thinking
+    return request and request | step.engine.continuation_fields() | step.fields
 
 
 def _without(holder: Json, keys: tuple[str, ...]) -> Json:

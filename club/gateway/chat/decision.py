@@ -57,7 +57,8 @@ def decide(chat: ChatRequest, selector: ModelSelector, target: Target) -> Decisi
 
 
 def continues_a_reply(chat: ChatRequest, target: Target) -> bool:
-    if chat.rest["messages"][-1].get("role") != "assistant":
+    last = chat.rest["messages"][-1]
+    if last.get("role") != "assistant" or last.get("tool_calls") or last.get("function_call"):
         return False
     if target.engine.continues_by_default:
         return chat.rest.get("add_generation_prompt") is not True
@@ -95,7 +96,8 @@ def _needs_two_steps(chat: ChatRequest, target: Target) -> bool:
 
 
 def _swallows_thinking(chat: ChatRequest, target: Target) -> bool:
-    is_constrained = chat.schema is not None or bool(chat.other) or chat.forces_tool
+    schema_comes_later = chat.has_tools and target.fires  # in a request of its own, after the thinking
+    is_constrained = (chat.schema is not None and not schema_comes_later) or bool(chat.other) or chat.forces_tool
     return is_constrained and target.engine.constraints_bind_thinking and target.fires is not False
 
 
@@ -104,7 +106,7 @@ def _off(why: str) -> Decision:
 
 
 def _grammar(chat: ChatRequest, label: str, converted: Converted, target: Target, why: str) -> Decision:
-    if chat.schema is not None or _needs_two_steps(chat, target):
+    if _needs_two_steps(chat, target) or (chat.schema is not None and not chat.has_tools):
         return Decision(label, thinking_fields(True), why, converted.system, converted.plan)
     return Decision(label, converted.fields, why, converted.system)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from club.engines.base import Engine, Json
+from club.gateway.chat.template import ChatTemplate
 from club.stacks.spec import StackSpec
 from club.thinking.grammars import GrammarFile
 from club.thinking.request import ThinkingMode
@@ -43,10 +44,15 @@ class Target(Protocol):
     engine: Engine
     spec: StackSpec
     names: list[str]
+    template: ChatTemplate
     fires: bool | None  # whether a grammar reaches the thinking; None until that is known
     has_budget: bool
     plans: bool  # whether plan-then-answer works
     effort_levels: list[str] | None  # those that the chat template reads
+
+    @property
+    def takes_template_options(self) -> bool:
+        """Whether a request may have `chat_template_kwargs`."""
 
     def converted(self, file: GrammarFile) -> Converted:
         """Raises Refusal."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from enum import Enum, auto
 
 import msgspec
@@ -125,8 +126,9 @@ class TemplateRules:
         turns = (*_BEFORE.get(earlier, ()), earlier, later, *_AFTER.get(later, ()))
         return self._takes((earlier, later), _messages(*turns))
 
-    def allows_empty(self, turn: Turn) -> bool:
-        return self._takes(("empty", turn), _around(turn, ""))
+    def allows_empty(self, earlier: Turn, turn: Turn) -> bool:
+        """What comes before it matters, since some templates join the messages of one role before they look."""
+        return self._takes(("empty", earlier, turn), _around(turn, "", (*_BEFORE.get(earlier, ()), earlier)))
 
     def allows_media(self, turn: Turn, part: Json) -> bool:
         """One image stands for all. Audio and video have too many formats for that, so each is tried itself."""
@@ -155,6 +157,6 @@ def _messages(*turns: Turn) -> list[Json]:
     return [_MESSAGES[turn] for turn in turns if turn in _MESSAGES]
 
 
-def _around(turn: Turn, content: str | list[Json]) -> list[Json]:
+def _around(turn: Turn, content: str | list[Json], before: Sequence[Turn] | None = None) -> list[Json]:
     message = _MESSAGES[turn] | {"content": content}
-    return [*_messages(*_BEFORE.get(turn, ())), message, *_messages(*_AFTER.get(turn, ()))]
+    return [*_messages(*(before or _BEFORE.get(turn, ()))), message, *_messages(*_AFTER.get(turn, ()))]

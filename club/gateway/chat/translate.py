@@ -1,14 +1,15 @@
 """Rewrites a chat request for one engine, so that nothing in it is silently dropped and nothing crashes the engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from club.engines.base import Json
 from club.errors import BadInput
-from club.gateway.chat import history
+from club.gateway.chat import history, turns
 from club.gateway.chat.call_or_answer import SchemaStep
-from club.gateway.chat.decision import Decision, decide
+from club.gateway.chat.decision import Decision, continues_a_reply, decide
 from club.gateway.chat.request import ChatRequest
 from club.gateway.chat.target import ModelSelector, Target
+from club.gateway.chat.template import TemplateRules
 from club.gateway.refusal import Refusal
 from club.thinking import effort
 from club.thinking.plan_then_answer import LIMIT_FIELDS
@@ -27,8 +28,12 @@ class Translation:
 
 
 def translate(chat: ChatRequest, selector: ModelSelector, target: Target) -> Translation:
+    """Blocks the first time that it needs a grammar converted, or to know what the chat template takes."""
     _refuse_unsupported(chat, target)
     engine = target.engine
+    ignored: list[str] = []
+    asked = chat
+    chat = _with_one_outcome_where_needed(chat, ignored)
     decision = decide(chat, selector, target)
     body = chat.rest | decision.fields
     body["model"] = next((name for name in target.names if name.lower() == selector.base.lower()), target.names[0])
@@ -38,10 +43,17 @@ def translate(chat: ChatRequest, selector: ModelSelector, target: Target) -> Tra
 
     relaxer = Relaxer(engine)
     try:
-        body |= _schema_fields(chat, decision, target, relaxer)
+        schema = None if chat.schema is None else relaxer.answer(chat.schema)
+        body |= _tool_fields(chat, target, relaxer)
     except BadInput as error:
         raise Refusal(400, error.problem.code, f"{error} {error.problem.hint}") from None
-    ignored = [f"schema.{keyword}" for keyword in sorted(relaxer.dropped)]
+    ignored += [f"schema.{keyword}" for keyword in sorted(relaxer.dropped)]
+
+    schema_step = None
+    if schema is not None and chat.has_tools:
+        schema_step = SchemaStep(engine, engine.answer_fields(schema), _can_resume(chat, decision, target))
+    elif schema is not None:
+        body |= _schema_fields(schema, decision, target)
 
     keeps_one_call = False
     if _tool_rules_block_thinking(chat, decision, target):
@@ -50,14 +62,17 @@ def translate(chat: ChatRequest, selector: ModelSelector, target: Target) -> Tra
             body["tools"] = [tool | {"function": _function(tool) | {"strict": False}} for tool in body["tools"]]
             ignored.append("tools.strict")
 
-    body["messages"] = history.normalised(body["messages"], _system_message(chat, decision))
-    if target.spec.vision is False and (blind := history.without_tool_images(body["messages"])) != body["messages"]:
-        body["messages"] = blind
-        ignored.append("images in tool results")
+    body["messages"] = _messages(asked, decision, target, ignored)
+    if body["messages"][-1].get("role") != "assistant" and body.get("continue_final_message"):
+        body |= {"continue_final_message": False, "add_generation_prompt": True}
     if options := _template_options(chat, selector, decision, target, body["messages"]):
         body["chat_template_kwargs"] = options
+        if not target.takes_template_options:
+            del body["chat_template_kwargs"]
+            if "chat_template_kwargs" in chat.rest or chat.thinking.think is not None:
+                ignored.append("chat_template_kwargs")
     plan_fields = engine.grammar_fields(decision.plan) if decision.plan and not engine.joins_schemas else None
-    return Translation(body, decision.header, ignored, plan_fields, keeps_one_call)
+    return Translation(body, decision.header, ignored, plan_fields, keeps_one_call, schema_step)
 
 
 def too_few_tokens(body: Json, target: Target) -> list[str]:
@@ -75,13 +90,41 @@ def _refuse_unsupported(chat: ChatRequest, target: Target) -> None:
         raise Refusal(400, "unsupported", message, "reasoning_budget_message")
 
 
-def _schema_fields(chat: ChatRequest, decision: Decision, target: Target, relaxer: Relaxer) -> Json:
+def _with_one_outcome_where_needed(chat: ChatRequest, ignored: list[str]) -> ChatRequest:
+    """For a request with both tools and a schema that cannot leave the choice to the model."""
+    if chat.schema is None or not chat.has_tools:
+        return chat
+    if chat.forces_tool:  # the reply is a call, so there is no answer to hold to the schema
+        return replace(chat, schema=None)
+    if chat.rest.get("n") not in (None, 1):
+        ignored.append("tools")
+        return replace(chat, rest=chat.rest | {"tool_choice": "none"}, has_tools=False)
+    return chat
+
+
+def _messages(chat: ChatRequest, decision: Decision, target: Target, ignored: list[str]) -> list[Json]:
+    rules = TemplateRules(target.template, with_tools=bool(chat.rest.get("tools")))
+    messages = history.normalised(chat.rest["messages"], _system_message(chat, decision), ignored)
+    messages = turns.repaired(messages, rules, continues_last=continues_a_reply(chat, target))
+    return history.without_unreadable_media(messages, rules, target.spec.vision, ignored)
+
+
+def _schema_fields(schema: Json, decision: Decision, target: Target) -> Json:
+    engine = target.engine
+    is_joined = decision.plan and engine.joins_schemas
+    return engine.schema_fields(schema, decision.plan) if is_joined else engine.answer_fields(schema)
+
+
+def _can_resume(chat: ChatRequest, decision: Decision, target: Target) -> bool:
+    """Whether a second request can go on after the thinking of the first."""
+    if decision.label == "off" or continues_a_reply(chat, target):
+        return False
+    return bool(target.fires) if target.engine.grammar_beside_tools else target.plans
+
+
+def _tool_fields(chat: ChatRequest, target: Target, relaxer: Relaxer) -> Json:
     engine = target.engine
     fields: Json = {}
-    if chat.schema is not None:
-        schema = relaxer.answer(chat.schema)
-        is_joined = decision.plan and engine.joins_schemas
-        fields |= engine.schema_fields(schema, decision.plan) if is_joined else engine.answer_fields(schema)
     tools = chat.rest.get("tools")
     if tools and (chat.forces_tool or not engine.grammar_beside_tools):  # otherwise they are only part of the prompt
         fields["tools"] = [
@@ -112,7 +155,7 @@ def _tool_rules_block_thinking(chat: ChatRequest, decision: Decision, target: Ta
 
 
 def _system_message(chat: ChatRequest, decision: Decision) -> str | None:
-    if decision.plan and chat.schema is not None and not chat.grammar:
+    if (decision.plan or chat.rest.get("tools")) and chat.schema is not None and not chat.grammar:
         return " ".join(filter(None, (decision.system, schema_instruction(chat.schema))))
     return decision.system
 

@@ -10,6 +10,7 @@ from club.errors import BadInput, ClubError
 from club.gates.on_request import gate_context_for
 from club.gates.run import run_gates
 from club.gateway.chat.target import Converted
+from club.gateway.chat.template import ChatTemplate
 from club.gateway.proxy.slots import Slots
 from club.gateway.refusal import Refusal
 from club.gbnf.dialect import GrammarError
@@ -41,6 +42,7 @@ class Upstream:
         self.spec = spec
         self.engine = client.engine
         self.names = list(dict.fromkeys(filter(None, (spec.model, *client.model_names))))
+        self.template = ChatTemplate(client)
         self.context = client.context
         count = None if is_peer else client.slot_count()  # a peer may be several servers
         self.slots = Slots(count) if count else None
@@ -52,6 +54,11 @@ class Upstream:
         # A preset's file lives on, so no run of clients' grammars can push its conversion out.
         self.ready: WeakKeyDictionary[GrammarFile, Converted] = WeakKeyDictionary()
         self._converted = lru_cache(_KEPT_GRAMMARS)(self._convert)
+
+    @property
+    def takes_template_options(self) -> bool:
+        """Blocks the first time."""
+        return self.client.takes_template_options
 
     def probe(self) -> None:
         """Runs the fire gate, and tries plan-then-answer. Blocks."""

@@ -6,8 +6,10 @@ import msgspec
 
 from club.engines.base import Json
 from club.errors import shorten
-from club.gateway.apis.base import simplest, streaming_fields
+from club.gateway.apis.base import streaming_fields
 from club.gateway.chat.fields import objects, optional, required
+from club.gateway.chat.history import simplest
+from club.gateway.chat.notes import note_for, note_for_image, report, text_part
 from club.gateway.refusal import Refusal
 
 _TRANSLATED = {
@@ -31,12 +33,14 @@ def chat_request(body: Json, ignored: list[str]) -> Json:
     known = {*_TRANSLATED, *_NEED_NO_ACTION, *_NOT_SUPPORTED}
     chat = {key: value for key, value in body.items() if key not in known} | streaming_fields(body)
     ignored += [key for key in _NOT_SUPPORTED if body.get(key)]
-    system = [part for part in _content(body, "system") if not part.get("text", "").startswith(_BILLING_LINE)]
+    system = [part for part in _content(body, "system", ignored) if not part.get("text", "").startswith(_BILLING_LINE)]
     chat["messages"] = [{"role": "system", "content": simplest(system)}] if system else []
     if not objects(body, "messages"):
         raise Refusal(400, "bad_request", "`messages` must be a list of one or more objects.", "messages")
     for message in body["messages"]:
-        chat["messages"] += _messages(message)
+        chat["messages"] += _messages(message, ignored)
+    if not chat["messages"]:
+        raise Refusal(400, "bad_request", "`messages` must hold a message with some content.", "messages")
     chat |= _tool_fields(body, ignored)
     if stop := optional(body, "stop_sequences", list):
         chat["stop"] = stop
@@ -48,37 +52,41 @@ def chat_request(body: Json, ignored: list[str]) -> Json:
     return chat
 
 
-def _messages(message: Json) -> Iterator[Json]:
+def _messages(message: Json, ignored: list[str]) -> Iterator[Json]:
     role = required(message, "role", str)
     blocks = _blocks(message, "content")
     if role == "assistant":
-        yield _assistant(blocks)
+        yield _assistant(blocks, ignored)
         return
     if role not in ("user", "system"):
         raise Refusal(400, "bad_request", f"A message's role cannot be {shorten(role)}.", "messages")
+    if role == "system" and message.get("output_config"):
+        report("output_config", ignored)
     results = [block for block in blocks if block.get("type") == "tool_result"]
     for result in results:
         error = [{"type": "text", "text": "Error:"}] if result.get("is_error") else []
-        content = simplest(error + _content(result, "content"))
+        content = simplest(error + _content(result, "content", ignored))
         yield {"role": "tool", "tool_call_id": required(result, "tool_use_id", str), "content": content}
-    parts = [_part(block) for block in blocks if block.get("type") != "tool_result"]
-    if parts or not results:
+    parts = [part for block in blocks if block.get("type") != "tool_result" for part in _parts(block, ignored)]
+    if parts or (role == "user" and not results):
         yield {"role": role, "content": simplest(parts)}
 
 
-def _assistant(blocks: list[Json]) -> Json:
+def _assistant(blocks: list[Json], ignored: list[str]) -> Json:
     thinking = []
     parts = []
     calls = []
     for block in blocks:
-        if block.get("type") in ("thinking", "redacted_thinking"):
+        if block.get("type") == "thinking":
             thinking.append(optional(block, "thinking", str) or "")
+        elif block.get("type") == "redacted_thinking":
+            report("redacted_thinking", ignored)
         elif block.get("type") == "tool_use":
             arguments = msgspec.json.encode(optional(block, "input", dict) or {}).decode()
             function = {"name": required(block, "name", str), "arguments": arguments}
             calls.append({"id": required(block, "id", str), "type": "function", "function": function})
         else:
-            parts.append(_part(block))
+            parts += _parts(block, ignored)
     message: Json = {"role": "assistant", "content": simplest(parts), "reasoning_content": "".join(thinking)}
     return message | {"tool_calls": calls} if calls else message
 
@@ -87,26 +95,54 @@ def _blocks(holder: Json, key: str) -> list[Json]:
     return [{"type": "text", "text": holder[key]}] if isinstance(holder.get(key), str) else objects(holder, key)
 
 
-def _content(holder: Json, key: str) -> list[Json]:
-    return [_part(block) for block in _blocks(holder, key)]
+def _content(holder: Json, key: str, ignored: list[str]) -> list[Json]:
+    return [part for block in _blocks(holder, key) for part in _parts(block, ignored)]
 
 
-def _part(block: Json) -> Json:
+def _parts(block: Json, ignored: list[str]) -> list[Json]:
     kind = block.get("type")
-    source = optional(block, "source", dict) or {} if kind in ("image", "document") else {}
     if kind == "text":
-        return {"type": "text", "text": required(block, "text", str)}
+        return [text_part(required(block, "text", str))]
     if kind == "tool_reference":
-        return {"type": "text", "text": f"The tool {required(block, 'tool_name', str)} is available."}
-    if kind == "document" and source.get("type") == "text":
-        return {"type": "text", "text": required(source, "data", str)}
-    if kind == "image" and source.get("type") == "base64":
+        return [text_part(f"The tool {required(block, 'tool_name', str)} is available.")]
+    if kind == "image":
+        return [_image(required(block, "source", dict), ignored)]
+    if kind == "document":
+        return _document(block, ignored)
+    if kind == "search_result":
+        heading = f"{required(block, 'title', str)} ({required(block, 'source', str)}):"
+        return [text_part(heading), *_plain_content(block, ignored)]
+    if kind == "compaction" and (summary := optional(block, "content", str)):
+        return [text_part(f"A summary of the conversation so far:\n{summary}")]
+    return [note_for(block, ignored)]
+
+
+def _image(source: Json, ignored: list[str]) -> Json:
+    if source.get("type") == "base64":
         url = f"data:{required(source, 'media_type', str)};base64,{required(source, 'data', str)}"
-        return {"type": "image_url", "image_url": {"url": url}}
-    if kind == "image" and source.get("type") == "url":
-        return {"type": "image_url", "image_url": {"url": required(source, "url", str)}}
-    message = f"This model cannot read a content block of type {shorten(str(kind))}. Send text or an image."
-    raise Refusal(400, "unsupported", message, "messages")
+    elif source.get("type") == "url":
+        url = required(source, "url", str)
+    else:  # a file on Anthropic's servers
+        return note_for_image(ignored)
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _document(block: Json, ignored: list[str]) -> list[Json]:
+    source = required(block, "source", dict)
+    if source.get("type") not in ("text", "content"):
+        return [note_for(block, ignored)]
+    about = [text_part(text) for key in ("title", "context") if (text := optional(block, key, str))]
+    if source["type"] == "text":
+        return [*about, text_part(required(source, "data", str))]
+    return [*about, *_plain_content(source, ignored)]
+
+
+def _plain_content(holder: Json, ignored: list[str]) -> list[Json]:
+    """Of a block inside which no other may nest."""
+    parts = []
+    for block in _blocks(holder, "content"):
+        parts += _parts(block, ignored) if block.get("type") in ("text", "image") else [note_for(block, ignored)]
+    return parts
 
 
 def _tool_fields(body: Json, ignored: list[str]) -> Json:
