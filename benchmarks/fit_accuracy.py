@@ -25,7 +25,14 @@ _ENGINES = {
     "vllm": ("vllm/long-text", "batch", {"image": "vllm/vllm-openai:v0.24.0", "prefix_caching": "on"}),
     "llamacpp": ("llamacpp/mtp", "micro_batch", {"projector": "qwen3.6-27b-gguf/mmproj-F16.gguf"}),
 }
-_OTHER_WEIGHTS_BYTES = {"official-fp8": 29e9}  # the sources give no size for the other GGUFs, so they count as ours
+_QWEN_38 = "qwen3.8-27b/llamacpp/bounded-thinking"
+# MiB on the cards. The sources give no size for the other GGUFs, so they count as ours.
+_OTHER_WEIGHTS_MIB = {
+    "official-fp8": 29e9 / MIB,
+    "qwen3.8-UD-Q4_K_M": 16_564_259_744 / MIB - 682,  # the embeddings stay in RAM, and are taken to be Q4_K
+}
+_FITTED_WEIGHTS = ("autoround", "unsloth", "qwen3.8")  # those whose size is known
+_BEFORE_MTP_WAS_MERGED = "b9000"
 
 
 @dataclass(frozen=True)
@@ -82,19 +89,21 @@ def read_points() -> tuple[list[Point], list[str]]:
         columns = _COLUMNS | {"batch_tokens": batch, "mem_util": "gpu_memory_utilization"}
         given = {key: row[column] for column, key in columns.items() if row[column]} | fixed
         given["draft"] = row["drafter"].removeprefix("mtp").replace("none", "0")
+        if row["engine"] == "llamacpp":
+            build = row["engine_version"].replace("PR-22673 build", _BEFORE_MTP_WAS_MERGED)
+            given["image"] = f"ghcr.io/ggml-org/llama.cpp:server-cuda-{build}"
+            variant = _QWEN_38 if row["weights"].startswith("qwen3.8") else variant
         flags = [Override(key, value, "the row") for key, value in given.items()]
         forecast = forecast_of(Resolver(Home(*[Path("/nonexistent")] * 4), Environment({}), flags).resolve(variant))
-        if size := _OTHER_WEIGHTS_BYTES.get(row["weights"]):
-            forecast = replace(forecast, load=replace(forecast.load, weights_mib=size / MIB))
+        if mib := _OTHER_WEIGHTS_MIB.get(row["weights"]):
+            forecast = replace(forecast, load=replace(forecast.load, weights_mib=mib))
         points.append(Point(row, forecast, named_cards(row["gpu"])[0]))
     return points, unusable
 
 
 def fitted(points: Sequence[Point]) -> Any:
     """The engine's rule with the constants that suit these points best, by least squares."""
-    known = [
-        point for point in points if point.needed_mib and point.row["weights"].startswith(("autoround", "unsloth"))
-    ]
+    known = [point for point in points if point.needed_mib and point.row["weights"].startswith(_FITTED_WEIGHTS)]
     rule: Any = points[0].forecast.rule
     zero = dict.fromkeys((field.name for field in fields(rule)), 0)
 

@@ -1,14 +1,16 @@
 """`club list`."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from club.api.context import Context, SettingsArgument
 from club.errors import BadInput, ClubError, Problem
+from club.fit.driver import cuda_problem
 from club.fit.facts import weights_bytes
 from club.fit.forecast import Verdict
 from club.fit.report import place, verdict
-from club.fit.rig_facts import read_rig
+from club.fit.rig_facts import read_image, read_rig
 from club.speed.runs import latest_speeds
 from club.variants.compose.recipes import Recipe
 from club.variants.file_checks import looks_downloaded
@@ -29,6 +31,7 @@ class VariantSummary:
     running: bool
     size_bytes: int | None  # of the weights
     decode_tps: float | None = None  # on prose, in the latest run of `club speed`
+    needs_newer_driver: bool = False  # for its image
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,18 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
     recipes = read_recipes(resolver, problems)
     for problem in problems:
         context.progress.warn(f"{problem.message} {problem.hint}")
-    rig = read_rig(context.session())
+    session = context.session()
+    rig = read_rig(session)
+    image_of = cache(partial(read_image, session, rig))
     named_cards = card or resolver.environment.get("CLUB3090_CARD")
     running = {stack.variant for stack in rig.snapshot.running}
     speeds = latest_speeds(context.home)
     on_disk: dict[Path, bool] = {}  # most variants share their files
+
+    def needs_newer_driver(resolved: ResolvedVariant) -> bool:
+        if card or resolved.settings.on_cpu or not rig.gpus.cards:  # `card` asks about another rig
+            return False
+        return cuda_problem(resolved, image_of(resolved.settings.image), rig.gpus.cards) is not None
 
     def summarise(resolved: ResolvedVariant) -> VariantSummary:
         for file in resolved.files.values():
@@ -90,6 +100,7 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
             running=resolved.variant.name in running,
             size_bytes=weights_bytes(resolved.weights) or None,
             decode_tps=speeds.get(resolved.variant.name),
+            needs_newer_driver=needs_newer_driver(resolved),
         )
 
     variants = sorted(map(summarise, found), key=lambda each: (not each.cards, each.model.lower(), each.cards))
@@ -145,7 +156,7 @@ def resolve_all(resolver: Resolver) -> tuple[list[ResolvedVariant], list[Problem
 
 
 def _recommend(resolver: Resolver, variants: list[VariantSummary]) -> list[Recommendation]:
-    verdicts = {variant.name: variant.fits for variant in variants}
+    verdicts = {variant.name: variant.fits for variant in variants if not variant.needs_newer_driver}
     recommended = []
     for purpose, candidates in resolver.names.recommended.items():
         usable = [name for wanted in ("fits", "tight") for name in candidates if verdicts.get(name) == wanted]

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from club.base.yamlfile import plain_key
 from club.errors import Problem
+from club.settings.command import SwitchCommand
 
 
 class LogPattern(NamedTuple):
@@ -110,17 +110,7 @@ def recognise(
     for known in patterns:
         if found := re.search(known.pattern, text):
             groups = [group for group in found.groups() if group]
-            command = _repeated(variant, assignments, known.fix)
+            command = SwitchCommand(variant, assignments).without(re.findall(r"--set (\w+)=", known.fix))
             fix = known.fix.format(*groups, switch=command, variant=shlex.quote(variant))
             return Problem(known.code, known.cause.format(*groups), fix)
     return None
-
-
-def _repeated(variant: str, assignments: Sequence[str], fix: str) -> str:
-    """The command that failed, without the settings that the fix changes, and without a secret."""
-    words = ["club", "switch", variant]
-    for assignment in assignments:
-        key = plain_key(assignment.partition("=")[0])
-        if f"--set {key}=" not in fix:
-            words += ["--set", "api_key=..." if key == "api_key" else assignment]
-    return shlex.join(words)

@@ -22,6 +22,7 @@ class Architecture(msgspec.Struct, frozen=True, omit_defaults=True):
     vocabulary: Count
     mtp_layers: int = 0
     mtp_mib: int = 0  # of the weights; loaded only for drafting
+    mtp_tables_mib: int = 0  # embedding tables that vLLM's drafter makes for itself while it loads, at 16 bits
     recurrent_layers: int = 0
     recurrent_state: int = 0  # values in one layer
     convolution_channels: int = 0
@@ -64,6 +65,7 @@ class MemoryUse:
     workspace: float = 0
     pool: float = 0  # of the above, what an engine that fills all spare memory counts as its cache
     fill: float = 0  # on top of the above, once the context is full
+    load_peak: float = 0  # the free memory that loading a drafter briefly takes, before there is any cache
 
     @property
     def boot(self) -> float:
@@ -82,6 +84,7 @@ class MemoryRule(ABC):
     error_margin_mib: ClassVar[int]  # an estimate may be this far off, so only a larger shortfall is certain
     reserve_mib: ClassVar[int]  # of the free memory, what a boot cannot use
     offload_arguments: ClassVar[frozenset[str]]  # they move memory in ways that this rule does not know
+    caches_in_spare_memory: ClassVar[bool] = False  # all the room that a boot leaves over becomes cache
     log_marks: ClassVar[Sequence[str]] = ()  # of the lines that `needed` reads
 
     def error_margin_for(self, settings: Settings) -> int:

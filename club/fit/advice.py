@@ -2,6 +2,7 @@
 
 from club.engines.memory import GpuMemory
 from club.fit.forecast import Forecast
+from club.settings.command import SwitchCommand
 
 
 def reason(forecast: Forecast, memory: GpuMemory) -> str:
@@ -10,14 +11,33 @@ def reason(forecast: Forecast, memory: GpuMemory) -> str:
     when_full = forecast.headroom_when_full(memory)
     if forecast.verdict(memory) == "unknown":
         return " ".join(caveats(forecast))
+    if not forecast.can_load(memory):
+        return f"It will not boot: {load_peak(forecast)}, and {memory.free_mib:,} are free."
     if headroom < 0:
         outlook = "It will not boot" if forecast.verdict(memory) == "no" else "It may not boot"
         return f"{outlook}: it is about {-headroom:,.0f} MiB short.{ceiling(forecast, memory)}"
+    if forecast.barely_loads(memory):
+        return f"It may not boot: {load_peak(forecast)}, and only {memory.free_mib:,} are free."
     if when_full < 0:
         return f"It should boot, but may run out of memory past {forecast.largest_filled(memory):,} tokens."
     if forecast.verdict(memory) == "tight":
         return f"It should boot and fill its context, but with only about {when_full:,.0f} MiB to spare."
     return "It has room to boot, and to fill its context."
+
+
+def load_peak(forecast: Forecast) -> str:
+    each = " on each card" if forecast.settings.cards > 1 else ""
+    return f"loading the MTP drafter briefly takes about {forecast.load_peak_mib:,} MiB{each}, whatever the context"
+
+
+def fitting_command(forecast: Forecast, memory: GpuMemory, typed: SwitchCommand) -> str | None:
+    settings = forecast.fitting_settings(memory)
+    return str(typed.with_settings(settings)) if settings else None
+
+
+def without_drafter(command: str) -> str:
+    """The way out, for a drafter that cannot load."""
+    return f"Run `{command}`. Without the drafter it writes more slowly, and thinks and answers as before."
 
 
 def ceiling(forecast: Forecast, memory: GpuMemory) -> str:

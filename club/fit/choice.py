@@ -95,17 +95,19 @@ def holders(card: Card, ours: Collection[int], name: Callable[[int], str]) -> st
     return ", ".join(name(h.pid) + (f" {h.mib:,} MiB" if h.mib is not None else "") for h in others[:5])
 
 
+def free_memory(gpu: GpuAfterStop) -> str:
+    figures = f"{gpu.card} has {gpu.certain_mib:,} MiB free of {gpu.card.total_mib:,}"
+    return figures + (f", counting {gpu.released_mib:,} that the running stack gives back" if gpu.released_mib else "")
+
+
 def shortage(
     gpu: GpuAfterStop, need_mib: int, variant: str, held: str, remedy: str | None = None, limit: str = ""
 ) -> Problem:
-    figures = f"{gpu.certain_mib:,} MiB free of {gpu.card.total_mib:,}"
-    if gpu.released_mib:
-        figures += f", counting {gpu.released_mib:,} that the running stack gives back"
     ways = [remedy and f"add {remedy}", held and "stop what holds it", "choose another card with --set gpu=N"]
     fixes = ", ".join(way for way in ways if way)
     return Problem(
         "not_enough_vram",
-        f"{variant} needs about {need_mib:,} MiB, and {gpu.card} has {figures}.{limit}"
+        f"{variant} needs about {need_mib:,} MiB, and {free_memory(gpu)}.{limit}"
         + (f" Held by: {held}." if held else ""),
         f"{fixes[0].upper()}{fixes[1:]}, or try anyway with --force.",
     )

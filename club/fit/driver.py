@@ -14,12 +14,18 @@ def image_cuda(resolved: ResolvedVariant, image: Image | None) -> tuple[int, int
     return (int(found[1]), int(found[2])) if found else resolved.engine.image_cuda.get(resolved.settings.image)
 
 
+def older_image(resolved: ResolvedVariant, cards: Cards | None) -> str | None:
+    """The newest tested image that this driver can run."""
+    limit = cards and cards.cuda
+    return next((name for name, cuda in resolved.engine.image_cuda.items() if limit and cuda <= limit), None)
+
+
 def cuda_problem(resolved: ResolvedVariant, image: Image | None, cards: Cards | None) -> Problem | None:
     """On a GeForce card the engine then crashes, or falls back to the CPU."""
     needed = image_cuda(resolved, image)
     if not (needed and cards and cards.cuda) or needed <= cards.cuda:
         return None
-    older = next((name for name, cuda in resolved.engine.image_cuda.items() if cuda <= cards.cuda), None)
+    older = older_image(resolved, cards)
     other_image = f"Add --set image={older}" if older else "Set image to a build for an older CUDA"
     return Problem(
         "driver_too_old",

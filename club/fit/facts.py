@@ -25,7 +25,8 @@ def forecast_of(resolved: ResolvedVariant, correction_mib: float | None = None) 
 
 def measured_forecast(resolved: ResolvedVariant, history: History) -> Forecast:
     """With what earlier runs on this rig have shown."""
-    return replace(forecast_of(resolved, history.correction_mib(resolved)), fill=history.fill(resolved))
+    forecast = forecast_of(resolved, history.correction_mib(resolved))
+    return replace(forecast, fill=history.fill(resolved), loaded_with_mib=history.least_load_mib(resolved))
 
 
 def weights_bytes(file: ModelFile | None) -> int:

@@ -28,6 +28,7 @@ class Forecast:
     knows_cache: bool = True  # False: only the weights are counted
     correction_mib: float | None = None  # how much more a real boot here needed
     fill: Fill | None = None  # what a real run here got through
+    loaded_with_mib: int | None = None  # the least free memory with which the drafter has loaded here
 
     def but(self, **changes: Any) -> "Forecast":
         return replace(self, settings=replace(self.settings, **changes))
@@ -60,13 +61,31 @@ class Forecast:
         return self.rule.error_margin_for(self.settings) if self.correction_mib is None else SAFE_HEADROOM_MIB
 
     @property
+    def load_peak_mib(self) -> int:
+        """The free memory that the drafter needs while it loads; 0 where that has no peak."""
+        estimate = round(self.use.load_peak)
+        return estimate if self.loaded_with_mib is None else min(estimate, self.loaded_with_mib)
+
+    @property
     def wanted_free_mib(self) -> int:
-        return round(self.use.boot + self.rule.reserve_mib)
+        return max(round(self.use.boot + self.rule.reserve_mib), self.load_peak_mib)
 
     @property
     def least_free_mib(self) -> int:
         """With less than this free, a boot is certain to fail."""
         return 0 if self.unknown_arguments else max(0, self.wanted_free_mib - self._error_margin_mib)
+
+    @property
+    def required_free_mib(self) -> int:
+        """With less than this free, a switch refuses. The load peak is computed, not fitted, so it gets no margin."""
+        return 0 if self.unknown_arguments else max(self.least_free_mib, self.load_peak_mib)
+
+    def can_load(self, memory: GpuMemory) -> bool:
+        return memory.free_mib >= self.load_peak_mib or bool(self.unknown_arguments)
+
+    def barely_loads(self, memory: GpuMemory) -> bool:
+        has_loaded = self.loaded_with_mib is not None and memory.free_mib >= self.loaded_with_mib
+        return self.load_peak_mib > 0 and not has_loaded and memory.free_mib < self.load_peak_mib + SAFE_HEADROOM_MIB
 
     def headroom(self, memory: GpuMemory) -> float:
         return self.rule.room(self.settings, memory) - self.use.boot
@@ -81,45 +100,54 @@ class Forecast:
         return min(self.headroom(memory), self.rule.room_to_fill(self.settings, memory, self.use) - self.use.fill)
 
     def verdict(self, memory: GpuMemory) -> Verdict:
-        if self.headroom(memory) < -self._error_margin_mib and not self.unknown_arguments:
+        is_short = self.headroom(memory) < -self._error_margin_mib and not self.unknown_arguments
+        if is_short or not self.can_load(memory):
             return "no"
         if not self.is_known:
             return "unknown"
-        return "fits" if self.headroom_when_full(memory) >= SAFE_HEADROOM_MIB else "tight"
+        has_margin = self.headroom_when_full(memory) >= SAFE_HEADROOM_MIB and not self.barely_loads(memory)
+        return "fits" if has_margin else "tight"
 
     def largest_booting(self, memory: GpuMemory) -> int:
-        return self._largest(lambda other: other.headroom(memory) >= 0, _STEP)
+        return self._largest(lambda other: other.headroom(memory) >= 0, _STEP, memory)
 
     def largest_filled(self, memory: GpuMemory) -> int:
-        return self._largest(lambda other: other.headroom_when_full(memory) >= 0, _STEP)
+        return self._largest(lambda other: other.headroom_when_full(memory) >= 0, _STEP, memory)
 
     def largest_safe(self, memory: GpuMemory) -> int:
-        return self._largest(lambda other: other.headroom_when_full(memory) >= SAFE_HEADROOM_MIB, _SAFE_STEP)
+        return self._largest(lambda other: other.headroom_when_full(memory) >= SAFE_HEADROOM_MIB, _SAFE_STEP, memory)
 
     def sized_for(self, memories: Sequence[GpuMemory]) -> "Forecast":
         """Settles context=auto. Without cards, only the model limits it."""
         if self.settings.context != AUTO_CONTEXT:
             return self
-        largest = [self.largest_safe(memory) or self.largest_booting(memory) or _STEP for memory in memories]
+        loaded = replace(self, loaded_with_mib=0)  # no context lowers the load peak, so it does not decide one
+        largest = [loaded.largest_safe(memory) or loaded.largest_booting(memory) or _STEP for memory in memories]
         return self.but(context=min(largest, default=self.max_context))
 
-    def _largest(self, works: Callable[["Forecast"], bool], step: int) -> int:
+    def _largest(self, works: Callable[["Forecast"], bool], step: int, memory: GpuMemory) -> int:
         """0 if none does."""
+        if not self.can_load(memory):
+            return 0
         if works(self.but(context=self.max_context)):
             return self.max_context
         contexts = range(step, self.max_context, step)
         return step * bisect_left(contexts, True, key=lambda context: not works(self.but(context=context)))
 
     def remedy(self, memory: GpuMemory) -> str | None:
-        """The flags that would make it fit: a shorter context, or if that leaves too little, other savings with it."""
+        """As flags."""
+        return " ".join(f"--set {assignment}" for assignment in self.fitting_settings(memory)) or None
+
+    def fitting_settings(self, memory: GpuMemory) -> list[str]:
+        """What would make it fit: a shorter context, or if that leaves too little, other savings with it."""
         if not self.knows_cache:
-            return None
-        changes: dict[str, Any] = {}
+            return []
+        changes: dict[str, Any] = {"draft": 0} if self.barely_loads(memory) else {}
         options = []
         for saving in ({}, *self.rule.savings(self.settings, memory)):
             changes = changes | {key: value for key, value in saving.items() if getattr(self.settings, key) != value}
             context = min(self.settings.context, self.but(**changes).largest_safe(memory))
             options.append((context, changes | ({"context": context} if context < self.settings.context else {})))
         useful = min(max(context for context, _ in options), self.settings.context // 4) or 1
-        chosen = next((found for context, found in options if context >= useful), None)
-        return " ".join(f"--set {key}={format_value(value)}" for key, value in chosen.items()) if chosen else None
+        chosen = next((found for context, found in options if context >= useful), {})
+        return [f"{key}={format_value(value)}" for key, value in chosen.items()]

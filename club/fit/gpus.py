@@ -10,6 +10,7 @@ from club.fit.placement import Placement, VramRequest
 from club.rig.cards import Card, Cards
 from club.rig.host import Host
 from club.rig.runtime import Runtime
+from club.settings.command import SwitchCommand
 from club.stacks.stack import Stack
 
 
@@ -74,8 +75,9 @@ class GpuSnapshot:
     def place(self, request: VramRequest, preferred: Collection[str] = (), avoided: Collection[str] = ()) -> Placement:
         """Chooses cards, and checks their memory."""
         placement = self.choose(request, preferred, avoided)
-        for gpu in placement.gpus:
-            self._check_memory(gpu, placement)
+        for gpu in sorted(placement.gpus, key=lambda each: each.likely.free_mib):
+            if not placement.shortages:  # what fits the fullest card fits the others
+                self._check_memory(gpu, placement)
         return placement
 
     def _check_memory(self, gpu: choice.GpuAfterStop, placement: Placement) -> None:
@@ -102,6 +104,11 @@ class GpuSnapshot:
         forecast = request.forecast
         if forecast is None:
             return choice.shortage(gpu, request.need_mib, request.variant, holders)
+        command = advice.fitting_command(forecast, gpu.likely, request.command or SwitchCommand(request.variant))
+        if command and not forecast.can_load(gpu.at_best):
+            message = f"{request.variant} would not boot: {advice.load_peak(forecast)}. {choice.free_memory(gpu)}."
+            hint = f"{advice.without_drafter(command)} To try the drafter anyway, add --force."
+            return Problem("not_enough_vram", message + (f" Held by: {holders}." if holders else ""), hint)
         remedy = forecast.remedy(gpu.likely)
         limit = advice.ceiling(forecast, gpu.likely)
         return choice.shortage(gpu, forecast.wanted_free_mib, request.variant, holders, remedy, limit)

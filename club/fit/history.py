@@ -30,6 +30,7 @@ class History(msgspec.Struct):
     extra_mib: dict[str, int] = {}  # by shape: how much more than the estimate a boot needed
     boot_s: dict[str, list[float]] = {}  # by variant, the latest last
     fills: dict[str, Fill] = {}  # by shape
+    loaded_with_mib: dict[str, int] = {}  # by shape: the least free memory with which the drafter has loaded
 
     @classmethod
     def load(cls, home: Home) -> "History":
@@ -46,6 +47,13 @@ class History(msgspec.Struct):
 
     def fill(self, resolved: ResolvedVariant) -> Fill | None:
         return self.fills.get(shape_of(resolved)) if self.fills else None
+
+    def least_load_mib(self, resolved: ResolvedVariant) -> int | None:
+        return self.loaded_with_mib.get(shape_of(resolved)) if self.loaded_with_mib else None
+
+    def add_load(self, resolved: ResolvedVariant, free_mib: int) -> None:
+        least = min(free_mib, self.least_load_mib(resolved) or free_mib)
+        self.loaded_with_mib = _with_latest(self.loaded_with_mib, shape_of(resolved), least)
 
     def add_fill(self, shape: str, tokens: int, failed_deeper: bool) -> None:
         """A run that stays shallower than an earlier one says nothing new."""

@@ -9,6 +9,7 @@ from club.fit import choice
 from club.fit.facts import measured_forecast
 from club.fit.forecast import Forecast
 from club.fit.history import History
+from club.settings.command import SwitchCommand
 from club.variants.resolved import ResolvedVariant
 
 
@@ -19,16 +20,17 @@ class VramRequest:
     count: int
     need_mib: int  # on each card; less is refused
     forecast: Forecast | None = None  # None for a container that exists already
+    command: SwitchCommand | None = None  # that asks for it
 
     @classmethod
-    def of(cls, resolved: ResolvedVariant, history: History) -> "VramRequest":
+    def of(cls, resolved: ResolvedVariant, history: History, command: SwitchCommand | None = None) -> "VramRequest":
         forecast = measured_forecast(resolved, history)
         settings = resolved.settings
-        return cls(resolved.variant.name, settings.gpu, settings.cards, forecast.least_free_mib, forecast)
+        return cls(resolved.variant.name, settings.gpu, settings.cards, forecast.required_free_mib, forecast, command)
 
     def sized_for(self, gpus: Sequence[choice.GpuAfterStop]) -> "VramRequest":
         forecast = self.forecast and self.forecast.sized_for([gpu.likely for gpu in gpus])
-        return replace(self, forecast=forecast, need_mib=forecast.least_free_mib) if forecast else self
+        return replace(self, forecast=forecast, need_mib=forecast.required_free_mib) if forecast else self
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from club.fit.forecast import Forecast, Verdict
 from club.fit.named_cards import named_cards
 from club.fit.placement import Placement, VramRequest
 from club.fit.rig_facts import RigFacts
+from club.settings.command import SwitchCommand
 from club.variants.resolved import ResolvedVariant
 
 _PARTS = ("weights", "kv", "recurrent", "drafter", "workspace")
@@ -31,12 +32,21 @@ class FitReport:
     measured: bool = False  # corrected by a boot on this rig
     notes: tuple[str, ...] = ()
     cards: int = 1
-    growth_mib: int = 0  # how much of the headroom is gone once the context is full
+    growth_mib: int = 0  # how much more it takes once the context is full
+    spare_cache_mib: int = 0  # the headroom, where the engine turns that into more cache
+    left_mib: int = 0  # still free once the context is full; negative if that much is missing
+    load_peak_mib: int = 0  # the free memory that the drafter needs while it loads, where that has a peak
+    command: str | None = None  # the switch, with the remedy
 
     def raise_if_failed(self) -> None:
-        if self.verdict == "no":
-            hint = f"Add {self.remedy}" if self.remedy else "`club list` shows what does."
-            raise ClubError("does_not_fit", f"{self.variant} does not fit on {self.card}.", hint, **asdict(self))
+        if self.verdict != "no":
+            return
+        message = f"{self.variant} does not fit on {self.card}."
+        hint = f"Add {self.remedy}" if self.remedy else "`club list` shows what does."
+        if self.command and self.load_peak_mib > (self.free_mib or 0):
+            message += " There is no room to load its MTP drafter."
+            hint = advice.without_drafter(self.command)
+        raise ClubError("does_not_fit", message, hint, **asdict(self))
 
 
 def place(resolved: ResolvedVariant, rig: RigFacts) -> Placement:
@@ -59,8 +69,11 @@ def verdict(resolved: ResolvedVariant, rig: RigFacts, named: str | None) -> Verd
     return placement.request.forecast.verdict(placement.least_memory)
 
 
-def fit_report(resolved: ResolvedVariant, rig: RigFacts, named: str | None) -> FitReport:
+def fit_report(
+    resolved: ResolvedVariant, rig: RigFacts, named: str | None, command: SwitchCommand | None = None
+) -> FitReport:
     name = resolved.variant.name
+    command = command or SwitchCommand(name)
     if resolved.settings.on_cpu:
         hint = "Add --set gpu=auto to try it on a card."
         raise BadInput("usage", f"{name} runs on the CPU, so it needs no VRAM.", hint)
@@ -69,7 +82,8 @@ def fit_report(resolved: ResolvedVariant, rig: RigFacts, named: str | None) -> F
         if len(memories) < resolved.settings.cards:
             return FitReport(name, named.strip(), "no", f"It needs {resolved.settings.cards} cards.")
         notes = ["This assumes idle cards with no screen attached."]
-        return _report(resolved, named.strip(), _forecast(resolved, rig).sized_for(memories), memories[0], notes)
+        forecast = _forecast(resolved, rig).sized_for(memories)
+        return _report(resolved, named.strip(), forecast, memories[0], notes, command)
     placement = place(resolved, rig)
     if placement.problems:
         problem = placement.problems[0]
@@ -81,7 +95,7 @@ def fit_report(resolved: ResolvedVariant, rig: RigFacts, named: str | None) -> F
     forecast = _forecast(resolved, rig).sized_for([gpu.likely for gpu in placement.gpus])
     notes = [f"{warning.message} {warning.hint}" for warning in placement.warnings]
     notes += _release_notes(placement.gpus[0].released_mib)
-    return _report(resolved, cards, forecast, placement.least_memory, notes)
+    return _report(resolved, cards, forecast, placement.least_memory, notes, command)
 
 
 def _forecast(resolved: ResolvedVariant, rig: RigFacts) -> Forecast:
@@ -94,7 +108,14 @@ def _release_notes(released_mib: int | None) -> list[str]:
     return [f"That counts {released_mib:,} MiB which the running stack would give back."] if released_mib else []
 
 
-def _report(resolved: ResolvedVariant, card: str, forecast: Forecast, memory: GpuMemory, notes: list[str]) -> FitReport:
+def _report(
+    resolved: ResolvedVariant,
+    card: str,
+    forecast: Forecast,
+    memory: GpuMemory,
+    notes: list[str],
+    command: SwitchCommand,
+) -> FitReport:
     found = forecast.verdict(memory)
     if found == "unknown" or not forecast.knows_cache:
         reason = advice.reason(forecast, memory)
@@ -112,6 +133,7 @@ def _report(resolved: ResolvedVariant, card: str, forecast: Forecast, memory: Gp
         )
     parts = {part: getattr(forecast.use, part) for part in _PARTS}
     parts["headroom"] = forecast.headroom(memory)
+    spare_cache, growth, left = _when_full(forecast, memory)
     return FitReport(
         variant=resolved.variant.name,
         card=card,
@@ -127,5 +149,19 @@ def _report(resolved: ResolvedVariant, card: str, forecast: Forecast, memory: Gp
         measured=forecast.correction_mib is not None,
         notes=(*notes, *advice.caveats(forecast), *resolved.engine.context_notes(forecast.settings)),
         cards=resolved.settings.cards,
-        growth_mib=round(forecast.headroom(memory) - forecast.headroom_when_full(memory)),
+        growth_mib=round(growth),
+        spare_cache_mib=round(spare_cache),
+        left_mib=round(left),
+        load_peak_mib=forecast.load_peak_mib,
+        command=None if found == "fits" else advice.fitting_command(forecast, memory, command),
     )
+
+
+def _when_full(forecast: Forecast, memory: GpuMemory) -> tuple[float, float, float]:
+    """The spare cache, the growth, and what is left, once the context is full."""
+    headroom = forecast.headroom(memory)
+    if forecast.rule.caches_in_spare_memory and headroom >= 0:
+        growth = forecast.use.fill
+        return headroom, growth, forecast.rule.room_to_fill(forecast.settings, memory, forecast.use) - growth
+    left = forecast.headroom_when_full(memory)
+    return 0, headroom - left, left

@@ -27,7 +27,12 @@ def size(forecast: Forecast, memories: Sequence[GpuMemory], engine: Engine, give
     counts = [forecast.settings.cards] if "cards" in given else range(1, len(roomiest) + 1)
     counts = [count for count in counts if engine.can_split(heads, count)] or [1]
     sizings = [_on(forecast.but(cards=count), roomiest[:count][-1], given) for count in counts]
-    return next((sizing for sizing in sizings if sizing.has_room), sizings[-1])
+    if roomy := next((sizing for sizing in sizings if sizing.has_room), None):
+        return roomy
+    if "draft" not in given and forecast.but(cards=counts[-1]).barely_loads(roomiest[: counts[-1]][-1]):
+        plain = size(forecast.but(draft=0), memories, engine, given)
+        return replace(plain, settings=plain.settings | {"draft": 0})
+    return sizings[-1]
 
 
 def _on(forecast: Forecast, memory: GpuMemory, given: set[str]) -> Sizing:

@@ -30,6 +30,9 @@ def record_boot(
             extra_mib = _extra_mib(session, stack, resolved, free_before, boot_s is not None)
             if extra_mib is not None:
                 history.add_need(resolved, extra_mib)
+            free_mib = [free_before[uuid] for uuid in stack.container.cards if uuid in free_before]
+            if boot_s is not None and free_mib and forecast_of(resolved).load_peak_mib:
+                history.add_load(resolved, min(free_mib))
         if history != before:
             history.save(session.home)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from club.errors import ClubError, Problem, Refused
 from club.fit.placement import VramRequest
-from club.fit.rig_facts import read_rig
+from club.fit.rig_facts import read_image, read_rig, switch_command
 from club.stacks.restart import restart_problem
 from club.stacks.session import Session
 from club.switching.checks import Finding, run_checks
@@ -17,8 +17,9 @@ from club.variants.resolved import ResolvedVariant
 def read_and_plan(session: Session, resolved: ResolvedVariant, keep: bool = False) -> Plan:
     """Works without Docker, too, so that the checks can list everything that is missing."""
     rig = read_rig(session, needs_cards=not resolved.settings.on_cpu)
-    image = None if rig.problem else session.runtime.image(resolved.settings.image)
-    return plan_switch(rig, resolved, VramRequest.of(resolved, rig.history), image, keep)
+    image = read_image(session, rig, resolved.settings.image)
+    request = VramRequest.of(resolved, rig.history, switch_command(session, rig, resolved, image, keep))
+    return plan_switch(rig, resolved, request, image, keep)
 
 
 def blocking_problems(plan: Plan, findings: Sequence[Finding], force: bool) -> list[Problem]:

@@ -8,6 +8,7 @@ architecture:
   vocabulary: 248320
   mtp_layers: 1
   mtp_mib: 300  # estimated
+  mtp_tables_mib: 4850  # two of 248,320 x 5,120
   recurrent_layers: 48
   recurrent_state: 786432  # 48 value heads of 128 x 128
   convolution_channels: 10240  # (2 x 16 key heads + 48 value heads) x 128
@@ -20,6 +21,7 @@ weights:
     size_bytes: 19_000_000_000  # rounded
   - path: qwen3.6-27b-fp8
     repo: Qwen/Qwen3.6-27B-FP8
+    revision: e89b16ebf1988b3d6befa7de50abc2d76f26eb09
     size_bytes: 29_000_000_000  # rounded
   - path: qwen3.6-27b-gguf/unsloth-mtp-q4km/Qwen3.6-27B-Q4_K_M.gguf
     repo: unsloth/Qwen3.6-27B-MTP-GGUF
@@ -31,4 +33,6 @@ weights:
   - path: qwen3.6-27b-gguf/mmproj-F16.gguf
     repo: unsloth/Qwen3.6-27B-GGUF
     file: mmproj-F16.gguf
+    revision: 82d411acf4a06cfb8d9b073a5211bf410bfc29bf
+    sha256: eacf610d1ee4bd5ed0197a0777dd8f4fceb8eefa27009067c7d496cb68fbde45
     size_bytes: 850_000_000  # rounded

@@ -121,7 +121,7 @@ def test_slots_on_llamacpp_show_the_context_of_one_request(club):
 
 
 def test_fit_draws_the_growth_that_makes_a_variant_tight(club):
-    out = club("fit", "llamacpp/mtp", "--card", "RTX 3090", *sets(context=250000)).out
+    out = club("fit", "llamacpp/mtp", "--card", "RTX 3090", *sets(context=250000, image="llama.cpp:b9246")).out
     assert "growth as the context fills" in out
     assert "MiB per card" in club("fit", "vllm/dual", "--card", "2x 3090").out
 

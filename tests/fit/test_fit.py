@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 
 import pytest
 from hypothesis import given, strategies
@@ -16,6 +17,7 @@ from support.cli import sets
 from support.rendering import built_in_variants, resolver
 
 [RTX_3090] = named_cards("RTX 3090")
+EARLY_BUILD = "ghcr.io/ggml-org/llama.cpp:server-cuda-b9246"
 ON_CARDS = built_in_variants("vllm/") + built_in_variants("llamacpp/")
 
 
@@ -33,7 +35,7 @@ def test_the_constants_are_those_that_the_data_gives_and_the_published_error_hol
     for name, engine in ENGINES.items():
         assert engine.memory == fit_accuracy.fitted([point for point in points if point.row["engine"] == name])
     judged = fit_accuracy.left_out(points)
-    assert sum((found.headroom(point.space) >= 0) == point.booted for point, found in judged) >= 34
+    assert sum((found.headroom(point.space) >= 0) == point.booted for point, found in judged) >= 42
     assert not [point for point, found in judged if point.booted and found.verdict(point.space) == "no"]
 
 
@@ -43,7 +45,7 @@ def test_the_cache_is_computed_from_the_models_facts(kv_cache, bytes_a_token):
 
 
 def test_booting_and_filling_are_told_apart():
-    longest = forecast("llamacpp/mtp", context=262144)
+    longest = forecast("llamacpp/mtp", context=262144, image=EARLY_BUILD)
     assert (longest.verdict(RTX_3090), longest.largest_booting(RTX_3090)) == ("tight", 262144)
     assert longest.largest_filled(RTX_3090) < 262144
 
@@ -123,3 +125,45 @@ def test_the_history_is_bounded():
 @pytest.mark.parametrize("free_mib", [24259, 22000])
 def test_club_3090s_recipe_for_a_card_with_a_desktop_is_not_refused(free_mib):
     assert forecast("vllm/minimal", gpu_memory_utilization=0.85).verdict(GpuMemory(24576, free_mib)) == "tight"
+
+
+@pytest.mark.parametrize(("draft", "context", "held_mib"), [(0, 8192, 16342), (3, 32768, 20334)])
+def test_qwen38_on_a_current_llamacpp_is_within_100_mib_of_a_real_3090(draft, context, held_mib):
+    found = forecast("qwen3.8-27b/llamacpp/agent", kv_cache="f16", slots=4, draft=draft, context=context)
+    smaller_weights_mib = (16_564_259_744 - 14_252_845_984) / 2**20 - (682 - 521)  # than those that were measured
+    assert found.use.boot == pytest.approx(held_mib - smaller_weights_mib, abs=100)
+
+
+@pytest.mark.parametrize(
+    ("image", "grows"), [(EARLY_BUILD, True), ("llama.cpp:server-cuda", False), ("my-b1000/llama.cpp:b9489", False)]
+)
+def test_only_early_llamacpp_builds_unpack_the_cache_after_the_boot(image, grows):
+    assert (forecast("llamacpp/mtp", image=image).use.fill > 0) is grows
+
+
+def test_vllms_spare_cache_is_not_called_growth(club):
+    dual = club("fit", "vllm/dual", "--card", "2x RTX 3090").out
+    assert "growth" not in dual
+    assert re.search(r"spare KV cache +[5-7],\d{3} MiB", dual)
+    assert club.json("fit", "vllm/long-text", "--card", "3090").json["growth_mib"] == 98304 * 6 // 1024
+
+
+def test_list_recommends_only_what_can_start(club, nvml):
+    def for_short_thinking(*flags):
+        return club.json("list", *flags).json["recommended"][0]["variant"]
+
+    club.env |= nvml.env
+    assert for_short_thinking() == "vllm/bounded-thinking"
+    nvml.add("driver 13000 580.95.05")
+    assert for_short_thinking() == "llamacpp/bounded-thinking"
+    assert "yes!" in club("list").out
+    assert "--set image=vllm/vllm-openai:v0.34.0" in club("fit", "vllm/bounded-thinking").err
+    assert for_short_thinking(*sets(image="vllm/vllm-openai:v0.34.0")) == "vllm/bounded-thinking"
+    nvml.cards(22859)
+    assert for_short_thinking() == "llamacpp/bounded-thinking"
+
+
+@pytest.mark.parametrize("variant", [name for name in resolver().catalog.paths if "demo/" not in name])
+def test_built_in_weights_are_pinned_to_a_commit(variant):
+    for file in resolver().resolve(variant).files.values():
+        assert re.fullmatch("[0-9a-f]{40}", file.known.revision or ""), file.path

@@ -20,6 +20,7 @@ QWEN = {
     "num_attention_heads": 24,
     "num_key_value_heads": 4,
     "head_dim": 256,
+    "hidden_size": 5120,
     "vocab_size": 248320,
     "full_attention_interval": 4,
     "linear_num_key_heads": 16,

@@ -27,6 +27,7 @@ _PARTS = {
     "recurrent": _Part("recurrent state", "R", "magenta"),
     "drafter": _Part("drafter", "D", "cyan"),
     "workspace": _Part("workspace", "S", "yellow"),
+    "spare_cache": _Part("spare KV cache", "k", "bright_green"),
     "growth": _Part("growth as the context fills", "+", "red"),
     "headroom": _Part("headroom", ".", "bright_black"),
 }
@@ -56,13 +57,17 @@ def print_fit(fit: "FitReport") -> None:
             f"{fit.variant} at {fit.context:,} tokens, on {fit.card} with {fit.free_mib:,} MiB free{per_card}"
         )
         mib = {part: size for part, size in fit.mib.items() if part != "headroom"}
+        if fit.spare_cache_mib:
+            mib["spare_cache"] = fit.spare_cache_mib
         if fit.growth_mib:
             mib["growth"] = fit.growth_mib
-        mib["headroom"] = fit.mib["headroom"] - fit.growth_mib
+        mib["headroom"] = fit.left_mib
         _print_bar(mib)
         _print_legend(mib, fit.free_mib or 0, per_card)
     layout.paragraph(f"{_VERDICTS[fit.verdict]} {fit.reason}", style="bold")
     if is_estimated:
+        if fit.load_peak_mib:
+            output.stdout(f"Peak while the drafter loads:        {fit.load_peak_mib:>7,} MiB")
         output.stdout(f"Largest context that boots:          {fit.max_context:>7,}")
         output.stdout(f"Largest that can be filled:          {fit.max_filled_context:>7,}")
         output.stdout(f"With a margin (--set context=auto):  {fit.safe_context:>7,}")

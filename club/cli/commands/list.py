@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from club.results import RecipeSummary, VariantList, VariantSummary
 
 _FITS = {"fits": "yes", "tight": "tight", "no": "no", "unknown": "?", None: "-"}
-_ROW = "{:<40} {:>7}  {:>7}  {:<5}  {:<5}  {}"
+_ROW = "{:<40} {:>7}  {:>7}  {:<5}  {:<6} {}"
 
 
 @click.command("list")
@@ -41,6 +41,8 @@ def _print(found: "VariantList") -> None:
         _print_recipes(found.recipes)
     if any(each.running for each in found.variants) or any(each.running for each in found.recipes):
         output.stdout("\n* is running.")
+    if any(each.needs_newer_driver for each in found.variants):
+        output.stdout("\n! needs a newer NVIDIA driver, or an older image: `club doctor VARIANT` says which.")
     if found.recommended:
         output.stdout("\nRecommended for these cards:", bold=True)
         for recommendation in found.recommended:
@@ -48,7 +50,7 @@ def _print(found: "VariantList") -> None:
     elif all(variant.fits is None for variant in found.variants):
         output.stdout('\nNo card was found. To see what would fit, add --card "RTX 3090".')
     else:
-        output.stdout("\nNo built-in variant fits as it is. `club fit VARIANT` shows what is missing.")
+        output.stdout("\nNo recommended variant runs here as it is. `club fit VARIANT` shows what is missing.")
 
 
 def _print_recipes(recipes: "list[RecipeSummary]") -> None:
@@ -73,6 +75,6 @@ def _row(variant: "VariantSummary") -> str:
         amount(variant.size_bytes) if variant.size_bytes else "-",
         f"{variant.context:,}" if variant.context else "-",
         variant.cards or "CPU",
-        _FITS[variant.fits],
+        _FITS[variant.fits] + ("!" if variant.needs_newer_driver else ""),
         "yes" if variant.downloaded else "no",
     )

@@ -1,5 +1,6 @@
-"""llama-server takes what the context needs at its boot, and scratch memory on top as the context fills."""
+"""llama-server takes what the context needs at its boot. Early builds take more as the context fills."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import ceil
@@ -20,6 +21,15 @@ BYTES_FOR_32 = {  # values, which is the block of the quantised types
     "q4_0": 18,
     "iq4_nl": 18,
 }
+# From this build on, logits are reserved for a few tokens and not for a whole batch, the attention mask has 16 bits,
+# and the room to unpack a quantised cache is taken at the boot.
+_FIRST_LEAN_BUILD = 9489
+
+
+def _is_early_build(settings: Settings) -> bool:
+    """A tag that names no build is taken for a current one."""
+    build = re.search(r"[:-]b(\d{4,5})\b(?!.*/)", settings.image)
+    return build is not None and int(build[1]) < _FIRST_LEAN_BUILD
 
 
 def _padded(tokens: float) -> int:
@@ -28,7 +38,10 @@ def _padded(tokens: float) -> int:
 
 @dataclass(frozen=True)
 class LlamaCppMemory(MemoryRule):
-    base_mib: float = 1022  # the CUDA context and small buffers; fitted by benchmarks/fit_accuracy.py
+    # The CUDA context and small buffers. These three are fitted by benchmarks/fit_accuracy.py.
+    base_mib: float = 473
+    mtp_base_mib: float = 145  # what MTP's own context adds
+    early_base_mib: float = 1022  # in place of both
 
     error_margin_mib = 640
     reserve_mib = 0
@@ -49,15 +62,21 @@ class LlamaCppMemory(MemoryRule):
         cached_values = model.attention_layers * layer_values + model.window_layers * window_values
         layer_f16_mib = layer_values * 2 / MIB
         state_mib = settings.slots * model.recurrent_layers * recurrent_bytes(model, cards, 0, 4) / MIB
-        logits_and_mask = settings.micro_batch * (model.vocabulary + settings.context) * 4 / MIB
+        # Flash attention unpacks one layer of a quantised cache at a time.
+        unpacked_mib = layer_f16_mib if BYTES_FOR_32[settings.kv_cache] < 64 else 0
+        is_early = _is_early_build(settings)
+        if is_early:
+            workspace = self.early_base_mib + settings.micro_batch * (model.vocabulary + settings.context) * 4 / MIB
+        else:
+            mask_mib = settings.micro_batch * settings.context * 2 / MIB
+            workspace = self.base_mib + (self.mtp_base_mib if drafting else 0) + mask_mib + unpacked_mib
         return MemoryUse(
             weights=(max(0, load.weights_mib - model.mtp_mib) + load.projector_mib) / cards,
             kv=cached_values * BYTES_FOR_32[settings.kv_cache] / 32 / MIB / cards,
             recurrent=state_mib * (1 + (settings.draft if drafting else 0)),  # a copy to go back to, for each draft
             drafter=drafting * (model.mtp_mib + layer_f16_mib) / cards,
-            workspace=self.base_mib + logits_and_mask,
-            # Flash attention unpacks one layer of a quantised cache at a time.
-            fill=layer_f16_mib if BYTES_FOR_32[settings.kv_cache] < 64 else 0,
+            workspace=workspace,
+            fill=unpacked_mib if is_early else 0,
         )
 
     def room(self, settings: Settings, memory: GpuMemory) -> float:

@@ -47,6 +47,7 @@ class VllmMemory(MemoryRule):
         {"--cpu-offload-gb", "--kv-cache-memory-bytes", "--pipeline-parallel-size", "-pp", "--quantization", "-q"}
         | {"--max-model-len", "--kv-cache-dtype", "--tensor-parallel-size", "-tp", "--gpu-memory-utilization"}
     )
+    caches_in_spare_memory = True
     log_marks = ("vailable KV cache memory", "Extended KV cache to")
 
     def error_margin_for(self, settings: Settings) -> int:
@@ -73,6 +74,9 @@ class VllmMemory(MemoryRule):
         # TurboQuant unpacks the whole context: into buffers that it reserves, and once more during a long prefill.
         unpacked_mib = settings.context * heads * model.head_size * 4 / MIB * settings.kv_cache.startswith("turboquant")
         overhead = self.base_mib + self.vision_mib * settings.vision + self.split_mib * (cards > 1)
+        # The drafter is built whole, and only then swaps its own tables for the main model's.
+        tables_mib = model.mtp_tables_mib * (2 if settings.dtype == "float32" else 1)
+        load_peak = (load.weights_mib + tables_mib) / cards + _CUDA_CONTEXT_MIB
         return MemoryUse(
             weights=max(0, load.weights_mib - model.mtp_mib) / cards,
             kv=model.attention_layers * blocks * page_mib + window_mib,
@@ -81,6 +85,7 @@ class VllmMemory(MemoryRule):
             workspace=overhead + (0 if _has_fixed_cache(settings) else unpacked_mib),
             pool=layers * (blocks + states) * page_mib + window_mib,
             fill=1.5 * unpacked_mib,
+            load_peak=load_peak if drafting and tables_mib else 0,
         )
 
     def room(self, settings: Settings, memory: GpuMemory) -> float:

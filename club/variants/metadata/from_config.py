@@ -1,13 +1,14 @@
 """Describes a safetensors checkpoint from its config.json and the small files beside it."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from club.engines.memory import Architecture
+from club.engines.memory import MIB, Architecture
 from club.variants.metadata.chat_template import TemplateTraits, read_template
 from club.variants.metadata.description import MAX_LAYERS, Description, Unknown, context_length, count, sampling
 from club.weights.files import INDEX
@@ -23,6 +24,7 @@ _KNOWN = frozenset(
 )
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "cohere2": 4}  # for configs from before `layer_types`
 _FULL, _WINDOW, _RECURRENT = "full_attention", "sliding_attention", "linear_attention"
+_DRAFTERS_TABLES = (rb'(?:"mtp|layers\.\d+)\.embed_tokens\.', rb"\.shared_head\.head\.")
 _GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
 
 
@@ -34,10 +36,14 @@ def describe_checkpoint(read: Read) -> Description | None:
     inner = config.get("text_config")
     text = config | inner if isinstance(inner, dict) else config
     kind = str(text.get("model_type", ""))[:100].removesuffix("_text")
-    has_mtp_head = _has_mtp_head(text, read)
+    # Many exports drop the head's tensors and leave the config as it was.
+    index = (read(INDEX) or b"") if text.get("mtp_num_hidden_layers") or text.get("num_nextn_predict_layers") else b""
+    has_mtp_head = b'"mtp.' in index or b".eh_proj." in index
     architecture = None
     with suppress(Unknown):
         architecture = _architecture(kind, text, has_mtp_head)
+        if has_mtp_head:
+            architecture = msgspec.structs.replace(architecture, mtp_tables_mib=_mtp_tables_mib(text, index))
     classes = str(config.get("architectures") or _GENERATORS)
     return Description(
         kind=kind,
@@ -71,12 +77,11 @@ def _template(read: Read) -> TemplateTraits | None:
     return None
 
 
-def _has_mtp_head(config: Mapping[str, Any], read: Read) -> bool:
-    """Many exports drop the head's tensors and leave the config as it was."""
-    if not (config.get("mtp_num_hidden_layers") or config.get("num_nextn_predict_layers")):
-        return False
-    index = read(INDEX) or b""
-    return b'"mtp.' in index or b".eh_proj." in index
+def _mtp_tables_mib(config: Mapping[str, Any], index: bytes) -> int:
+    """The drafter's embeddings and output head. Those that the checkpoint holds are counted with the weights."""
+    stored = sum(bool(re.search(name, index)) for name in _DRAFTERS_TABLES)
+    table_bytes = count(config.get("vocab_size")) * count(config.get("hidden_size")) * 2
+    return (len(_DRAFTERS_TABLES) - stored) * table_bytes // MIB
 
 
 def _architecture(kind: str, config: Mapping[str, Any], has_mtp_head: bool) -> Architecture:
