@@ -119,8 +119,9 @@ def _draft(context: Context, resolver: Resolver, source: Source, card: str | Non
     if isinstance(source, ComposeFile):
         path = source.path
         is_plainly_named = path.stem.lower() in ("compose", "docker-compose")
+        name = path.name if path.is_dir() else path.parent.name if is_plainly_named else path.stem
         content = {"format": yamlfile.FORMAT, "summary": f"Runs {path}", "compose": str(path)}
-        return _Draft(model_slug(path.parent.name if is_plainly_named else path.stem), content)
+        return _Draft(model_slug(name), content)
     if isinstance(source, LocalWeights):
         return _model_draft(context, resolver, local_candidates(source.path), str(source.path), card)
     context.progress.working(f"Asking the hub about {source.repo}")

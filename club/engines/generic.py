@@ -36,7 +36,6 @@ class Generic(Engine):
 
     bounds_thinking = False
     has_server_budget = False
-    splits_by_token = False
     grammar_beside_tools = True  # so that tools are passed on as they are
     constraints_bind_thinking = False
 

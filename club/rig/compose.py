@@ -15,9 +15,12 @@ import yaml
 
 from club.base.files import read_text
 from club.base.paths import OVERRIDE_FILE
+from club.base.secrets import Secrets, environment_secrets
 from club.errors import BadInput, ClubError
+from club.rig.compose_project import Project
 
 PROJECT_LABEL = "com.docker.compose.project"
+SERVICE_LABEL = "com.docker.compose.service"
 _LIMIT_S = 120
 _NESTED_DEFAULT = re.compile(r"^[^#\n]*?(?<!\$)\$\{\w+:?[-+?][^}\n$]{0,200}\$\{", re.MULTILINE)
 _NEEDS_NEWER = ("Invalid interpolation format", "Unsupported config option", "does not match any of the regexes")
@@ -52,31 +55,40 @@ class Compose:
         hint = "Install the docker-compose-plugin package (on Debian 12: docker-compose)."
         raise ClubError("no_compose", "Docker Compose 1.29 or later is not installed.", hint)
 
-    def config(self, file: Path, variables: Mapping[str, str]) -> dict[str, Any]:
-        """The file as Compose resolves it, with `$` written as `$$`. It needs no Docker engine."""
-        is_old = self.version.startswith("1.")
-        if is_old and file.is_file() and _NESTED_DEFAULT.search(read_text(file)):  # 1.29 can misread these silently
-            raise self._too_old_for(file, "it has nested defaults, as in ${A:-${B}}")
-        options = ["config"] if is_old else ["--profile", "*", "config", "--format", "json"]
+    @property
+    def is_old(self) -> bool:
+        return self.version.startswith("1.")
+
+    def config(self, project: Project) -> dict[str, Any]:
+        """The project as Compose resolves it, with its `name`, and `$` written as `$$`. It needs no Docker engine."""
+        for file in project.files:  # 1.29 can misread nested defaults silently
+            if self.is_old and file.is_file() and _NESTED_DEFAULT.search(read_text(file)):
+                raise self._too_old_for(str(file), "it has nested defaults, as in ${A:-${B}}")
+        files = " and ".join(map(str, project.files))
+        flags = [word for file in project.files for word in ("-f", str(file))] if project.needs_file_flags else []
+        options = ["config"] if self.is_old else ["--profile", "*", "config", "--format", "json"]
         try:
             answer = subprocess.run(
-                [*self.command, "-f", str(file), *options],
-                env={name: value for name, value in variables.items() if not name.startswith("COMPOSE_")},
-                cwd=file.parent if file.is_file() else None,
+                [*self.command, *flags, *options],
+                env={**project.shell, "PWD": str(project.folder)},
+                cwd=project.folder if project.folder.is_dir() else None,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_LIMIT_S,
             )
         except subprocess.TimeoutExpired:
-            raise BadInput("bad_compose_file", f"Compose hung on {file}.", "Is it the right file?") from None
+            raise BadInput("bad_compose_file", f"Compose hung on {files}.", "Is it the right file?") from None
         if answer.returncode == 0:
-            return dict(yaml.safe_load(answer.stdout) if is_old else json.loads(answer.stdout))
-        said = " ".join(" ".join(answer.stderr.decode(errors="replace").strip().splitlines()[-3:]).split())[:400]
-        if is_old and any(mark in said for mark in _NEEDS_NEWER):
-            raise self._too_old_for(file, said)
-        raise BadInput("bad_compose_file", f"Compose cannot read {file}: {said}", "Correct the file.")
+            if self.is_old:
+                return {"name": project.old_name, **yaml.safe_load(answer.stdout)}
+            return dict(json.loads(answer.stdout))
+        errors = Secrets(environment_secrets(project.variables)).hide(answer.stderr.decode(errors="replace"))
+        said = " ".join(" ".join(errors.strip().splitlines()[-3:]).split())[:400]
+        if self.is_old and any(mark in said for mark in _NEEDS_NEWER):
+            raise self._too_old_for(files, said)
+        raise BadInput("bad_compose_file", f"Compose cannot read {files}: {said}", "Correct the file.")
 
-    def _too_old_for(self, file: Path, why: str) -> BadInput:
+    def _too_old_for(self, file: str, why: str) -> BadInput:
         message = f"{file} needs a newer Compose than {self.version}: {why}"
         return BadInput("compose_too_old", message, "Install the docker-compose-plugin package, or set COMPOSE_BIN.")
 
@@ -99,9 +111,8 @@ class Compose:
         except subprocess.TimeoutExpired:
             raise ClubError("compose_failed", f"Compose hung for {_LIMIT_S} s.", "See `docker info`.") from None
         if answer.returncode != 0:
-            said = " ".join(answer.stderr.decode(errors="replace").strip().splitlines()[-4:])
-            for secret in secrets.values():
-                said = said.replace(secret, "(hidden)")
+            errors = Secrets(secrets.values()).hide_all(answer.stderr.decode(errors="replace"))
+            said = " ".join(errors.strip().splitlines()[-4:])
             raise ClubError("compose_failed", f"Compose could not create the container: {said}", "See `club render`.")
 
 

@@ -97,7 +97,9 @@ class DockerRuntime(Runtime):
     def image(self, name: str) -> Image | None:
         with self.calling(f"look for the image {name}", may_be_gone=True):
             found = self.api.inspect_image(name)
-            return Image(found["Id"], parse_variables(found["Config"].get("Env")), found.get("Size") or 0)
+            config = found["Config"]
+            volumes = tuple(config.get("Volumes") or ())
+            return Image(found["Id"], parse_variables(config.get("Env")), found.get("Size") or 0, volumes)
         return None
 
     def remove_image(self, name: str) -> None:
@@ -160,8 +162,11 @@ class DockerRuntime(Runtime):
             self.api.stop(container.id, timeout=grace_s)
 
     def remove(self, container_id: str) -> None:
+        self._remove(container_id, with_volumes=False)
+
+    def _remove(self, container_id: str, with_volumes: bool) -> None:
         with self.calling("remove a container", may_be_gone=True):
-            self.api.remove_container(container_id, force=True, v=True)
+            self.api.remove_container(container_id, force=True, v=with_volumes)
 
     def set_restart_policy(self, container: Container, policy: str) -> None:
         with self.calling("set the restart policy"):
@@ -201,7 +206,7 @@ class DockerRuntime(Runtime):
             except APIError as error:
                 return str(error.explanation)
             finally:
-                self.remove(probe)
+                self._remove(probe, with_volumes=True)
         return None
 
     def run_confined(
@@ -239,7 +244,7 @@ class DockerRuntime(Runtime):
                 output = self.api.logs(made, tail=5).decode(errors="replace")
                 return ConfinedResult(output, not has_ended, bool(state and state.out_of_memory))
             finally:
-                self.remove(made)
+                self._remove(made, with_volumes=True)
 
 
 def _refused(action: str, reason: object) -> ClubError:

@@ -21,6 +21,7 @@ class Image:
     id: str
     variables: Mapping[str, str]
     size_bytes: int = 0
+    volumes: tuple[str, ...] = ()  # the paths at which its containers get an anonymous volume
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Runtime(Protocol):
         """Does nothing if it is stopped or gone."""
 
     def remove(self, container_id: str) -> None:
-        """Kills it first, if it runs. Does nothing if it is gone."""
+        """Kills it first, if it runs. Does nothing if it is gone. Its volumes stay, anonymous ones too."""
 
     def set_restart_policy(self, container: Container, policy: str) -> None: ...
 

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from club.base.paths import absolute
 from club.errors import BadInput, shorten
+from club.rig.compose_project import is_project
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,95}"
 _HUB = re.compile(
@@ -16,7 +17,6 @@ _HUB = re.compile(
     rf"(?::(?P<quant>[\w./+-]{{1,200}})|/(?:blob|resolve|tree)/(?P<revision>[\w.-]+)(?:/(?P<file>[^?]*))?(?:\?.*)?|/)?"
 )
 _COMPOSE_SUFFIXES = (".yml", ".yaml")
-_COMPOSE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
 _TYPO = 0.85  # how like a variant's name a repository's may be
 
 
@@ -35,7 +35,7 @@ class LocalWeights:
 
 @dataclass(frozen=True)
 class ComposeFile:
-    path: Path
+    path: Path  # or a folder, for what Compose reads there
 
 
 Source = HubSource | LocalWeights | ComposeFile
@@ -65,13 +65,14 @@ def parse_source(typed: str, variants: Collection[str] = ()) -> Source | None:
 
 def _is_model_or_compose(path: Path) -> bool:
     try:
-        marks = ("config.json", "*.gguf", *_COMPOSE_NAMES)
-        return path.is_file() or (path.is_dir() and any(any(path.glob(mark)) for mark in marks))
+        if not path.is_dir():
+            return path.is_file()
+        return (path / "config.json").exists() or any(path.glob("*.gguf")) or is_project(path)
     except OSError:  # as for a name that is too long
         return False
 
 
 def _local(path: Path) -> Source:
-    if path.is_dir() and not (path / "config.json").exists():
-        path = next((path / name for name in _COMPOSE_NAMES if (path / name).is_file()), path)
+    if path.is_dir() and not (path / "config.json").exists() and is_project(path):
+        return ComposeFile(path)
     return ComposeFile(path) if path.is_file() and path.suffix.lower() in _COMPOSE_SUFFIXES else LocalWeights(path)

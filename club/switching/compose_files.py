@@ -5,7 +5,7 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 
-from club.base.files import write_text
+from club.base.files import write_private
 from club.base.paths import COMPOSE_FILE
 from club.errors import BadInput
 from club.fit.history import shape_of
@@ -16,6 +16,7 @@ from club.stacks.session import Session
 from club.stacks.stack import Stack
 from club.switching.labels import labels_for
 from club.switching.plan import NewStack, Plan
+from club.switching.volumes import with_lasting_volumes
 from club.variants.render import render, secret_variables
 
 
@@ -27,8 +28,8 @@ class ComposeFiles:
 
     @classmethod
     def render(cls, session: Session, plan: Plan) -> "ComposeFiles":
-        new = plan.new
-        assert new is not None, "only a switch renders"
+        assert plan.new is not None, "only a switch renders"
+        new = with_lasting_volumes(session, plan.new)
         labels = labels_for(new.resolved, session.home, new.placement.uuids)
         text = render(new.resolved, session.home, new.placement.uuids, labels, new.variables)
         return cls(new, text, Inputs.of(new.resolved, text))
@@ -43,7 +44,7 @@ class ComposeFiles:
 
     def _started(self, session: Session, stack: Stack) -> bool:
         """Whether `stack` was started from these same files, key and image."""
-        if not self._has_same_secrets(stack):
+        if not self._has_same_key(stack):
             return False
         if self.new.image and self.new.image.id != stack.container.image_id:
             return False
@@ -53,13 +54,10 @@ class ComposeFiles:
                 return recorded == self.inputs if recorded else not self.inputs.newer_than(stack.container.started_at)
         return False
 
-    def _has_same_secrets(self, stack: Stack) -> bool:
-        resolved = self.new.resolved
-        if resolved.service is None:
-            return stack.api_key == (resolved.settings.api_key and resolved.settings.api_key.value)
-        held = " ".join([*stack.container.command, *stack.container.variables.values()])
-        patterns = (rf"(?<![\w-]){re.escape(secret)}(?![\w-])" for secret in secret_variables(resolved).values())
-        return all(re.search(pattern, held) for pattern in patterns)
+    def _has_same_key(self, stack: Stack) -> bool:
+        """A compose file's secrets are compared as part of the inputs."""
+        api_key = self.new.resolved.settings.api_key
+        return self.new.resolved.service is not None or stack.api_key == (api_key and api_key.value)
 
     def new_key(self) -> str:
         """Every boot is a new Compose project, because recreating a container crashes Compose 1.29 on new Dockers."""
@@ -69,7 +67,7 @@ class ComposeFiles:
     def create_container(self, session: Session, key: str, lock: int) -> Stack:
         """Compose inherits `lock`, so that no other switch starts while it outlives a killed club."""
         folder = session.folder(key)
-        write_text(folder / COMPOSE_FILE, self.text)
+        write_private(folder / COMPOSE_FILE, self.text)
         copy_small_files(folder, self.new.resolved, self.text)
         self.inputs.save(folder)
         save_overrides(folder, self.new.resolved, shape_of(self.new.resolved))

@@ -11,10 +11,25 @@ SKIP_CUDA_CHECK = MappingProxyType({"NVIDIA_DISABLE_REQUIRE": "1"})
 
 
 def card_mask(resolved: ResolvedVariant, indices: Sequence[int]) -> dict[str, str]:
-    """Under WSL2 a container sees every card, whichever it was given. NVML numbers them in PCI order."""
-    if not (resolved.on_wsl and indices):
+    """Keeps the engine to the cards with these indices, and to the order of a compose file's own mask.
+
+    A privileged container sees every card, whichever it was given, and so does any under WSL2.
+    """
+    if not indices:
         return {}
-    return {"CUDA_VISIBLE_DEVICES": ",".join(map(str, indices)), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    asked = resolved.service.cards if resolved.service else None
+    in_order = list(indices)
+    if asked and asked.mask and set(map(str, indices)) <= set(resolved.settings.gpu):
+        in_order.sort(key=lambda index: resolved.settings.gpu.index(str(index)))
+    if resolved.on_wsl or (asked and asked.is_privileged):
+        positions = in_order
+    else:
+        visible = sorted({*indices, *(asked.device_files if asked else ())})
+        if not asked or in_order == visible:
+            return {}
+        positions = [visible.index(index) for index in in_order]
+    # NVML numbers the cards in PCI order, and CUDA by speed unless it is told otherwise.
+    return {"CUDA_VISIBLE_DEVICES": ",".join(map(str, positions)), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
 def device_ids(resolved: ResolvedVariant, cards: Sequence[str]) -> list[str]:

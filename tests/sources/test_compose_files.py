@@ -14,13 +14,13 @@ from club.switching.labels import labels_for
 from club.variants.render import render
 from club.variants.resolve import Resolver
 
+from support.current_engine import TESTED_IMAGE
 from support.gateway import gateway
 from support.hub import Hub
 from support.nvml import uuid
 from support.ports import reserve_port
 from support.servers import chat
 
-IMAGE = "club-demo-engine:b9222"
 KEY = "k3y-that-must-not-be-stored"
 ON_CARDS = """
     services:
@@ -52,7 +52,7 @@ def own_file(rig, tiny_model, flags="", name="compose.yml"):
         f"""
         services:
           llm:
-            image: {IMAGE}
+            image: {TESTED_IMAGE}
             container_name: by-hand-{rig.port}
             restart: always
             command: -m /w/tiny.gguf --host 0.0.0.0 --port 7000 -t 1 -c 2048 --api-key ${{MY_API_KEY}} {flags}
@@ -195,7 +195,7 @@ def catalog(cli):
         f"""
         services:
           tiny:
-            image: ${{LLAMACPP_IMAGE:-{IMAGE}}}
+            image: ${{LLAMACPP_IMAGE:-{TESTED_IMAGE}}}
             container_name: ${{ESTATE_CONTAINER:-llama-cpp-tiny}}
             restart: unless-stopped
             ports: ["${{BIND_HOST:-0.0.0.0}}:${{ESTATE_PORT:-${{PORT:-8099}}}}:8080"]

@@ -1,22 +1,27 @@
-"""Lets Compose resolve a file, and picks the one service to run. The original is only read."""
+"""Lets Compose resolve a project, and picks the one service to run. The originals are only read."""
 
-import re
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from club.errors import BadInput, shorten, suggest
 from club.rig.compose import Compose
+from club.rig.compose_project import Project
 
 Document = dict[str, Any]
 
+_BIND_OPTIONS = {
+    **dict.fromkeys(("z", "Z"), "selinux"),
+    **dict.fromkeys(("shared", "rshared", "slave", "rslave", "private", "rprivate"), "propagation"),
+}
 
-def flatten(compose: Compose, path: Path, name: str | None, variables: Mapping[str, str]) -> tuple[str, Document]:
-    """The service's name, and the whole file: with every variable filled in, and in one spelling for every Compose."""
-    document = _unescaped(compose.config(path, variables))
+
+def flatten(compose: Compose, project: Project, name: str | None) -> tuple[str, Document]:
+    """The service's name, and the files as one: with every variable filled in, in one spelling for every Compose."""
+    path = project.files[0]
+    document = _unescaped(compose.config(project))
     services = document.get("services") or {}
-    name = _chosen(path, list(services), name)
+    name = _chosen(path, list(services), name or _chosen_by_profile(project, services))
     service = services[name]
     _refuse_unsupported(path, service)
     service["ports"] = [_port(path, port) for port in service.get("ports") or ()]
@@ -24,9 +29,10 @@ def flatten(compose: Compose, path: Path, name: str | None, variables: Mapping[s
     for key in ("command", "entrypoint"):
         if isinstance(service.get(key), str):
             service[key] = _words(path, service[key])
-    project = re.sub("[^a-z0-9_-]", "", path.parent.name.lower())
-    volumes = document.get("volumes") or {}
-    document["volumes"] = {key: {"name": f"{project}_{key}", **(volume or {})} for key, volume in volumes.items()}
+    document["volumes"] = {
+        key: {"name": f"{document['name']}_{key}", **(volume or {})}
+        for key, volume in (document.get("volumes") or {}).items()
+    }
     return name, document
 
 
@@ -36,6 +42,13 @@ def _unescaped(value: Any) -> Any:
     if isinstance(value, list):
         return [_unescaped(inner) for inner in value]
     return value.replace("$$", "$") if isinstance(value, str) else value
+
+
+def _chosen_by_profile(project: Project, services: Document) -> str | None:
+    """The one service that Compose would start, if COMPOSE_PROFILES leaves only one."""
+    active = {profile.strip() for profile in project.variables.get("COMPOSE_PROFILES", "").split(",")} - {""}
+    started = [name for name, service in services.items() if active & set(service.get("profiles") or active)]
+    return started[0] if len(started) == 1 else None
 
 
 def _chosen(path: Path, services: list[str], name: str | None) -> str:
@@ -91,9 +104,9 @@ def _volume(volume: Any) -> Document:
     modes = ",".join(options).split(",")
     long_form = {"type": "volume", "source": source, "target": target, "read_only": "ro" in modes}
     if not source.startswith("/"):
-        return long_form
-    label = next(({"selinux": mode} for mode in modes if mode in ("z", "Z")), {})
-    return long_form | {"type": "bind", "bind": label}
+        return long_form | ({"volume": {"nocopy": True}} if "nocopy" in modes else {})
+    bind = {_BIND_OPTIONS[mode]: mode for mode in modes if mode in _BIND_OPTIONS}
+    return long_form | {"type": "bind", "bind": bind}
 
 
 def _words(path: Path, line: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Resolves a variant that runs a compose file. The file gives the defaults of the few settings that apply."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -9,13 +10,14 @@ from typing import Any
 
 import msgspec
 
+from club.base.files import read_text
+from club.base.secrets import environment_secrets, find_secrets
 from club.engines import GENERIC, Engine
 from club.engines.settings import Settings
 from club.errors import BadInput
 from club.rig.compose import Compose
-from club.settings.envfile import read_env_file
+from club.rig.compose_project import Project
 from club.settings.environment import Environment
-from club.settings.values import SECRET_NAME
 from club.variants.catalog import Variant
 from club.variants.compose.flatten import flatten
 from club.variants.compose.recipes import Recipe
@@ -50,16 +52,26 @@ def read_service(
         variables |= {name: value for name, value in variant.recipe.variables.items() if not environment.get(name)}
     if variant.recipe or sources["model_dir"] not in ("default", "club-3090's checkout"):
         variables["MODEL_DIR"] = str(values["model_dir"])
-    name, document = flatten(compose, variant.compose, values.get("service"), variables)
-    with suppress(BadInput):
-        variables |= {variable.name: variable.value for variable in read_env_file(variant.compose.with_name(".env"))}
-    secrets = tuple(value for key, value in variables.items() if SECRET_NAME.search(key))
-    return ComposeService(variant.compose, name, document, secrets, engine)
+    find_project = Project.of_one_file if variant.recipe else Project.at  # switch.sh gives -f
+    project = find_project(variant.compose, variables, compose.is_old)
+    name, document = flatten(compose, project, values.get("service"))
+    return ComposeService(project.files, name, document, _secrets_in_variables(project), engine)
+
+
+def _secrets_in_variables(project: Project) -> tuple[str, ...]:
+    """Another program's dummy key, as in OPENAI_API_KEY=ollama, counts only if one of the files names it."""
+    variables = project.variables
+    named: set[str] = set()
+    for file in project.files:
+        with suppress(BadInput):
+            named.update(re.findall(r"\$\{?(\w+)", read_text(file)))
+    used = {name: value for name, value in variables.items() if name in named}
+    return (*find_secrets(used), *environment_secrets(variables))
 
 
 def file_settings(variant: Variant, service: ComposeService, count_cards: Callable[[], int]) -> list[Override]:
-    settings = dict(service.settings(count_cards() if service.gpu_requests and not variant.recipe else 1))
-    if variant.recipe and service.gpu_requests:  # the cards that its file names are only a default
+    settings = dict(service.settings(count_cards() if service.cards.requests and not variant.recipe else 1))
+    if variant.recipe and service.cards.requests:  # the cards that its file names are only a default
         cards = service.card_count(1) if service.number("--tensor-parallel-size") else variant.recipe.cards
         settings |= {"gpu": "auto", "cards": str(cards)}
     return [Override(key, raw, str(service.path)) for key, raw in settings.items()]
@@ -110,7 +122,7 @@ def _promises_grammars(service: ComposeService) -> bool:
     line = " ".join(service.words).replace('"', "").lower()
     if service.engine.name == "vllm":
         is_on = any(f"enable_in_reasoning{gap}true" in line for gap in (" ", "=", ":", ": "))
-        return is_on and "enable_thinking" not in line
+        return is_on and not re.search(r"enable_thinking[ =:]+false", line)
     is_changed = any(flag in line for flag in (*_CHANGES_THINKING, "--reasoning-budget ", "--reasoning-format"))
     weights: Path | None = service.files.get("weights")
     found = describe(weights) if weights and service.flag("--reasoning") == "on" and not is_changed else None

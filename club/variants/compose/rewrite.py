@@ -1,22 +1,22 @@
 """club's own copy of somebody's compose file: one service, with the port, cards and labels that club manages."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
 from club import __version__
+from club.base import yamlfile
 from club.engines.settings import Settings
 from club.rig.containers import Port
 from club.variants.card_variables import device_ids
+from club.variants.compose.cards import CUDA_MASK, HOOK_MASK, cdi_name
 from club.variants.compose.flatten import Document
-from club.variants.compose.service import CARD_VARIABLES, ComposeService, cdi_name
+from club.variants.compose.service import ComposeService
+from club.variants.references import References, secrets_of
 from club.variants.resolved import ResolvedVariant
 
 _REPLACED = ("container_name", "build", "depends_on", "links", "profiles", "pull_policy", "networks", "gpus", "scale")
-_MAY_HOLD_SECRETS = ("environment", "command", "entrypoint", "healthcheck", "labels")
+_HOLD_NO_SECRET = ("image", "restart", "ports", "network_mode", "deploy")  # club writes these
 
 
 @dataclass(frozen=True)
@@ -38,25 +38,40 @@ def rewrite(
         "restart": settings.restart,
         "ports": [f"{port}:{target}" for port, target in published_ports(service, settings).items()],
         "volumes": list(map(_volume, service.definition["volumes"])),
-        "environment": {name: value for name, value in service.variables.items() if name not in CARD_VARIABLES},
+        "environment": _environment(service, cards, variables),
         **({"networks": networks} if networks else {"network_mode": "bridge"}),
     }
     definition["environment"] |= dict(settings.env)
-    secrets = list(service.secrets)
     if settings.api_key:
         definition["environment"][resolved.engine.key_variable] = settings.api_key.value
-        secrets = sorted([*secrets, settings.api_key.value], key=len, reverse=True)
+    if service.key_in_config:  # it outranks the variable, which is where the gates and the gateway look
+        definition["environment"][resolved.engine.key_variable] = service.key_in_config
     if settings.extra_args:
         definition["command"] = [*definition.get("command", ()), *settings.extra_args]
     _hand_over_cards(definition, device_ids(resolved, cards), settings.gpu_driver)
-    escaper = _Escaper(secrets)
-    definition = {key: escaper.escape(value, key in _MAY_HOLD_SECRETS) for key, value in definition.items()}
-    definition["environment"] = escaper.escape(dict(variables), False) | definition["environment"]
-    definition["labels"] = definition.get("labels", {}) | escaper.escape(dict(labels), False)
-    document = {"services": {service.name: definition}, **escaper.escape(_used_top_level(service, networks), False)}
-    origin = "".join(char if char.isprintable() else " " for char in str(service.path))
+    references = References(secrets_of(resolved), "the original file")
+    definition = {key: value if key in _HOLD_NO_SECRET else references.mark(value) for key, value in definition.items()}
+    definition["environment"] = dict(variables) | definition["environment"]
+    definition["labels"] = definition.get("labels", {}) | dict(labels)
+    document = {"services": {service.name: definition}, **references.mark(_used_top_level(service, networks))}
+    origin = "".join(char if char.isprintable() else " " for char in " and ".join(map(str, service.paths)))
     comment = f"# From {origin}\n# Rendered by club {__version__}. Edit that file, not this one.\n"
-    return Rewritten(comment + yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=10**6), escaper.used)
+    return Rewritten(comment + references.fill(yamlfile.dump(_escaped(document))), references.variables)
+
+
+def _environment(service: ComposeService, cards: Sequence[str], variables: Mapping[str, str]) -> dict[str, str]:
+    """The file's variables, with those that choose cards made to agree with `cards`. `variables` may hold a mask."""
+    asked = service.cards
+    if not (cards or asked.requests):
+        return service.variables
+    replaced = (HOOK_MASK, CUDA_MASK, *(variables if CUDA_MASK in variables else ()))
+    kept = {name: value for name, value in service.variables.items() if name not in replaced}
+    is_by_uuid = cards and asked.mask and all(card.startswith(tuple(asked.mask)) for card in cards)
+    if is_by_uuid and len(cards) == len(asked.mask) and not asked.mask[0].isdigit():
+        return kept | {CUDA_MASK: ",".join(asked.mask)}
+    if CUDA_MASK not in variables and (asked.is_privileged or (asked.device_files and not cards)):
+        return kept | {CUDA_MASK: ",".join(cards)}  # there is no card, or their indices are unknown
+    return kept
 
 
 def published_ports(service: ComposeService, settings: Settings) -> dict[Port, str]:
@@ -80,7 +95,7 @@ def changes(resolved: ResolvedVariant) -> list[str]:
     if before != after:
         undo = f" (--set bind={before.address} undoes that)" if before.address != after.address else ""
         found.append(f"it is published on {after}, not {before}{undo}")
-    if settings.on_cpu and service.gpu_requests:
+    if settings.on_cpu and service.cards.requests:
         found.append("it gets no card")
     elif not settings.on_cpu:
         among = "" if settings.gpu == ("auto",) else f" among {', '.join(settings.gpu)}"
@@ -91,7 +106,10 @@ def changes(resolved: ResolvedVariant) -> list[str]:
         found.append(f"its container is not named {definition['container_name']}")
     if others := [name for name in service.document["services"] if name != service.name]:
         found.append(f"{', '.join(others[:10])} will not be started, nor reach it by its service's name")
-    return [f"Unlike in {service.path.name}, {'; '.join(found)}."] if found else []
+    files = " and ".join(path.name for path in service.paths)
+    if found:
+        return [f"Unlike in {files}, {'; '.join(found)}."]
+    return [f"It runs {files}."] if len(service.paths) > 1 else []
 
 
 def _volume(volume: Document) -> Document | str:
@@ -135,39 +153,10 @@ def _hand_over_cards(definition: Document, devices: Sequence[str], driver: str) 
         definition["deploy"] = {"resources": resources}
 
 
-class _Escaper:
-    """Keeps Compose from expanding a `$` again, and puts a variable in the place of each secret."""
-
-    def __init__(self, secrets: Sequence[str]) -> None:
-        self._pattern = re.compile("|".join([*(rf"(?<![^\W_]){re.escape(secret)}" for secret in secrets), r"\$"]))
-        self._names: dict[str, str] = {}
-
-    @property
-    def used(self) -> dict[str, str]:
-        return {name: secret for secret, name in self._names.items()}
-
-    def escape(self, value: Any, hides_secrets: bool) -> Any:
-        if isinstance(value, dict):
-            return {key: self.escape(inner, hides_secrets) for key, inner in value.items()}
-        if isinstance(value, list):
-            return [self.escape(inner, hides_secrets) for inner in value]
-        if not isinstance(value, str):
-            return value
-        return self._pattern.sub(self._replacement, value) if hides_secrets else value.replace("$", "$$")
-
-    def _replacement(self, found: re.Match[str]) -> str:
-        if found[0] == "$":
-            return "$$"
-        name = self._names.setdefault(found[0], f"CLUB_SECRET_{len(self._names) + 1}")
-        return f"${{{name}:?set it to the secret from the original file}}"
-
-
-class _Dumper(yaml.SafeDumper):
-    """Quotes whatever another YAML reader might take for a number."""
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        style = None if re.fullmatch(r"[A-Za-z_/][\w./-]*", text) else "|" if "\n" in text else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
+def _escaped(value: Any) -> Any:
+    """Keeps Compose from expanding a `$` again."""
+    if isinstance(value, dict):
+        return {key: _escaped(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_escaped(inner) for inner in value]
+    return value.replace("$", "$$") if isinstance(value, str) else value

@@ -1,5 +1,7 @@
 """One service of a compose file, and what it says about the engine that it runs."""
 
+import math
+import posixpath
 import re
 import shlex
 from collections.abc import Mapping
@@ -9,14 +11,14 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from club.base.secrets import find_secrets
 from club.engines import ENGINES, GENERIC, Engine
 from club.engines.base import flag_values
 from club.errors import BadInput
-from club.rig.containers import CDI_PREFIX
-from club.settings.values import SECRET_NAME
+from club.variants.compose.cards import ServiceCards
 from club.variants.compose.flatten import Document
+from club.variants.compose.vllm_config import read_flags
 
-CARD_VARIABLES = ("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 _ENGINE_MARKS = {"vllm": re.compile(r"\bvllm\b"), "llamacpp": re.compile(r"llama[-._]?(cpp|server)|\bik[-_]llama")}
 _OTHER_ENGINES = re.compile(r"sglang|tabbyapi|llama_cpp\.server|llama-swap")
 _FILE_FLAGS = {
@@ -24,19 +26,28 @@ _FILE_FLAGS = {
     "projector": ("-mm", "--mmproj"),
     "draft_model": ("-md", "--model-draft", "--spec-draft-model"),
 }
-_SPLIT_FLAGS = (("--tensor-parallel-size", "-tp", "--tp", "--tp-size"), ("--pipeline-parallel-size", "-pp"))
+_SPLIT_FLAGS = (  # vLLM's and SGLang's. Each multiplies the number of cards.
+    ("--tensor-parallel-size", "-tp", "--tp", "--tp-size"),
+    ("--pipeline-parallel-size", "-pp", "--pp", "--pp-size"),
+    ("--prefill-context-parallel-size", "-pcp"),
+)
+_REPLICA_FLAGS = ("--data-parallel-size", "-dp", "--dp", "--dp-size")
+_LOCAL_REPLICA_FLAGS = ("--data-parallel-size-local", "-dpl")
+_OLLAMA_PORT = 11434
 _OFFLOAD = re.compile(r"offload|cpu-moe|-n?cmoe\b|-ot\b|override-tensor|OVERRIDE_TENSOR|CPU_MOE")
-_SECRET_FLAGS = ("--api-key", "--hf-token", "-hft")
-_LEAST_SECRET_CHARS = 6  # a shorter value turns up in other text by chance
 
 
 @dataclass(frozen=True)
 class ComposeService:
-    path: Path
+    paths: tuple[Path, ...]  # the files that Compose merged
     name: str
     document: Document = field(repr=False)
     secret_values: tuple[str, ...] = field(default=(), repr=False)  # of the variables that Compose was given
     declared_engine: Engine | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.paths[0]
 
     @property
     def definition(self) -> Document:
@@ -57,7 +68,7 @@ class ComposeService:
         return any(re.search(r"(^|/)(ba|da|z)?sh$|\.sh$", word) for word in self._given_words[:2])
 
     @cached_property
-    def words(self) -> list[str]:
+    def _command_words(self) -> list[str]:
         """The command line, with any shell script in it split into words too."""
         words: list[str] = []
         for word in self._given_words:
@@ -68,8 +79,25 @@ class ComposeService:
                 words.append(word)
         return words
 
+    @cached_property
+    def _config_words(self) -> list[str] | None:
+        """The flags in vLLM's --config file. None if club cannot see that file."""
+        named = flag_values(self._command_words, "--config")
+        if self.engine.name != "vllm" or not named:
+            return []
+        path = self.on_host(posixpath.normpath(posixpath.join(self.definition.get("working_dir") or "", named[0])))
+        return read_flags(path) if path and "$" not in named[0] else None
+
+    @property
+    def words(self) -> list[str]:
+        """All that the engine is told. `flag` knows which of two values counts."""
+        return [*self._command_words, *(self._config_words or ())]
+
+    def _values(self, *names: str) -> list[str]:
+        return flag_values(self._command_words, *names) or flag_values(self._config_words or (), *names)
+
     def flag(self, *names: str) -> str | None:
-        value = next(iter(flag_values(self.words, *names)), None)
+        value = next(iter(self._values(*names)), None)
         return None if value is None or (self.has_script and "$" in value) else value
 
     def number(self, *names: str) -> int | None:
@@ -78,9 +106,9 @@ class ComposeService:
 
     @cached_property
     def engine(self) -> Engine:
-        programs = " ".join(word for word in self.words if not word.endswith(".gguf") and word.count("/") < 3)
+        programs = " ".join(word for word in self._command_words if not word.endswith(".gguf") and word.count("/") < 3)
         for text in (self.definition["image"].lower(), programs):
-            if self.declared_engine or _OTHER_ENGINES.search(f"{text} {programs}"):
+            if self.declared_engine or self._is_ollama or _OTHER_ENGINES.search(f"{text} {programs}"):
                 break
             for name, mark in _ENGINE_MARKS.items():
                 if mark.search(text):
@@ -88,11 +116,26 @@ class ComposeService:
         is_demo_engine = self.definition["image"].startswith("club-demo-engine:")
         return self.declared_engine or (ENGINES["llamacpp"] if is_demo_engine else GENERIC)
 
+    @property
+    def _is_ollama(self) -> bool:
+        return bool(re.search(r"\bollama\b", self.definition["image"].lower()))
+
+    @property
+    def _named_port(self) -> int | str | None:
+        if self._is_ollama:
+            found = re.search(r":([0-9]+)/?$", self.variables.get("OLLAMA_HOST", ""))
+            return found[1] if found else _OLLAMA_PORT
+        if named := self.number("--port") or self.variables.get("LLAMA_ARG_PORT"):
+            return named
+        exposed = list(self.definition.get("expose") or ())
+        is_only_clue = len(exposed) == 1 and self.engine is GENERIC and not self.definition["ports"]
+        return str(exposed[0]).removesuffix("/tcp") if is_only_clue else None
+
     @cached_property
     def port(self) -> Document:
         """The entry of `ports` that the engine listens behind."""
         ports = [port for port in self.definition["ports"] if port["protocol"] == "tcp"]
-        named = self.number("--port") or self.variables.get("LLAMA_ARG_PORT")
+        named = self._named_port
         target = str(named or self.engine.container_port)
         if matching := [port for port in ports if str(port["target"]) == target] or (len(ports) == 1 and ports):
             return dict(matching[0])
@@ -103,7 +146,8 @@ class ComposeService:
 
     @property
     def served_names(self) -> list[str]:
-        names = self.engine.served_names_in(self.words) or self.variables.get("LLAMA_ARG_ALIAS", "").split(",")
+        given = (self.engine.served_names_in(words) for words in (self._command_words, self._config_words or ()))
+        names = next(filter(None, given), None) or self.variables.get("LLAMA_ARG_ALIAS", "").split(",")
         return [] if self.has_script and any("$" in name for name in names) else [name for name in names if name]
 
     @property
@@ -134,28 +178,17 @@ class ComposeService:
         return list(dict.fromkeys(filter(None, map(self.on_host, mentioned))))
 
     @property
-    def gpu_requests(self) -> list[Document]:
-        reserved = ((self.definition.get("deploy") or {}).get("resources") or {}).get("reservations") or {}
-        requests = [device for device in reserved.get("devices") or () if "gpu" in (device.get("capabilities") or ())]
-        by_cdi = [name for device in self.definition.get("devices") or () if (name := cdi_name(device))]
-        requests += [{"driver": "cdi", "device_ids": by_cdi}] if by_cdi else []
-        requests += [{}] if self.definition.get("runtime") == "nvidia" and not requests else []
-        return [*requests, *(self.definition.get("gpus") or ())]
-
-    @property
-    def named_cards(self) -> list[str]:
-        ids = [str(name).removeprefix(CDI_PREFIX) for each in self.gpu_requests for name in each.get("device_ids", ())]
-        for named in (ids, *(self.variables.get(name, "").replace(" ", "").split(",") for name in CARD_VARIABLES)):
-            if named and not {"", "all", "void", "none"} & set(named):
-                return named
-        return []
+    def cards(self) -> ServiceCards:
+        return ServiceCards(self.definition, self.variables)
 
     def card_count(self, in_the_rig: int) -> int:
-        tensor, pipeline = (self.number(*flags) for flags in _SPLIT_FLAGS)
-        if tensor or pipeline or (self.engine.splits_heads and not self.has_script):
-            return (tensor or 1) * (pipeline or 1)
-        counts = [str(request.get("count")) for request in self.gpu_requests]
-        return len(self.named_cards) or sum(int(count) for count in counts if count.isdigit()) or max(1, in_the_rig)
+        """One for each worker that the command starts. Where that is unknown, all that the file gives it."""
+        replicas = _LOCAL_REPLICA_FLAGS if self.number(*_LOCAL_REPLICA_FLAGS) else _REPLICA_FLAGS
+        shares_cards = "--enable-dp-attention" in self.words  # SGLang's replicas then divide the tensor workers
+        splits = _SPLIT_FLAGS if shares_cards else (*_SPLIT_FLAGS, replicas)
+        sizes = [self.number(*flags) or 0 for flags in splits if self._values(*flags)]
+        is_known = self._config_words is not None and (sizes or (self.engine.splits_heads and not self.has_script))
+        return math.prod(sizes) if is_known and all(sizes) else self.cards.count(in_the_rig)
 
     @property
     def may_offload(self) -> bool:
@@ -165,14 +198,15 @@ class ComposeService:
         layers = self.flag("-ngl", "--gpu-layers", "--n-gpu-layers")
         return self.engine.name == "llamacpp" and layers not in ("99", "999", "9999", "all")
 
+    @property
+    def key_in_config(self) -> str | None:
+        """The API key, if only vLLM's --config file gives it."""
+        keys = [] if flag_values(self._command_words, "--api-key") else self._values("--api-key")
+        return next(iter(keys), None)
+
     @cached_property
     def secrets(self) -> list[str]:
-        """The longest first, so that none is cut in two by another."""
-        found = {value for name, value in self.variables.items() if SECRET_NAME.search(name)}
-        found.update(value for flag in _SECRET_FLAGS for value in flag_values(self.words, flag)[:1] if "$" not in value)
-        found.update(re.findall(r"://[^/\s:@]+:([^/\s@]+)@", " ".join([*self.words, *self.variables.values()])))
-        found.update(value for value in self.secret_values if len(value) >= _LEAST_SECRET_CHARS)
-        return sorted(filter(None, found), key=lambda secret: (-len(secret), secret))
+        return [*find_secrets([self.document, self._command_words, self._config_words]), *self.secret_values]
 
     def settings(self, cards_in_the_rig: int) -> Mapping[str, Any]:
         """What the file says, as settings. Its bind address counts only if it is a particular one."""
@@ -181,13 +215,8 @@ class ComposeService:
             found["bind"] = self.port["host_ip"]
         if self.definition.get("restart", "no") == "no":
             found["restart"] = "no"
-        if any(request.get("driver") == "cdi" for request in self.gpu_requests):
+        if any(request.get("driver") == "cdi" for request in self.cards.requests):
             found["gpu_driver"] = "cdi"
-        if not self.gpu_requests:
+        if not self.cards.requests:
             return found | {"gpu": "none"}
-        return found | {"gpu": self.named_cards or "auto", "cards": str(self.card_count(cards_in_the_rig))}
-
-
-def cdi_name(device: Any) -> str | None:
-    name = str(device.get("source") if isinstance(device, dict) else device).partition(":")[0]
-    return name if name.startswith(CDI_PREFIX) else None
+        return found | {"gpu": self.cards.named or "auto", "cards": str(self.card_count(cards_in_the_rig))}
