@@ -9,6 +9,7 @@ from club.base.paths import absolute
 from club.base.progress import Progress, amount
 from club.errors import BadInput, ClubError, Problem, Refused, shorten
 from club.storage.files import File, open_for_writing
+from club.storage.in_use import use_of_recipe
 from club.storage.inventory import Item, Stored, inventory, total_bytes
 from club.storage.removal import Kept, RemovalPlan, Wanted, plan_removal, remove, with_freed_bytes
 from club.variants.resolve import Resolver
@@ -42,9 +43,9 @@ def _inventory(
     """Also returns the problems of the variants that cannot be read."""
     variants, problems = resolve_all(resolver)
     recipes = read_recipes(resolver, problems)
-    folders = {each.name: resolver.model_dir_of(each) / each.sources[0].folder for each in recipes if each.size_bytes}
+    uses = {recipe.name: use_of_recipe(recipe, resolver.model_dir_of(recipe)) for recipe in recipes}
     by_name = {resolved.variant.name: resolved for resolved in (*variants, *more)}
-    return inventory(context.session(), list(by_name.values()), folders), problems
+    return inventory(context.session(), list(by_name.values()), uses), problems
 
 
 def rm(context: Context, targets: Sequence[str], yes: bool, dry_run: bool) -> Removal:

@@ -38,17 +38,16 @@ def matches(path: Path, remote: RemoteFile, progress: Progress) -> bool | None:
     return digest.hexdigest() == expected
 
 
-def download(hub: Hub, remote: RemoteFile, path: Path, progress: Progress, old: Path | None = None) -> bool:
-    """Returns whether a checksum proved it. What was at `path` stays until then, and then becomes `old`, if given."""
+def download(hub: Hub, remote: RemoteFile, path: Path, progress: Progress, *, rename: bool = True) -> bool:
+    """Returns whether a checksum proved it. Without `rename`, the whole file is left at `partial(path)`."""
     with _claimed(partial(path)) as file:
         for was_resumed in (file.tell() > 0, False):
             retrying(lambda: _fetch(hub, remote, file, progress), hub.patience_s, progress, file.tell)
             verified = matches(partial(path), remote, progress)
             if verified is not False:
                 os.fsync(file.fileno())
-                if old:
-                    path.replace(old)
-                partial(path).replace(path)
+                if rename:
+                    partial(path).replace(path)
                 return bool(verified)
             if not was_resumed:
                 break

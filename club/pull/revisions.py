@@ -17,7 +17,7 @@ _COMMIT = re.compile("[0-9a-f]{6,40}")
 
 class _Record(msgspec.Struct, omit_defaults=True):
     commit: str
-    moving: bool = False  # `--latest` has begun to replace files, so those on disk may be of two commits
+    moving: bool = False  # `--latest` has not finished, so the files on disk may be of the commit before
 
 
 class _Records(msgspec.Struct):

@@ -78,7 +78,7 @@ class Puller:
         if known and commit and revisions.record(known, commit, moving=comparison.is_update):
             command = f"{self.resolved.command('pull')} --latest"
             progress.note(f"Later pulls keep to revision {commit[:12]} of {known.repo}. `{command}` moves on.")
-        files = [fetch(file, revisions.hub, home, progress) for file in comparison.missing]
+        files = fetch(comparison.missing, revisions.hub, home, progress)
         if known and not known.file and comparison.is_update:
             set_aside_outdated(comparison, home, progress)
         if known and commit:

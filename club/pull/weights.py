@@ -125,29 +125,54 @@ def check_disk(wanted: Sequence[MissingFile]) -> None:
         raise ClubError("disk_full", message, "Free some space, or set model_dir to a larger disk.")
 
 
-def fetch(file: MissingFile, hub: Hub, home: Home, progress: Progress) -> PulledFile:
+def fetch(files: Sequence[MissingFile], hub: Hub, home: Home, progress: Progress) -> list[PulledFile]:
+    """If any replaces a file, none gets its name until all have arrived, so the engine never finds two revisions."""
+    together = any(map(_is_worth_keeping, files))
+    pulled = []
+    for file in files:
+        checksum = "verified" if _download(file, hub, home, progress, rename=not together) else "unverified"
+        pulled.append(PulledFile(str(file.path), "downloaded", checksum))
+        size = (partial(file.path) if together else file.path).stat().st_size
+        progress.done(f"Downloaded {file.path} ({amount(size)}, {checksum})")
+    if together:
+        _put_in_place(files, home, progress)
+    return pulled
+
+
+def _is_worth_keeping(file: MissingFile) -> bool:
+    path = file.path
+    return path.is_file() and (path.suffix in _EDITABLE or not defect(path, path.suffix == ".gguf"))
+
+
+def _download(file: MissingFile, hub: Hub, home: Home, progress: Progress, *, rename: bool) -> bool:
+    """Notes what it leaves on disk as club's, finished or not."""
     part = partial(file.path)
     if file.resumes_itself:
         file.path.replace(part)
-    is_worth_keeping = file.path.is_file() and (
-        file.path.suffix in _EDITABLE or not defect(file.path, file.path.suffix == ".gguf")
-    )
-    old = _name_for_old(file.path) if is_worth_keeping else None
-    was_downloaded = entry_of(file.path) in Ledger.load(home).intact_entries()
     part_before = stamp(part)
     try:
-        checksum = "verified" if download(hub, file.remote, file.path, progress, old) else "unverified"
+        is_verified = download(hub, file.remote, file.path, progress, rename=rename)
     except BaseException as error:
         is_anothers = isinstance(error, ClubError) and error.problem.code == "locked"
         note_downloads(home, [] if is_anothers or stamp(part) == part_before else [part])
         raise
-    note_downloads(home, [file.path, old] if old and was_downloaded else [file.path])
-    if old:
-        progress.warn(
-            f"{file.path} differed from the repository's. Yours is kept as {old.name}; delete it if you like."
-        )
-    progress.done(f"Downloaded {file.path} ({amount(file.path.stat().st_size)}, {checksum})")
-    return PulledFile(str(file.path), "downloaded", checksum)
+    if not rename:
+        part.touch()  # `download` leaves no empty part behind
+    note_downloads(home, [file.path if rename else part])
+    return is_verified
+
+
+def _put_in_place(files: Sequence[MissingFile], home: Home, progress: Progress) -> None:
+    earlier_downloads = Ledger.load(home).intact_entries()
+    set_aside = {file.path: _name_for_old(file.path) for file in files if _is_worth_keeping(file)}
+    for file in files:
+        if file.path in set_aside:
+            file.path.replace(set_aside[file.path])
+        partial(file.path).replace(file.path)
+    old_downloads = [old for path, old in set_aside.items() if entry_of(path) in earlier_downloads]
+    note_downloads(home, [*(file.path for file in files), *old_downloads])
+    for path, old in set_aside.items():
+        progress.warn(f"{path} differed from the repository's. Yours is kept as {old.name}; delete it if you like.")
 
 
 def set_aside_outdated(comparison: Comparison, home: Home, progress: Progress) -> None:

@@ -8,8 +8,11 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
+from club.base.files import read_text
+from club.errors import BadInput
 from club.rig.containers import Container
 from club.stacks.spec import StackSpec
+from club.variants.compose.recipes import Recipe
 from club.variants.mounts import extra_mounts
 from club.variants.resolved import ResolvedVariant
 from club.weights.files import gguf_parts
@@ -25,7 +28,8 @@ _MOST_PATH_CHARS = 1024
 _MOST_LINKS = 40
 _MOST_ENTRIES = 10_000  # of a folder that is searched for links
 # A shell, a script or a configuration file may name files that the command line does not.
-_HIDES_ARGUMENTS = re.compile(r"(^|/)(ba|da|z)?sh$|\.(sh|ya?ml|ini|toml|conf)$")
+_SCRIPT = re.compile(r"(^|/)(ba|da|z)?sh$|\.sh$")
+_CONFIGURATION = re.compile(r"\.(ya?ml|ini)$")
 
 
 def use_of_paths(paths: Iterable[Path]) -> Use:
@@ -57,7 +61,8 @@ def use_of_container(container: Container, volume_folders: Mapping[str, str]) ->
 def _names_all_its_models(container: Container, words: Sequence[str]) -> bool:
     is_from_template = StackSpec.from_labels(container.labels).context is not None
     works_in_model_dir = PurePosixPath(container.working_dir).is_relative_to(_MODEL_DIR)
-    return is_from_template and not works_in_model_dir and not any(map(_HIDES_ARGUMENTS.search, words))
+    has_script = any(map(_SCRIPT.search, (*container.entrypoint, *container.command)))
+    return is_from_template and not (works_in_model_dir or has_script or any(map(_CONFIGURATION.search, words)))
 
 
 def use_of_arguments(resolved: ResolvedVariant) -> Use:
@@ -70,6 +75,16 @@ def use_of_arguments(resolved: ResolvedVariant) -> Use:
         return _reached(_named_paths(words, sources, service.definition.get("working_dir") or ""), sources)
     sources = {file.target: file.mount for file in resolved.files.values()} | extra_mounts(resolved)
     return _reached(_named_paths(words, sources, ""), sources)
+
+
+def use_of_recipe(recipe: Recipe, model_dir: Path) -> Use:
+    """Its weights, and any others that its compose file mentions. Running Compose on every recipe would be slow."""
+    text = ""
+    with suppress(BadInput):  # a recipe with no compose file cannot run
+        text = re.sub(r"(?m)^\s*#.*", "", read_text(recipe.compose_file))
+    folders = [str(source.folder) for source in recipe.sources]
+    mentioned = [path for folder in set(folders) - {"/"} for path in re.findall(rf"{re.escape(folder)}[\w./+-]*", text)]
+    return use_of_paths(model_dir / path for path in (*folders[:1], *mentioned))
 
 
 def _named_paths(words: Sequence[str], targets: Iterable[PurePosixPath], working_dir: str) -> Iterator[PurePosixPath]:

@@ -54,8 +54,8 @@ class _Holder:
     stack: Stack | None  # if it is one of this home
 
 
-def inventory(session: Session, variants: Sequence[ResolvedVariant], recipes: Mapping[str, Path]) -> list[Stored]:
-    """`recipes` gives the folder of weights for each of club-3090's recipes, which are too slow to resolve."""
+def inventory(session: Session, variants: Sequence[ResolvedVariant], recipes: Mapping[str, Use]) -> list[Stored]:
+    """`recipes` gives what each of club-3090's recipes uses."""
     ledger = Ledger.load(session.home)
     holders = list(_holders(session))
     found = [
@@ -84,9 +84,9 @@ def _holders(session: Session) -> Iterator[_Holder]:
         yield _Holder(spec.variant or container.name, container, use, stack)
 
 
-def _uses(variants: Sequence[ResolvedVariant], recipes: Mapping[str, Path]) -> dict[str, Use]:
+def _uses(variants: Sequence[ResolvedVariant], recipes: Mapping[str, Use]) -> dict[str, Use]:
     use_of_path = cache(lambda path: use_of_paths([path]))  # most variants share their files
-    uses = {name: use_of_path(folder) for name, folder in recipes.items()}
+    uses = dict(recipes)
     for resolved in variants:
         use = use_of_arguments(resolved)
         for file in resolved.files.values():

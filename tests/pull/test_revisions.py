@@ -36,7 +36,7 @@ def checkpoint(version):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if ".old" not in path.name}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if not path.suffix.startswith((".old", ".part"))}
 
 
 def pull_until_the_second_shard(library, **options):
@@ -65,9 +65,12 @@ def test_latest_moves_on_and_a_plain_pull_finishes_the_move(library):
     assert any("club pull mine --latest" in getattr(event, "text", "") for event in library.memory.events)
     library.hub.push(checkpoint(b"second"))
     pull_until_the_second_shard(library, latest=True)
+    assert contents(folder) == checkpoint(b"first"), "what a switch would find meanwhile is one whole revision"
     library.hub.push(checkpoint(b"third"))
+    library.hub.requests.clear()
     library.pull("mine")
     assert contents(folder) == checkpoint(b"second")
+    assert "model-1.safetensors" not in dict(library.hub.downloads), "it had arrived before the interruption"
     library.hub.requests.clear()
     library.pull("mine")
     assert library.hub.requests == []
@@ -77,7 +80,7 @@ def test_latest_moves_on_and_a_plain_pull_finishes_the_move(library):
 
 def test_shards_that_the_new_revision_lacks_are_not_left_for_the_engine_to_load(library):
     folder = library.pulled("mine", "m", checkpoint(b"first"))
-    library.hub.push({"config.json": b"{}", "model.safetensors": safetensors(b"second")})
+    library.hub.push({"config.json": b"{}", "model.safetensors": safetensors(b"second"), "__init__.py": b""})
     library.pull("mine", latest=True)
     assert contents(folder) == library.hub.files
 

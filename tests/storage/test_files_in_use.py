@@ -1,11 +1,13 @@
 """`club rm` keeps what a container or another variant needs, however that is named."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from club.errors import Refused
 from club.pull.local.images import ENGINE
+from club.rig.containers import Mount
 
 from support.downloads import gguf
 
@@ -81,6 +83,53 @@ def test_a_stack_that_may_read_anything_in_a_mount_keeps_all_of_it(library, how)
     )
     library.club.switch("main", settings=settings)
     assert "the stack main needs it" in why_kept(library.club.rm(side, yes=True), side)
+
+
+def change_container(library, **changes):
+    [container] = library.memory.runtime.containers()
+    library.memory.runtime.by_id[container.id] = replace(container, **changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_kept"),
+    [
+        ({"entrypoint": ("/start.sh",)}, True),
+        ({"working_dir": "/models"}, True),
+        ({"variables": {"SHELL": "/bin/bash", "NOTE": "models/" + "x" * 5000}}, False),
+    ],
+)
+def test_a_template_of_the_users_may_hide_which_files_it_reads(library, changes, is_kept):
+    side = side_model(library)
+    library.pulled("main", "m.gguf")
+    library.club.switch("main")
+    change_container(library, **changes)
+    library.club.rm("side", yes=True)
+    assert side.exists() is is_kept
+
+
+def test_a_container_that_mounts_the_hosts_root_needs_only_what_it_names(library):
+    side = side_model(library)
+    named = library.pulled("named", "m.gguf")
+    library.memory.switch("any")
+    command = ("--path.rootfs=/host", f"/host{named}")
+    change_container(library, labels={}, mounts=(Mount("/", "/host"),), command=command)
+    assert "`docker rm` removes that" in why_kept(library.club.rm("side", "named", yes=True), named)
+    assert not side.exists()
+
+
+def test_a_recipe_shares_its_own_weights_and_the_others_that_it_mentions(library, tmp_path, monkeypatch):
+    paths = {name: library.pulled(name, f"{name}-gguf/m.gguf") for name in ("own", "drafter", "unused")}
+    profiles = tmp_path / "checkout" / "scripts" / "lib" / "profiles"
+    (profiles / "models").mkdir(parents=True)
+    row = {"model": "m", "weights_variant": "own", "compose_path": "compose.yml"}
+    (profiles / "registry.yaml").write_text(json.dumps({"entries": {"any/recipe": row}}))
+    weights = {name: {"local_subdir": f"{name}-gguf"} for name in paths}
+    (profiles / "models" / "m.yml").write_text(json.dumps({"weights": weights}))
+    (tmp_path / "checkout" / "compose.yml").write_text("# or unused-gguf\ncommand: -md /models/drafter-gguf/m.gguf\n")
+    (tmp_path / "checkout" / "scripts" / "switch.sh").touch()
+    monkeypatch.setenv("CLUB3090_DIR", str(tmp_path / "checkout"))
+    library.club.rm(*paths, yes=True)
+    assert [name for name, path in paths.items() if path.exists()] == ["own", "drafter"]
 
 
 def test_a_switch_that_comes_while_the_user_thinks_is_heeded(library):

@@ -1,7 +1,9 @@
 """`club rm` deletes only what club downloaded or the user chose file by file, and says what that freed."""
 
+import json
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -153,6 +155,35 @@ def test_a_download_that_was_moved_and_linked_is_the_users(library, tmp_path):
     path = library.pulled("mine", "m.gguf")
     path.symlink_to(path.rename(tmp_path / "larger-disk.gguf"))
     assert library.club.rm("mine", yes=True).items == []
+
+
+def test_the_first_releases_record_holds_and_outlasts_a_disk_that_is_not_mounted(library, tmp_path):
+    disk = library.folder / "disk"
+    path = library.variant("mine", "disk/m.gguf")
+    disk.mkdir()
+    path.write_bytes(gguf())
+    record = {"format": 1, "files": {str(path): f"{path.stat().st_size} {path.stat().st_mtime_ns}"}, "images": []}
+    library.memory.home.state.mkdir(exist_ok=True)
+    (library.memory.home.state / "downloads.json").write_text(json.dumps(record))
+    unmounted = disk.rename(tmp_path / "unmounted")
+    library.pulled("other", "other.gguf")
+    unmounted.rename(disk)
+    library.club.rm("mine", yes=True)
+    assert not path.exists()
+
+
+def test_the_command_says_what_it_freed(library, club):
+    path = library.pulled("mine", "m.gguf")
+    link = library.variant("linked", "linked.gguf")
+    link.symlink_to(library.memory.weights)
+    os.truncate(library.memory.weights, 5_000_000)
+    club.env |= {name: os.environ[name] for name in ("MODEL_DIR", "HF_ENDPOINT")}
+    club.env["CLUB_HOME"] = str(library.folder.parent)
+    with mock.patch("club.rig.docker.DockerRuntime", return_value=library.memory.runtime):
+        assert "weights, linked" in club("disk").out
+        said = club("rm", path, link, "--yes").out
+    assert f"Deleted {path} (frees 20 kB)." in said
+    assert f"Deleted {link} (frees 0 kB; 5 MB is linked to other files, which stay)." in said
 
 
 def test_without_consent_nothing_goes(library):
