@@ -47,6 +47,6 @@ def _judge_by_log(pod: PodFacts) -> NoReturn:
     """A cluster does not tell what a card holds, so this can only fail or skip."""
     if not pod.has_cards:
         raise Skip("it runs on the CPU (gpu=none)")
-    if recognise(pod.boot_log(), [known for known in HOST_FAILURES if known.code == "no_cuda"], ""):
+    if recognise(pod.boot_log(), [known for known in HOST_FAILURES if known.code in ("no_cuda", "cpu_fallback")], ""):
         raise Fail("The engine runs on the CPU.", "If that is on purpose, add --set gpu=none.")
     raise Skip("its log shows no fallback to the CPU; VRAM is not measured on a cluster")
