@@ -1,28 +1,18 @@
 """The real Claude Code and Codex, set up only by `club connect`, on real llama-server. Run with `make test-agents`."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from support.agent_model import ANSWER, CONTEXT, PLAN, RESULT, agent_gguf
 from support.gateway import gateway
 from support.isolated import run_isolated
-from support.tools import made_once
+from support.real_agents import claude_program, codex_program
 
 pytestmark = pytest.mark.agents
 
 COMMAND = f"echo {RESULT.lower()} | tr p P"  # only its output holds RESULT
 KEY = {"CLUB_GATEWAY_KEY": "made-up"}
-
-
-@pytest.fixture(scope="module")
-def programs():
-    wheels = ["claude-agent-sdk==0.2.205", "openai-codex-cli-bin==0.169.0"]
-    install = [Path(sys.executable).with_name("uv"), "pip", "install", "-q", "-p", sys.executable, "--no-deps", *wheels]
-    return made_once("agents", lambda folder: subprocess.run([*install, "--target", folder], check=True))
 
 
 def run_agent(rig, client, model, command, context=CONTEXT):
@@ -37,15 +27,14 @@ def run_agent(rig, client, model, command, context=CONTEXT):
     return ran, [json.loads(line) for line in ran.stdout.splitlines()], requests
 
 
-def claude(programs):
-    program = programs / "claude_agent_sdk/_bundled/claude"
-    return [program, "-p", "Run it.", "--allowedTools", "Bash", "--output-format", "stream-json", "--verbose"]
+def claude():
+    return [claude_program(), "-p", "Run it.", "--allowedTools", "Bash", "--output-format", "stream-json", "--verbose"]
 
 
-def codex(programs):
+def codex():
     # It is isolated already, and its own sandbox cannot nest in that.
     return [
-        programs / "codex_cli_bin/bin/codex",
+        codex_program(),
         "exec",
         "--json",
         "--skip-git-repo-check",
@@ -55,8 +44,8 @@ def codex(programs):
     ]
 
 
-def test_claude_code_finishes_a_task(rig, programs):
-    ran, events, requests = run_agent(rig, "claude-code", agent_gguf("Bash", command=COMMAND), claude(programs))
+def test_claude_code_finishes_a_task(rig):
+    ran, events, requests = run_agent(rig, "claude-code", agent_gguf("Bash", command=COMMAND), claude())
     blocks = [
         block for event in events if event["type"] in ("assistant", "user") for block in event["message"]["content"]
     ]
@@ -69,8 +58,8 @@ def test_claude_code_finishes_a_task(rig, programs):
     assert usage["cache_read_input_tokens"] > 0.95 * usage["input_tokens"], "the second turn came from the cache"
 
 
-def test_codex_finishes_a_task(rig, programs):
-    ran, events, requests = run_agent(rig, "codex", agent_gguf("exec_command", cmd=COMMAND), codex(programs))
+def test_codex_finishes_a_task(rig):
+    ran, events, requests = run_agent(rig, "codex", agent_gguf("exec_command", cmd=COMMAND), codex())
     items = [
         event["item"] for event in events if event["type"] == "item.completed" and event["item"]["type"] != "error"
     ]
@@ -87,6 +76,6 @@ def test_codex_finishes_a_task(rig, programs):
     assert usage["cached_input_tokens"] > 0.47 * usage["input_tokens"], "the second turn came from the cache"
 
 
-def test_codex_understands_that_its_prompt_is_too_long(rig, programs):
-    ran, _, _ = run_agent(rig, "codex", agent_gguf("exec_command", cmd=COMMAND), codex(programs), context=4096)
+def test_codex_understands_that_its_prompt_is_too_long(rig):
+    ran, _, _ = run_agent(rig, "codex", agent_gguf("exec_command", cmd=COMMAND), codex(), context=4096)
     assert "ran out of room" in ran.stdout

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     "--preset",
     metavar="NAME",
     shell_complete=completing.grammars,
-    help="How the model thinks: a grammar, budget-N, think, no-think or none. Default: scratchpad.",
+    help="How the model thinks: a grammar, budget-N, think, no-think or none. Default: the best that works.",
 )
 @click.option("--write", is_flag=True, help="Change the client's config file, and keep a copy of the old one.")
 @click.option("--url", metavar="URL", help="The address of a gateway on another machine.")
@@ -41,6 +41,8 @@ def _print(connection: "Connection") -> None:
     )
     for path in connection.written:
         _comment(f"Wrote {path}")
+    if connection.replaced:
+        _comment(f"These had other values: {', '.join(connection.replaced)}")
     for path in connection.backups:
         _comment(f"The earlier file is kept as {path}")
     if not (connection.written and connection.env_is_enough):
