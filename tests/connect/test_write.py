@@ -8,6 +8,8 @@ import json5
 import msgspec
 import pytest
 
+from club.stacks.spec import HOME_LABEL, StackSpec
+
 from support.listing_gateway import MODEL, listing_gateway
 
 CLAUDE = ".claude/settings.json"
@@ -182,3 +184,13 @@ def test_a_file_that_is_not_understood_is_left_alone(connect, user, client, name
     assert cause in connect(client, "--write", code=2).err
     assert [path.read_text() for path in file.parent.iterdir()] == [text]
     connect(client)
+
+
+def test_a_vision_stack_on_this_rig_has_its_images_declared(memory, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "xdg"))
+    with listing_gateway() as (url, _):
+        labels = StackSpec("test/sees", "vllm", gates="serves", vision=True).labels()
+        memory.runtime.adopt(labels | {HOME_LABEL: memory.home.label}, int(url.rpartition(":")[2]))
+        memory.club.connect("opencode", write=True)
+    saved = json.loads((tmp_path / "xdg/opencode/opencode.json").read_text())
+    assert saved["provider"]["club"]["models"]["tiny"]["modalities"]["input"] == ["text", "image"]
