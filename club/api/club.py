@@ -15,6 +15,7 @@ from club.events import Event
 
 if TYPE_CHECKING:
     from club import results
+    from club.switching.gateway_terms import GatewayTerms
 
 StrPath = str | os.PathLike[str]
 MAIN_VARIANT = "vllm/bounded-thinking"
@@ -128,12 +129,13 @@ class Club:
         save: bool = False,
         kube: str | None = None,
         replicas: int | None = None,
+        gateway_terms: GatewayTerms | None = None,
     ) -> results.SwitchResult:
-        """`kube` is a Kubernetes context, or CONTEXT/NAMESPACE, here and below."""
+        """`kube` is a Kubernetes context, or CONTEXT/NAMESPACE, here and below. `gateway_terms` is not public."""
         from club.api.switch import switch
         from club.switching.options import SwitchOptions
 
-        options = SwitchOptions(dry_run, force, keep, now, queue, wait, rollback)
+        options = SwitchOptions(dry_run, force, keep, now, queue, wait, rollback, gateway_terms=gateway_terms)
         settings = (*as_flags(settings), *(() if replicas is None else (f"replicas={replicas}",)))
         if kube is not None:
             from club.api import cluster

@@ -5,6 +5,7 @@ from typing import Any
 
 from club.api.context import Context, SettingsArgument, as_flags
 from club.api.history import Entry, recorded
+from club.api.launch import resolve_as_last_run, resolve_by_hand
 from club.errors import BadInput, ClubError, Problem, Refused
 from club.gates.of_stack import inconclusive_message
 from club.settings.environment import Environment
@@ -31,8 +32,12 @@ from club.variants.saved import save_settings, storable
 def switch(
     context: Context, variant: str, settings: SettingsArgument, options: SwitchOptions, pull: bool, save: bool = False
 ) -> SwitchResult:
-    resolver = context.resolver(settings, quiet=True)
-    resolved = context.resolve_to_run(resolver, variant)
+    if terms := options.gateway_terms:
+        resolver, resolved, options = resolve_as_last_run(
+            context, variant, as_flags(settings), options, terms.known_keys
+        )
+    else:
+        resolver, resolved, options = resolve_by_hand(context, variant, as_flags(settings), options)
     resolved.refuse_cluster_settings()
     to_save = settings_to_save(resolved, settings) if save else {}
     entry = Entry(resolved.variant.name, settings=overrides_of(resolved), is_wanted=not options.dry_run)

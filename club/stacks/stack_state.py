@@ -27,6 +27,11 @@ class StackState:
         return self.name == "serving"
 
     @property
+    def is_stopped_by_hand(self) -> bool:
+        """With `club stop`, or with Docker."""
+        return self.name == "stopped" and not (self.is_idle or self.has_crashed)
+
+    @property
     def is_idle(self) -> bool:
         """Stopped until the next request."""
         return self.name == "stopped" and self.stopped_by == "idle"

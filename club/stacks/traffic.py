@@ -20,6 +20,7 @@ from club.base.paths import Home
 from club.base.waiting import wait_until
 
 _GLANCE_S = 2
+_NOTE_FLOW_EVERY_S = 0.5
 _MAX_NOTE_BYTES = 64 * 1024
 
 
@@ -68,6 +69,13 @@ def has_gateway_requests(home: Home, keys: Iterable[str]) -> bool:
     return False
 
 
+def last_flow(home: Home, key: str) -> int | None:
+    """Changes while a gateway is passing on a reply of this stack, which its engine may have finished already."""
+    with suppress(OSError):
+        return (home.state / "stacks" / key).stat().st_mtime_ns
+    return None
+
+
 class TrafficLock:
     """The gateway's side."""
 
@@ -75,6 +83,7 @@ class TrafficLock:
         self._home = home
         self._barrier_path = str(home.state / "barrier.lock")
         self._inside: Counter[str] = Counter()
+        self._flow_noted_at: dict[str, float] = {}
         self._open()
 
     def _open(self) -> None:
@@ -118,6 +127,14 @@ class TrafficLock:
 
     def is_still(self, generation: int, scope: SwitchScope | None) -> bool:
         return self.scope == scope and self.generation == generation
+
+    def note_flow(self, key: str) -> None:
+        """Call it whenever a piece of this stack's reply has gone to a client."""
+        now = time.monotonic()
+        if now - self._flow_noted_at.get(key, float("-inf")) > _NOTE_FLOW_EVERY_S:
+            self._flow_noted_at[key] = now
+            with suppress(OSError):
+                os.utime(self._home.state / "stacks" / key)
 
     def leave(self, key: str) -> None:
         self._inside[key] -= 1

@@ -9,6 +9,7 @@ from club.gates.verdicts import GateResult
 from club.rig.compose import PROJECT_LABEL
 from club.rig.runtime import DockerLost
 from club.stacks.journal import Intent
+from club.stacks.last_run import save_last_runs
 from club.stacks.session import Session
 from club.stacks.stack import Stack, home_containers
 from club.stacks.state import Entry, State
@@ -51,8 +52,10 @@ def _save(
             statuses: dict[str, str] = {gate.name: gate.status for gate in (gates or {}).get(stack.key, ())}
             was_tested = gates is None or stack.key in gates
             entries[stack.key] = Entry(stack.variant, intent.previous, failed, was_tested, statuses)
-    snapshot.state.replace(intent.leaving, entries)
     try:
+        save_last_runs(session, snapshot)  # of the stacks that are about to be forgotten
+        snapshot.state.replace(intent.leaving, entries)
+        save_last_runs(session, snapshot)
         snapshot.state.save(session.home)
     except OSError as error:
         session.progress.warn(f"Could not save the state ({error.strerror}). The next switch will try again.")

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from club.stacks import traffic
+from club.stacks.last_run import save_last_runs
 from club.stacks.session import Session
 from club.switching import readiness
 from club.switching.commit import remove_unused
@@ -20,6 +21,8 @@ def down(session: Session, name: str | None, options: SwitchOptions) -> list[str
         running = snapshot.holding_port(leaving)
         with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others(leaving))):
             readiness.drain_and_stop(session, running, options.now)
+        with suppress(OSError):  # `down` must work on a full disk
+            save_last_runs(session, snapshot)
         snapshot.state.replace(leaving, {})
         session.journal.close()
         remove_unused(session, snapshot.state)

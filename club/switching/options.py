@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from club.gates.verdicts import GateResult
+from club.stacks.last_run import KeyHash
+from club.stacks.launch import Launch
 from club.stacks.stack import Stack
+from club.switching.gateway_terms import GatewayTerms
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,9 @@ class SwitchOptions:
     queue: bool = False
     wait: bool = True
     rollback: bool = True
+    launch: Launch = field(default_factory=Launch)  # to be kept with the new stack
+    gateway_terms: GatewayTerms | None = None
+    required_key: KeyHash | None = None  # the new stack must have this API key
 
 
 @dataclass(frozen=True)

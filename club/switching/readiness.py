@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 
 from club.base.optional import optional_step
 from club.base.waiting import wait_until
-from club.errors import ClubError
+from club.errors import ClubError, Refused
 from club.fit.history import History
 from club.rig.containers import Container
 from club.stacks import traffic
 from club.stacks.logs import log_lines
 from club.stacks.session import Session
-from club.stacks.stack import Stack
+from club.stacks.stack import Stack, names
 
 _PHASE_EVERY_S = 1.0
+_LEAST_STALL_S = 2  # progress is not visible at every moment
 
 
 def drain(session: Session, stacks: Sequence[Stack], limit_s: float) -> set[str]:
@@ -33,6 +34,44 @@ def drain(session: Session, stacks: Sequence[Stack], limit_s: float) -> set[str]
     if clients and not wait_until(idle, limit_s, count_down):
         session.progress.warn(f"Cutting off {sum(open_requests.values()) or 1} request(s) in flight.")
     return {key for key, count in open_requests.items() if count}
+
+
+def drain_while_tokens_flow(session: Session, stacks: Sequence[Stack], stall_s: float, limit_s: float) -> set[str]:
+    """As `drain`, but it cuts off only requests that have stood still for `stall_s`. After `limit_s` it gives up."""
+    running = [stack for stack in stacks if stack.container.status == "running"]
+    progress = {stack.key: _progress(session, stack) for stack in running}
+    flowed_at = time.monotonic()
+
+    def has_ended_or_stalled() -> bool:
+        nonlocal progress, flowed_at
+        if not is_busy(session, running):
+            return True
+        before = progress
+        progress = {stack.key: _progress(session, stack) for stack in running}
+        if progress != before:
+            flowed_at = time.monotonic()
+        return time.monotonic() - flowed_at > max(stall_s, _LEAST_STALL_S)
+
+    def report(waited: float) -> None:
+        session.progress.working("Waiting for the replies in flight", f"{waited:.0f} s")
+
+    if not wait_until(has_ended_or_stalled, limit_s, report):
+        message = f"{names(running)} is still writing another client's reply after {limit_s:g} s."
+        raise Refused("still_busy", message, "Try again later.")
+    return drain(session, stacks, 0)
+
+
+def _progress(session: Session, stack: Stack) -> object:
+    """A value that changes while the engine works on a request, or the gateway passes a reply on."""
+    client = stack.client()
+    status = client.status()
+    if status is None:  # it has no status page, or is too deep in a long prompt to write one
+        in_engine: object = time.monotonic() if client.is_healthy() else None
+    elif status.progress is None:  # only a working engine can answer at all
+        in_engine = time.monotonic() if status.in_flight else None
+    else:
+        in_engine = status.progress
+    return in_engine, traffic.last_flow(session.home, stack.key)
 
 
 def is_busy(session: Session, stacks: Sequence[Stack]) -> bool:

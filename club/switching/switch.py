@@ -16,6 +16,8 @@ def switch(session: Session, resolved: ResolvedVariant, options: SwitchOptions) 
         with failures_as_refusals():
             recover(session)
             plan = read_and_plan(session, resolved, options.keep)
+            if options.gateway_terms:
+                options.gateway_terms.check(plan)
             files = ComposeFiles.render(session, plan)
             same = None if options.force else files.already_serving(session, plan)
             if same is None:

@@ -5,6 +5,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
 
+import msgspec
+
 from club.base.optional import optional_step
 from club.base.paths import COMPOSE_FILE
 from club.errors import ClubError
@@ -21,6 +23,7 @@ from club.switching.boot_record import record_boot
 from club.switching.commit import commit, enable_restarts
 from club.switching.compose_files import ComposeFiles
 from club.switching.failure import FailedSwitch, abandon
+from club.switching.gateway_terms import require_same_key
 from club.switching.options import SwitchOptions, SwitchResult, addresses
 from club.switching.plan import Plan
 from club.switching.read_ahead import read_ahead
@@ -71,7 +74,10 @@ class Transaction:
         with session.interrupts.deferred():
             self._journal("create")
             self._incoming = [files.create_container(session, key, lock)]
-            Launch(added_by_keep=self._is_added_by_keep()).save(session.folder(key))
+            launch = msgspec.structs.replace(self._options.launch, added_by_keep=self._is_added_by_keep())
+            launch.save(session.folder(key))
+        if self._options.required_key:
+            require_same_key(self._incoming[0], self._options.required_key)
         session.progress.done(f"Created the container from {session.folder(key) / COMPOSE_FILE}")
 
     def read_weights_ahead(self) -> None:
@@ -92,7 +98,11 @@ class Transaction:
                 session.set_restart_policy(stack, "no")
         session.progress.step("drain")
         limit_s = 0 if self._options.now else self._incoming[0].spec.drain_timeout
-        busy = readiness.drain(session, self._plan.outgoing, limit_s)
+        terms = self._options.gateway_terms
+        if terms and terms.is_on_demand:
+            busy = readiness.drain_while_tokens_flow(session, self._plan.outgoing, limit_s, terms.max_wait_s)
+        else:
+            busy = readiness.drain(session, self._plan.outgoing, limit_s)
         session.progress.step("stop")
         self._stopped_at = time.monotonic()
         with session.interrupts.deferred():

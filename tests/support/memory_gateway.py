@@ -11,9 +11,11 @@ from aiohttp import web
 
 from club.api.context import Context
 from club.base.progress import Progress
+from club.errors import ClubError
 from club.gateway.apis.chat import THINKING_NAMES
 from club.gateway.config import GatewayConfig
 from club.gateway.proxy import routes
+from club.gateway.supervisor.policy import Failure
 from club.rig.containers import Port
 from club.thinking.effort import DEFAULT_PRESETS
 
@@ -35,6 +37,25 @@ def change_container(memory, port=None, **changes):
     memory.runtime.by_id[container.id] = replace(container, **changes)
 
 
+class InProcess:
+    """Runs the gateway's actions through `Club`, as its own processes do through the command line."""
+
+    def __init__(self, memory):
+        self._club = memory.club
+
+    def run(self, action, settings, terms, on_line):
+        for_request = action.cause == "request"
+        try:
+            if action.verb == "switch":
+                flags = {"keep": for_request, "queue": for_request}
+                self._club.switch(action.target, settings=settings, gateway_terms=terms, **flags)
+            else:
+                getattr(self._club, action.verb)(action.target, queue=for_request, idle=action.cause != "dashboard")
+        except ClubError as error:
+            return Failure(error.problem.code, f"{error} {error.problem.hint}", error.exit_code in (2, 3))
+        return None
+
+
 @contextmanager
 def memory_gateway(memory, **options):
     """`options` are fields of GatewayConfig."""
@@ -47,7 +68,8 @@ def memory_gateway(memory, **options):
     thread.start()
 
     async def start():
-        gateway = routes.Gateway(context, replace(usual, **options), lambda line: log.write(f"{line}\n".encode()))
+        config = replace(usual, **options)
+        gateway = routes.Gateway(context, config, lambda line: log.write(f"{line}\n".encode()), InProcess(memory))
         runner = web.AppRunner(gateway.application(), handler_cancellation=True)
         await runner.setup()
         await web.TCPSite(runner, address.address, address.number).start()

@@ -1,6 +1,7 @@
 """club switch, which is also the `switch` command."""
 
 import signal
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from club.errors import BadInput
 
 if TYPE_CHECKING:
     from club.results import SwitchResult
+    from club.switching.gateway_terms import GatewayTerms
 
 _ACTIONS = {
     "variant": "A variant",
@@ -59,6 +61,7 @@ _ACTIONS = {
 )
 @click.option("--clear-default", metavar="MODEL", help="Undo --set-default.")
 @click.option("--owui", is_flag=True, help="No effect; see `club gateway`.")
+@click.option("--gateway-terms", is_flag=True, hidden=True)  # they come on stdin
 @json_option
 @click.pass_context
 def command(
@@ -102,10 +105,22 @@ def _switch(variant: str, settings: tuple[str, ...], env_file: Path | None, as_j
         output.warn("--owui has no effect. Add the address of `club gateway` in Open WebUI once: it outlasts switches.")
     flags["wait"] = not flags.pop("no_wait")
     flags["rollback"] = not flags.pop("no_rollback")
+    flags["gateway_terms"] = _read_gateway_terms() if flags["gateway_terms"] else None
     with running_club(env_file, may_ask=not as_json) as club:
         result = club.switch(variant, settings=settings, **flags)
     output.result(as_json, result, lambda: _print_dry_run(result) if result.dry_run else _print(result))
     output.gate_warnings(result.gates)
+
+
+def _read_gateway_terms() -> "GatewayTerms":
+    import msgspec
+
+    from club.switching.gateway_terms import GatewayTerms
+
+    try:
+        return msgspec.json.decode(sys.stdin.read(), type=GatewayTerms)
+    except msgspec.DecodeError:
+        raise BadInput("usage", "--gateway-terms is for `club gateway` alone.", "Leave it out.") from None
 
 
 def _print(result: "SwitchResult") -> None:

@@ -1,9 +1,11 @@
 """The routes under /club/. None of them waits for a switch, or reaches an engine's own routes."""
 
+import asyncio
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from aiohttp import web
@@ -14,12 +16,14 @@ from club.api.stacks import logs
 from club.base.progress import Progress
 from club.errors import ClubError
 from club.gateway.chat.fields import read_object
-from club.gateway.dashboard.actions import Actions
 from club.gateway.dashboard.metrics import Metrics
 from club.gateway.dashboard.monitor import Monitor
 from club.gateway.proxy.background import in_background
+from club.gateway.proxy.guard import sent_keys
 from club.gateway.proxy.usage import Usage
 from club.gateway.refusal import Refusal
+from club.gateway.supervisor.policy import Action, Verb
+from club.gateway.supervisor.supervisor import Supervisor, Ticket
 from club.stacks.records import Records
 
 PREFIX = "/club"
@@ -37,14 +41,16 @@ _LOG_NOISE = "all slots are idle"  # llama-server's answer to being asked how it
 
 
 class Dashboard:
-    def __init__(self, context: Context, usage: Usage, allows_actions: bool) -> None:
+    def __init__(self, context: Context, usage: Usage, supervisor: Supervisor, allows_actions: bool) -> None:
         self._context = Context(context.home, context.env_file, Progress())
         self._context.use(context.runtime, context.host)
         self._usage = usage
         self._allows_actions = allows_actions
         self._monitor = Monitor(self._context.session())
         self._records = Records(context.home)
-        self._actions = Actions(context.env_file)
+        self._supervisor = supervisor
+        self._latest: Ticket | None = None  # of the buttons
+        self._pressing = asyncio.Lock()
 
     def add_routes(self, router: web.UrlDispatcher) -> None:
         router.add_get(PREFIX, _redirect)
@@ -62,7 +68,6 @@ class Dashboard:
         events: list[Any] = []
         with suppress(ClubError):
             events = await in_background(lambda: self._records.events(_EVENTS))
-        latest = self._actions.latest
         return _json(
             asdict(status)
             | {
@@ -71,7 +76,7 @@ class Dashboard:
                 "requests": list(self._usage.recent),
                 "events": events,
                 "allows_actions": self._allows_actions,
-                "action": latest and vars(latest) | {"lines": list(latest.lines)},
+                "action": self._latest and _describe(self._latest),
             }
         )
 
@@ -107,22 +112,36 @@ class Dashboard:
         origin = request.headers.get("Origin")
         if (origin and origin.partition("://")[2] != request.host) or request.content_type != "application/json":
             raise Refusal(403, "foreign_origin", "Actions are taken only as JSON, and from the dashboard's own origin.")
-        action = request.match_info["action"]
+        verb = cast(Verb, request.match_info["action"])
         body = read_object(await request.read())
-        target = str(body.get("variant" if action == "switch" else "stack", ""))
-        if not await self._is_listed(action, target):
+        target = str(body.get("variant" if verb == "switch" else "stack", ""))
+        if not await self._is_listed(verb, target):
             raise Refusal(404, "unknown_variant", "Name a `variant` to switch to, or a `stack` to stop or start.")
-        self._actions.begin(action, target)
-        return _json({"action": action, "target": target}, status=202)
+        async with self._pressing:
+            if (latest := self._latest) and not latest.is_done:
+                raise Refusal(409, "busy", f"The {latest.action.verb} of {latest.action.target} is still under way.")
+            action = Action(verb, target, "dashboard")
+            self._latest = await self._supervisor.ask(action, sent_keys(request.headers), time.monotonic())
+        return _json({"action": verb, "target": target}, status=202)
 
-    async def _is_listed(self, action: str, target: str) -> bool:
+    async def _is_listed(self, verb: Verb, target: str) -> bool:
         """A path or a repository would let a client run anything."""
-        if action != "switch":
+        if verb != "switch":
             stacks = (await self._monitor.status()).stacks
             return any(target in (stack.variant, stack.port) for stack in stacks)
         with suppress(ClubError):
             return await in_background(lambda: self._context.resolver().is_known(target))
         return False
+
+
+def _describe(ticket: Ticket) -> dict[str, object]:
+    return {
+        "action": ticket.action.verb,
+        "target": ticket.action.target,
+        "lines": list(ticket.lines),
+        "is_running": not ticket.is_done,
+        "failure": ticket.failure.message if ticket.failure else "",
+    }
 
 
 def _json(body: object, status: int = 200) -> web.Response:

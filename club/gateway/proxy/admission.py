@@ -4,19 +4,20 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from club.gateway.chat.target import ModelSelector
 from club.gateway.config import GatewayConfig
-from club.gateway.proxy import guard
 from club.gateway.proxy.background import in_background
-from club.gateway.proxy.idle import Waker
-from club.gateway.proxy.on_demand import Attempt, OnDemand
+from club.gateway.proxy.guard import sent_keys
 from club.gateway.proxy.peers import NO_WAIT
 from club.gateway.proxy.stacks import Absent, Upstreams, UpstreamSnapshot
 from club.gateway.proxy.upstream import Upstream
 from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
+from club.gateway.supervisor.executor import Executor
+from club.gateway.supervisor.policy import Action
+from club.gateway.supervisor.supervisor import Supervisor, Ticket, refusal_for
 from club.stacks.session import Session
 from club.stacks.traffic import TrafficLock
 
@@ -42,26 +43,24 @@ class _Waiter:
     selector: ModelSelector
     headers: Mapping[str, str]
     on_wait: Callable[[], None]
-    attempt: Attempt | None = None
-
-    def join(self, attempt: Attempt | None) -> None:
-        if self.attempt:
-            self.attempt.waiters -= 1
-        self.attempt = attempt
-        if attempt:
-            attempt.waiters += 1
+    since: float = field(default_factory=time.monotonic)
+    ticket: Ticket | None = None
 
 
 class Admission:
     def __init__(
-        self, session: Session, config: GatewayConfig, variants: Variants, on_demand: OnDemand | None, waker: Waker
+        self,
+        session: Session,
+        config: GatewayConfig,
+        variants: Variants,
+        executor: Executor,
+        log: Callable[[str], None],
     ) -> None:
-        self._waker = waker
         self.stacks = Upstreams(session)
         self.traffic_lock = TrafficLock(session.home)
+        self.supervisor = Supervisor(session, config, variants, self.current, executor, log)
         self._config = config
         self._variants = variants
-        self._on_demand = on_demand
         self._waiting = 0
 
     @asynccontextmanager
@@ -103,77 +102,81 @@ class Admission:
             raise Refusal(
                 503, "too_many_waiting", f"No stack is ready, and {self._waiting} requests are waiting already."
             )
-        deadline = time.monotonic() + self._config.max_wait_s
+        is_pending = False  # read before the stacks are, so that a finished action is never judged by an older look
         self._waiting += 1
         try:
             while not isinstance(found, Admitted):
-                if waiter.attempt and waiter.attempt.failure:
-                    raise Refusal(502, "switch_failed", waiter.attempt.failure, "model")
-                if isinstance(found, NoMatch):
-                    await self._refuse_or_start(waiter, found.snapshot)
-                if time.monotonic() > deadline:
+                if waiter.ticket and waiter.ticket.failure:
+                    raise refusal_for(waiter.ticket.failure)
+                if isinstance(found, NoMatch) and not is_pending:
+                    self._hand_ticket(waiter, await self._refuse_or_ask(waiter, found.snapshot))
+                if time.monotonic() - waiter.since > self._config.max_wait_s:
                     raise self._timeout(waiter.selector, found)
                 waiter.on_wait()
                 await asyncio.sleep(_POLL_S)
+                is_pending = waiter.ticket is not None and not waiter.ticket.is_done
                 found = await self._enter(waiter.selector)
             return found.upstream
         finally:
             self._waiting -= 1
-            waiter.join(None)
+            self._hand_ticket(waiter, None)
+
+    def _hand_ticket(self, waiter: _Waiter, ticket: Ticket | None) -> None:
+        if waiter.ticket:
+            self.supervisor.withdraw(waiter.ticket)
+        waiter.ticket = ticket
 
     def _timeout(self, selector: ModelSelector, found: NoMatch | Switching) -> Refusal:
         if isinstance(found, NoMatch) and any(stack.state == "paused" for stack in found.snapshot.awaited(selector)):
             return engine_paused()
         return Refusal(503, "still_switching", f"No stack was ready within {self._config.max_wait_s} s.")
 
-    async def _refuse_or_start(self, waiter: _Waiter, snapshot: UpstreamSnapshot) -> None:
-        """Refuses, unless there is something to wait for."""
-        selector = waiter.selector
-        awaited = snapshot.awaited(selector)
-        if any(stack.may_come for stack in awaited) or (waiter.attempt and waiter.attempt.ended_at is None):
-            return
+    async def _refuse_or_ask(self, waiter: _Waiter, snapshot: UpstreamSnapshot) -> Ticket | None:
+        """Refuses, unless a stack is on its way or the supervisor will bring one."""
+        awaited = snapshot.awaited(waiter.selector)
+        if any(stack.may_come for stack in awaited):
+            return None
         self.stacks.refresh_soon()
-        idle = [stack for stack in awaited if stack.state == "idle" and selector.may_wake]
-        if idle:
-            self._require_key(waiter.headers, list(filter(None, [idle[-1].api_key])))
-            waiter.join(self._waker.wake(idle[-1]))
-        elif self._on_demand and selector.may_switch and (variants := await self._candidates(selector)):
-            variant = self._on_demand.prefer(variants)
-            self._check_key(waiter.headers, variant, snapshot)
-            waiter.join(self._on_demand.ask_for(variant))
-        elif awaited:
-            message = _why_absent(awaited[-1], snapshot)
-            raise Refusal(503, "stack_not_serving" if snapshot.serving else "nothing_running", message, "model")
-        elif selector.variant or snapshot.serving:
-            serving = " or ".join(upstream.names[0] for upstream in snapshot.serving.values())
-            instead = f", or ask for {serving}" if serving else ""
-            raise Refusal(404, "model_not_found", f"{selector.base} is not running. Switch to it{instead}.", "model")
-        else:
-            raise Refusal(503, "nothing_running", f"No stack is serving. {snapshot.why_none}")
+        action = await self._action_for(waiter.selector, awaited) if snapshot.has_docker else None
+        if action and (ticket := await self.supervisor.ask(action, sent_keys(waiter.headers), waiter.since)):
+            return ticket
+        if action and (await self.current()).states != snapshot.states:
+            return None  # the rig changed while it asked
+        raise _nobody_answers(waiter.selector, awaited, snapshot)
 
-    async def _candidates(self, selector: ModelSelector) -> list[str]:
+    async def _action_for(self, selector: ModelSelector, awaited: list[Absent]) -> Action | None:
+        idle = [stack for stack in awaited if stack.stack_state.is_idle]
+        if idle and selector.may_wake:
+            return Action("start", str(idle[-1].port), "request")
+        if not (self._config.on_demand and selector.may_switch):
+            return None
         if selector.variant:
-            return [selector.variant]
-        startable = await in_background(self._variants.startable) if selector.variants_with_name else []
-        return [variant for variant in selector.variants_with_name if variant in startable]
-
-    def _check_key(self, headers: Mapping[str, str], variant: str, snapshot: UpstreamSnapshot) -> None:
-        """Without a key of the gateway's own, a client needs the new stack's key, or else that of a running one."""
-        resolved = self._variants.resolved.get(variant)
-        if resolved and resolved.settings.api_key:
-            keys = [resolved.settings.api_key.value]
+            return Action("switch", selector.variant, "request")
+        if awaited:  # no other variant with its name may stand in for a stack that was stopped
+            variants = [stack.variant for stack in awaited if stack.variant in selector.variants_with_name]
         else:
-            keys = [key for upstream in snapshot.serving.values() if (key := upstream.client.api_key)]
-        self._require_key(headers, keys)
+            startable = await in_background(self._variants.startable) if selector.variants_with_name else []
+            variants = [variant for variant in selector.variants_with_name if variant in startable]
+        variants = [variant for variant in variants if self._variants.would_serve(variant, selector.base)]
+        return Action("switch", self.supervisor.prefer(variants), "request") if variants else None
 
-    def _require_key(self, headers: Mapping[str, str], keys: list[str]) -> None:
-        if keys and not self._config.api_key and not guard.has_key(headers, keys):
-            raise Refusal(401, "invalid_api_key", "Send the stack's key as `Authorization: Bearer KEY`.")
+
+def _nobody_answers(selector: ModelSelector, awaited: list[Absent], snapshot: UpstreamSnapshot) -> Refusal:
+    if awaited:
+        code = "stack_not_serving" if snapshot.serving else "nothing_running"
+        return Refusal(503, code, _why_absent(awaited[-1], snapshot), "model")
+    if snapshot.serving or (selector.variant and snapshot.has_docker):
+        serving = " or ".join(upstream.names[0] for upstream in snapshot.serving.values())
+        instead = f", or ask for {serving}" if serving else ""
+        return Refusal(404, "model_not_found", f"{selector.base} is not running. Switch to it{instead}.", "model")
+    return Refusal(503, "nothing_running", f"No stack is serving. {snapshot.why_none}")
 
 
 def _why_absent(stack: Absent, snapshot: UpstreamSnapshot) -> str:
     if stack.state == "idle":
         return f"The stack {stack.variant} is idle. A POST to the gateway wakes it, as does `club start {stack.port}`."
+    if stack.stack_state.stopped_by == "user":
+        return f"The stack {stack.variant} was stopped by hand. `club start {stack.port}` brings it back."
     if stack.state == "restarting":
         return f"The stack {stack.variant} keeps crashing: its state is restarting. See `club logs {stack.port}`."
     return f"The stack {stack.variant} does not serve: its state is {stack.state}. {snapshot.why_none}"

@@ -19,11 +19,9 @@ from club.gateway.proxy.bodies import Bodies
 from club.gateway.proxy.events import follow_events
 from club.gateway.proxy.exchange import IGNORED_HEADER, THINKING_HEADER, Exchange
 from club.gateway.proxy.forward import Forwarder
-from club.gateway.proxy.idle import Waker, stop_when_idle
 from club.gateway.proxy.in_flight import InFlight
 from club.gateway.proxy.listing import Listing
 from club.gateway.proxy.models import Models, Presets
-from club.gateway.proxy.on_demand import OnDemand
 from club.gateway.proxy.peers import FROM_PEER, Peers
 from club.gateway.proxy.relay import Relay
 from club.gateway.proxy.routing import Router
@@ -31,6 +29,7 @@ from club.gateway.proxy.stack_sender import StackSender
 from club.gateway.proxy.usage import Usage
 from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
+from club.gateway.supervisor.executor import Executor, ProcessExecutor
 
 _EXCHANGE = web.RequestKey("exchange", Exchange)
 _LOG_DELAY_S = 0.002  # so that the reply goes out first
@@ -39,15 +38,17 @@ _EVENT_WORDS = {"die": "has stopped", "start": "has started again", "pause": "is
 
 
 class Gateway:
-    def __init__(self, context: Context, config: GatewayConfig, log: Callable[[str], None]) -> None:
+    def __init__(
+        self, context: Context, config: GatewayConfig, log: Callable[[str], None], executor: Executor | None = None
+    ) -> None:
         self._config = config
         self._log = log
-        variants = Variants(context, config.settings)
-        on_demand = OnDemand(variants, context.env_file, config.min_stay_s, log) if config.on_demand else None
+        variants = Variants(context, config.settings, config.on_demand)
+        executor = executor or ProcessExecutor(context.env_file)
         self._models = Models(Presets(context.home), variants, config.effort_presets)
-        self._admission = Admission(context.session(), config, variants, on_demand, Waker(log))
+        self._admission = Admission(context.session(), config, variants, executor, log)
         self._usage = Usage(context.home)
-        self._dashboard = Dashboard(context, self._usage, config.allows_actions)
+        self._dashboard = Dashboard(context, self._usage, self._admission.supervisor, config.allows_actions)
         self._relay = Relay(bool(config.api_key))
         self._in_flight = InFlight()
         self._bodies = Bodies(config.max_body_mib)
@@ -78,9 +79,7 @@ class Gateway:
         return app
 
     async def _background_work(self, _: web.Application) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(self._usage.keep_saving())]
-        if self._config.idle_s:
-            tasks.append(asyncio.create_task(stop_when_idle(self._admission.current, self._config.idle_s, self._log)))
+        tasks = [asyncio.create_task(self._usage.keep_saving()), asyncio.create_task(self._admission.supervisor.run())]
         yield
         for task in tasks:
             task.cancel()

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from club.errors import ClubError
 from club.gateway.chat.target import ModelSelector
@@ -12,6 +13,7 @@ from club.gateway.proxy.upstream import Upstream
 from club.gateway.proxy.variants import Stamp, stamp
 from club.stacks.launch import Launch
 from club.stacks.session import Session
+from club.stacks.snapshot import Snapshot
 from club.stacks.spec import StackSpec
 from club.stacks.stack import Stack
 from club.stacks.stack_state import StackState
@@ -35,7 +37,6 @@ class Absent:
     engine: str = ""
     added_by_keep: bool = False
     crashes: int = 0  # since it last served
-    api_key: str | None = field(default=None, repr=False)
 
     @property
     def variant(self) -> str:
@@ -58,6 +59,10 @@ class UpstreamSnapshot:
     serving: dict[tuple[str, float], Upstream] = field(default_factory=dict)  # by container and boot, the latest last
     absent: tuple[Absent, ...] = ()
     why_none: str = ""
+    rig: Snapshot = field(default_factory=Snapshot)
+    states: Mapping[str, StackState] = field(default_factory=dict)  # of the current stacks, by key
+    known_keys: tuple[str, ...] = field(default=(), repr=False)  # of every stack that this gateway has seen
+    has_docker: bool = True
 
     @property
     def names(self) -> set[str]:
@@ -164,23 +169,29 @@ class Upstreams:
             return self._without_docker(version, error)
         serving = {}
         absent = []
+        states = {}
         for stack in snapshot.stacks.values():
             if stack.key not in snapshot.state.current or not stack.is_ours:
                 continue
             state = snapshot.checked_state_of(stack.key)
-            if not state.can_answer:
-                absent.append(self._absent(stack, state))
-            elif upstream := self._upstream(stack):
+            upstream = self._upstream(stack) if state.can_answer else None
+            if state.can_answer and upstream is None:  # it has gone again
+                state = snapshot.state_of(stack.key, is_healthy=False)
+            states[stack.key] = state
+            if upstream:
                 serving[stack.container.id, stack.container.started_at] = upstream
                 self._restarts_when_serving[stack.key] = stack.container.restarts
             else:
-                absent.append(self._absent(stack, snapshot.state_of(stack.key, is_healthy=False)))
+                absent.append(self._absent(stack, state))
         why = (
             "A switch was interrupted: run `club rollback`."
             if snapshot.unfinished
             else "See `club status`, then run `club start` or `club switch VARIANT`."
         )
-        return UpstreamSnapshot(version, time.monotonic(), serving, tuple(absent), why)
+        keys = (*self.last.known_keys, *(stack.api_key for stack in snapshot.stacks.values() if stack.api_key))
+        return UpstreamSnapshot(
+            version, time.monotonic(), serving, tuple(absent), why, snapshot, states, tuple(dict.fromkeys(keys))
+        )
 
     def _upstream(self, stack: Stack) -> Upstream | None:
         container = stack.container
@@ -201,7 +212,6 @@ class Upstreams:
             engine=stack.engine.name,
             added_by_keep=self._was_added_by_keep(stack),
             crashes=stack.container.restarts - self._restarts_when_serving.get(stack.key, 0),
-            api_key=stack.api_key,
         )
 
     def _was_added_by_keep(self, stack: Stack) -> bool:
@@ -215,5 +225,12 @@ class Upstreams:
             Absent(upstream.key, upstream.spec, list(map(str.lower, upstream.names)), StackState("stopped"))
             for upstream in lost
         ]
-        why = f"{error} {error.problem.hint}"
-        return UpstreamSnapshot(version, time.monotonic(), serving, (*self.last.absent, *absent), why)
+        return replace(
+            self.last,
+            version=version,
+            at=time.monotonic(),
+            serving=serving,
+            absent=(*self.last.absent, *absent),
+            why_none=self._session.progress.secrets.hide(f"{error} {error.problem.hint}"),
+            has_docker=False,
+        )

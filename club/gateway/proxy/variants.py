@@ -6,11 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from club.api.context import Context
+from club.api.launch import canonical_name
 from club.base.progress import Progress
 from club.errors import ClubError
 from club.fit.report import verdict
 from club.fit.rig_facts import read_rig
 from club.pull.local.build import makeable
+from club.stacks.last_run import last_runs_folder, load_last_run
 from club.variants.catalog import Catalog
 from club.variants.file_checks import looks_downloaded
 from club.variants.resolved import ResolvedVariant
@@ -29,7 +31,9 @@ def stamp(path: Path) -> Stamp:
 
 
 class Variants:
-    def __init__(self, context: Context, settings: Sequence[str]) -> None:
+    def __init__(self, context: Context, settings: Sequence[str], on_demand: bool = False) -> None:
+        """With `on_demand`, each variant has the settings of its last run, since that is how it would come back."""
+        self._on_demand = on_demand
         self._context = Context(context.home, context.env_file, Progress())  # its warnings were shown at the start
         self._context.use(context.runtime, context.host)
         self._settings = settings
@@ -50,16 +54,19 @@ class Variants:
         home = self._context.home
         paths = Catalog(home).paths
         stamps = [stamp(path) for path in (home.config, home.config / "config.yaml", *paths.values())]
+        if self._on_demand:
+            stamps.append(stamp(last_runs_folder(home)))
         if stamps == self._stamps:
             return
         resolved = self._resolve_all(list(paths))
+        as_last_run = self._resolve_as_last_run(list(paths)) if self._on_demand else {}
         by_model: dict[str, tuple[str, ...]] = {}
-        for name, variant in resolved.items():
+        for name, variant in (*resolved.items(), *as_last_run.items()):
             for model in map(str.lower, variant.settings.served_names):
-                by_model[model] = (*by_model.get(model, ()), name)
+                by_model[model] = tuple(dict.fromkeys((*by_model.get(model, ()), name)))
         self._stamps = stamps
         self.names = list(paths)
-        self.resolved = resolved
+        self.resolved = resolved | as_last_run
         self.by_model = by_model
 
     def _resolve_all(self, names: list[str]) -> dict[str, ResolvedVariant]:
@@ -73,6 +80,28 @@ class Variants:
                     with suppress(ClubError):
                         found[name] = self._context.resolver(self.settings_for(name)).resolve(name)
         return found
+
+    def _resolve_as_last_run(self, names: list[str]) -> dict[str, ResolvedVariant]:
+        found = {}
+        for name in names:
+            with suppress(ClubError):
+                if (last_run := load_last_run(self._context.home, name)) and last_run.launch.settings:
+                    flags = (*self.settings_for(name), *last_run.launch.settings)
+                    found[name] = self._context.resolver(flags).resolve(name)
+        return found
+
+    def would_serve(self, variant: str, model: str) -> bool:
+        """`model` is in lower case."""
+        return variant in self.resolved and model in map(str.lower, self.resolved[variant].settings.served_names)
+
+    def canonical_name(self, typed: str) -> str:
+        """Blocks."""
+        return typed if typed in self.names else canonical_name(self._context.resolver(), typed)
+
+    def configured_key(self, variant: str) -> str | None:
+        """From the user's files or the gateway's environment."""
+        resolved = self.resolved.get(variant)
+        return resolved.settings.api_key.value if resolved and resolved.settings.api_key else None
 
     def settings_for(self, variant: str) -> list[str]:
         """Those of the gateway's --set flags that suit this variant and its engine. Blocks."""

@@ -58,8 +58,17 @@ function button(label, action, body, rig) {
   if (!rig.allows_actions) return null;
   const made = element("button", "", label);
   made.disabled = rig.busy;
-  made.onclick = () => api(action, body).then(refresh, (error) => alert(error.message));
+  made.onclick = () => api(action, body).then(refresh, (error) => (error.status === 401 ? askForStackKey() : alert(error.message)));
   return made;
+}
+
+// A gateway without a key of its own shows everything, but changes the rig only for those who have the stack's.
+let needsStackKey = false;
+function askForStackKey() {
+  needsStackKey = true;
+  byId("whose-key").textContent = "The stack's key";
+  byId("login").hidden = false;
+  byId("key").focus();
 }
 
 function stackView(stack, rig) {
@@ -147,7 +156,7 @@ async function showLog(stack) {
 async function refresh() {
   try {
     const status = await api("status");
-    byId("login").hidden = true;
+    byId("login").hidden = !needsStackKey;
     byId("dashboard").hidden = false;
     show(status);
     await showLog(status.stacks.at(-1));
@@ -164,6 +173,7 @@ async function refresh() {
 
 byId("login").onsubmit = (event) => {
   event.preventDefault();
+  needsStackKey = false;
   sessionStorage.gatewayKey = byId("key").value.trim();
   refresh();
 };

@@ -1,0 +1,45 @@
+"""What holds for a switch that the gateway makes for a client. The switch checks it while it holds the lock."""
+
+import msgspec
+
+from club.errors import Refused
+from club.stacks.last_run import KeyHash
+from club.stacks.snapshot import Snapshot
+from club.stacks.stack import Stack
+from club.switching.plan import Plan
+
+
+class GatewayTerms(msgspec.Struct, frozen=True):
+    """It holds keys, so it travels to the switch's process on stdin."""
+
+    current_stacks: tuple[str, ...]  # those that the gateway checked the client's key against
+    known_keys: tuple[str, ...] = ()  # one of these may be the key that the variant last ran with
+    is_on_demand: bool = False  # if not, somebody pressed the dashboard's button
+    max_wait_s: int = 0  # on demand: how long it waits for other clients' replies to end
+
+    def __repr__(self) -> str:
+        return "GatewayTerms(...)"
+
+    def check(self, plan: Plan) -> None:
+        """Raises Refused."""
+        snapshot = plan.snapshot
+        if plan.has_docker and set(snapshot.state.current) != set(self.current_stacks):
+            raise Refused("rig_changed", "Another command has changed the rig meanwhile.", "Try again.")
+        for stack in snapshot.existing(plan.leaving):
+            if self.is_on_demand and snapshot.state_of(stack.key).is_stopped_by_hand:
+                raise _stopped_by_hand(snapshot, stack, plan.name)
+
+
+def require_same_key(stack: Stack, last_key: KeyHash) -> None:
+    """For the new container, since a key can also come from a compose file or its variables."""
+    if not last_key.matches(stack.api_key):
+        now = "it is given another one" if stack.api_key else "club does not store keys"
+        message = f"{stack.variant} last ran with an API key, and {now}."
+        hint = f"Run `club switch {stack.variant}` by hand, or start the gateway with that key in CLUB_API_KEY."
+        raise Refused("key_needed", message, hint)
+
+
+def _stopped_by_hand(snapshot: Snapshot, stack: Stack, incoming: str) -> Refused:
+    message = f"{stack.variant} was stopped by hand, and {incoming} would take its place."
+    hint = f"Run `{snapshot.command('start', stack)}`, or `{snapshot.command('down', stack)}` to let requests switch."
+    return Refused("stopped_by_user", message, hint)
