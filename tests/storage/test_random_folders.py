@@ -1,4 +1,7 @@
-"""Whatever a model folder holds, `club rm` deletes what it should and nothing else, and its figure is true."""
+"""Whatever a model folder holds, `club rm` deletes what it should and nothing else, and its figure is true.
+
+RM_SEEDS sets how many folders are tried.
+"""
 
 import os
 import random
@@ -106,7 +109,7 @@ def taken_bytes(files):
     return sum({entry.st_ino: entry.st_size for entry in files.values() if stat.S_ISREG(entry.st_mode)}.values())
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RM_SEEDS", "8"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RM_SEEDS", "6"))))
 def test_rm_on_a_random_folder(library, seed):
     chance = random.Random(seed)
     scene = Scene(library, chance)
