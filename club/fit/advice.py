@@ -37,7 +37,7 @@ def fitting_command(forecast: Forecast, memory: GpuMemory, typed: SwitchCommand)
 
 def without_drafter(command: str) -> str:
     """The way out, for a drafter that cannot load."""
-    return f"Run `{command}`. Without the drafter it writes more slowly, and thinks and answers as before."
+    return f"Run `{command}`. Without the drafter it writes more slowly; bounded thinking still works."
 
 
 def ceiling(forecast: Forecast, memory: GpuMemory) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from club.base.files import make_private_folder, open_private
 from club.base.paths import Home
 from club.engines import Engine
-from club.engines.failures import HOST_FAILURES, LogPattern, recognise
+from club.engines.failures import LogPattern, host_failures, recognise, reports_no_gpu
 from club.errors import ClubError, Problem
 from club.stacks.logs import stack_log
 from club.stacks.session import Session
@@ -39,8 +39,7 @@ class Diagnosis:
 
 
 def log_patterns(engine: Engine, has_gpu: bool) -> list[LogPattern]:
-    """A stack that is meant for the CPU logs that it found no GPU too."""
-    return [*engine.failures, *(each for each in HOST_FAILURES if has_gpu or each.code != "no_cuda")]
+    return [*engine.failures, *host_failures(has_gpu)]
 
 
 def diagnose(session: Session, stack: Stack, assignments: Sequence[str] = ()) -> Diagnosis:
@@ -63,7 +62,8 @@ def diagnose_log(
     with suppress(ClubError), _KeptLog(home.state / "logs", key) as kept:
         for line in lines:
             kept.add(line)
-            exception = exception or _EXCEPTION.match(line)
+            if exception is None and not reports_no_gpu(line):
+                exception = _EXCEPTION.match(line)
             if line.strip():
                 last.append(line)
             if any_pattern.search(line):

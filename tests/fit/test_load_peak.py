@@ -110,6 +110,14 @@ def test_the_refusal_comes_before_the_download_with_a_command_that_is_accepted(r
     assert "tight" not in rig(*command, "--dry-run").err
 
 
+def test_the_printed_command_keeps_the_other_stacks_and_shows_no_key(rig, proxy, nvml):
+    rig.env |= nvml.env
+    nvml.cards(DESKTOP_MIB)
+    hint = rig.switch(MAIN, "--keep", api_key="s3same", code=3).error["hint"]
+    assert "--keep" in printed_command(hint)
+    assert "s3same" not in hint
+
+
 def test_the_printed_command_keeps_bounded_thinking_and_a_forced_boot_is_remembered(gpu_rig, nvml):
     nvml.hold(0, os.getpid(), IDLE_3090_MIB - DESKTOP_MIB)
     gpu_rig.takes_mib = 21000

@@ -2,12 +2,30 @@
 
 from club.engines.failures import LogPattern
 
+_NEWER_RELEASE = (
+    "Set image to a newer release. If it is older than club's own, run"
+    " `{switch} --pull --set image=vllm/vllm-openai:v0.35.0`."
+)
+_OUT_OF_VRAM = (
+    "torch.OutOfMemoryError|CUDA out of memory|(?i:CUDA(?: driver)? (?:error|failure):? (?:2 )?.?out of memory)"
+    r"|CUBLAS_STATUS_ALLOC_FAILED|CUBLAS_STATUS_NOT_INITIALIZED|Triton Error \[CUDA\]: out of memory"
+)
+
 VLLM_FAILURES = (
+    LogPattern(
+        "image_too_old",
+        "error: unrecognized arguments:.{0,300}? (--(?:per-request-spec-decode-metrics|shutdown-timeout"
+        "|language-model-only|reasoning-config|default-chat-template-kwargs|structured-outputs-config"
+        "|no-async-scheduling|tool-strict-level))"
+        r"|--kv-cache-dtype: invalid choice: .(turboquant\w+|int8_per_token_head)",
+        "This vLLM is too old for {0}, which club passes.",
+        _NEWER_RELEASE,
+    ),
     LogPattern(
         "bad_argument",
         "error: (unrecognized arguments: .{1,200}|argument --.{1,200})",
         "vLLM refused its command line: {0}",
-        "Correct it in extra_args.",
+        "Correct it in extra_args. If the flag is a recent one, set image to a newer release.",
     ),
     LogPattern(
         "vram_taken",
@@ -66,7 +84,7 @@ VLLM_FAILURES = (
     ),
     LogPattern(
         "shared_memory",
-        "Insufficient space in /dev/shm",
+        "Insufficient space in /dev/shm|Error while (?:creating|attaching to) shared memory segment",
         "/dev/shm is too small or full.",
         "Free some of it (`df -h /dev/shm`), and keep `ipc: host` in your template.",
     ),
@@ -75,6 +93,7 @@ VLLM_FAILURES = (
         "NCCL error",
         "The cards could not connect to each other (NCCL).",
         "Run `{switch} --set peer_to_peer=off --set env=NCCL_DEBUG=INFO`, which logs why. /dev/shm must have room.",
+        is_symptom=True,
     ),
     LogPattern(
         "no_bfloat16",
@@ -84,33 +103,182 @@ VLLM_FAILURES = (
     ),
     LogPattern(
         "card_too_old",
-        "is not supported for the current GPU",
-        "This card is too old for the weights' quantisation.",
+        "is not supported for the current GPU|Failed to find a kernel that can implement"
+        "|requires GPU compute capability >=|weights require b12x",
+        "vLLM has no kernel for the weights' quantisation on this card.",
         "Use other weights, or a llama.cpp variant.",
     ),
     LogPattern(
         "no_attention_backend",
-        "No valid attention backend found|is not valid for this configuration",
+        "No valid attention backend found|is not valid for this configuration"
+        "|No valid MLA prefill backend found|KV cache is not supported (?:by the Triton|on )|requires the SM100",
         "vLLM has no attention kernel for this card with this KV cache type.",
         "Run `{switch} --set kv_cache=auto --set context=auto`.",
     ),
     LogPattern(
         "unknown_architecture",
-        "are not supported for now|Transformers does not recognize this architecture",
+        "are not supported for now|Transformers does not recognize this architecture"
+        "|Transformers implementation of .{1,100} is not compatible with vLLM|Cannot find model module",
         "This vLLM does not know the model's architecture.",
-        "Set image to a newer release.",
+        _NEWER_RELEASE,
     ),
     LogPattern(
         "no_weights",
-        "Cannot find any model weights",
+        "Cannot find any model weights|Invalid repository ID or local directory|Could not detect config format"
+        "|Repo id must be in the form",
         "The model's folder holds no weights that vLLM can read.",
         "Run `club pull {variant}`, or check the setting weights.",
+    ),
+    LogPattern(
+        "broken_weights",
+        "Error while deserializing header|Weight files referenced in index but missing",
+        "A file of the model is missing, cut off, or not a safetensors file.",
+        "Run `club pull {variant} --verify`.",
+    ),
+    LogPattern(
+        "no_mtp_head",
+        r"Following weights were not initialized from checkpoint.{0,40}mtp\.|checkpoint does not contain MTP weights"
+        "|Unsupported speculative method",
+        "The weights have no MTP head that this vLLM can draft with.",
+        "Run `{switch} --set draft=0`.",
+    ),
+    LogPattern(
+        "weights_mismatch",
+        "Following weights were not initialized from checkpoint|There is no module or parameter named"
+        r"|Attempted to load weight \(|Tried to load weights of size",
+        "The checkpoint's tensors are not those that this vLLM expects for the model.",
+        "Check the files with `club pull {variant} --verify`, or use another export. " + _NEWER_RELEASE,
+    ),
+    LogPattern(
+        "unknown_quantisation",
+        r"Unknown quantization method: ([\w-]{1,60})",
+        "This vLLM does not know the quantisation {0}.",
+        "Use other weights. " + _NEWER_RELEASE,
+    ),
+    LogPattern(
+        "wrong_quantisation",
+        "does not match the quantization method specified in the",
+        "--quantization contradicts the model's own config.",
+        "Take it out of extra_args.",
+    ),
+    LogPattern(
+        "model_dropped",
+        r"was supported in vLLM until v([\d.]+\d)",
+        "vLLM dropped this architecture after v{0}.",
+        "Use a GGUF of the model with llama.cpp, or set image to that release.",
+    ),
+    LogPattern(
+        "own_code",
+        r"contains custom code which must be executed|Failed to load the (?:model config|tokenizer)\. If the",
+        "The model needs code of its own, or a newer vLLM.",
+        "If you trust its makers, add --trust-remote-code to extra_args. " + _NEWER_RELEASE,
+    ),
+    LogPattern(
+        "not_a_chat_model",
+        "This model does not support `--runner generate`",
+        "This model writes no text: it is made for embeddings or ranking.",
+        "Set weights to a language model.",
+    ),
+    LogPattern(
+        "dtype_unsuited",
+        r"does not support float16\. Reason|torch\.float16 is not supported for quantization",
+        "This model cannot run in float16.",
+        "Run `{switch} --set dtype=bfloat16`.",
+    ),
+    LogPattern(
+        "dtype_unsuited",
+        r"torch\.(?:bfloat16|float32) is not supported for quantization",
+        "The weights' quantisation needs float16.",
+        "Run `{switch} --set dtype=float16`.",
+    ),
+    LogPattern(
+        "unknown_parser",
+        r"Reasoning parser '([^']{1,60})' not found|invalid tool call parser: (\S{1,60})"
+        "|requires tool_parser:'([^']{1,60})'",
+        "This vLLM has no parser named {0}.",
+        "Correct the setting reasoning_parser or tool_parser. " + _NEWER_RELEASE,
+    ),
+    LogPattern(
+        "wrong_parser",
+        "parser could not locate (?:think|the tool)|ReasoningConfig: failed to tokenize",
+        "The model's tokenizer lacks the tags that the parser looks for.",
+        "Set reasoning_parser and tool_parser to those for this model; `club add` chooses them.",
+    ),
+    LogPattern(
+        "bad_chat_template",
+        r"appears path-like, but doesn't exist|jinja2\.exceptions\.TemplateSyntaxError",
+        "vLLM could not read the chat template.",
+        "Correct the file in the setting chat_template, or run `{switch} --set chat_template=none`.",
+    ),
+    LogPattern(
+        "wrong_draft_model",
+        "Target and draft model should have the same vocabulary size",
+        "The draft model has another vocabulary than the main one.",
+        "Set draft_model to one of the same family, or run `{switch} --set draft=0`.",
+    ),
+    LogPattern(
+        "cards_do_not_divide",
+        "is not divisible by min_thread_[nk]",
+        "The weights' quantised blocks cannot be split over this many cards.",
+        "Lower the setting cards, or use other weights.",
+    ),
+    LogPattern(
+        "bad_variable",
+        r"(VLLM_USE_V2_MODEL_RUNNER)=\S+ is no longer supported",
+        "vLLM refuses the variable {0}.",
+        "Take it out of the setting env.",
+    ),
+    LogPattern(
+        "bad_variable",
+        "Unrecognized key '([^']{1,60})' in .{1,20} allocator config",
+        "PyTorch does not know the allocator option {0}.",
+        "Correct PYTORCH_CUDA_ALLOC_CONF in the setting env.",
+    ),
+    LogPattern(
+        "expandable_segments",
+        r"Tensors allocated with expandable_segments:True cannot be shared|does not support the pidfd_\w+ syscall",
+        "Expandable segments cannot be shared between the cards here.",
+        "Take PYTORCH_CUDA_ALLOC_CONF out of the setting env.",
+    ),
+    LogPattern(
+        "broken_image",
+        "Torch not compiled with CUDA enabled|libcudart functions unavailable|Failed to find C compiler"
+        r"|RuntimeError: Could not find nvcc|flashinfer[\w-]* version \(.{1,40}\) does not match",
+        "The image lacks a part that vLLM needs on a card: CUDA, a compiler or matching kernels.",
+        "Set image to one of vLLM's own CUDA builds.",
+    ),
+    LogPattern(
+        "kernel_too_large",
+        "out of resource: shared memory, Required",
+        "A kernel needs more on-chip memory than this card has.",
+        "Run `{switch} --set kv_cache=auto --set context=auto`, or use other weights.",
+    ),
+    LogPattern(
+        "no_local_network",
+        "Unable to find address for|client socket has (?:timed out|failed to connect to any)",
+        "vLLM's processes could not reach each other inside the container.",
+        "Add VLLM_HOST_IP=127.0.0.1 and GLOO_SOCKET_IFNAME=lo to the setting env.",
+    ),
+    LogPattern(
+        "kernel_build_failed",
+        "Ninja build failed",
+        "FlashInfer could not compile its kernels, often for lack of RAM.",
+        "Add MAX_JOBS=2 to the setting env, or run `{switch} --set kv_cache=auto --set context=auto`.",
+        is_symptom=True,
+    ),
+    LogPattern(
+        "graph_capture_failed",
+        "operation not permitted when stream is capturing|due to a previous error during capture",
+        "vLLM could not capture its CUDA graphs.",
+        "Run `{switch} --set cudagraph_mode=none`, which is slower.",
+        is_symptom=True,
     ),
     LogPattern(
         "compile_failed",
         "InductorError|BackendCompilerFailed|PTXASError|ptxas fatal",
         "vLLM could not compile its kernels for this card.",
         "Run `{switch} --set eager=on`, which is slower.",
+        is_symptom=True,
     ),
     LogPattern(
         "no_room_for_cache",
@@ -119,8 +287,15 @@ VLLM_FAILURES = (
         "Run `{switch} --set context=auto`, or free the card.",
     ),
     LogPattern(
+        "no_room_for_drafter",
+        "in load_draft_model",
+        "vLLM ran out of VRAM while it loaded the drafter, which no shorter context avoids.",
+        "Run `{switch} --set draft=0`, or free the card.",
+        beside=_OUT_OF_VRAM,
+    ),
+    LogPattern(
         "out_of_memory",
-        "torch.OutOfMemoryError|CUDA out of memory|CUDA error: out of memory",
+        _OUT_OF_VRAM,
         "vLLM ran out of VRAM. Under WSL2, a small allocation that fails while loading means host RAM.",
         "Run `{switch} --set gpu_memory_utilization=0.9 --set context=auto`; under WSL2, raise memory in .wslconfig.",
     ),
@@ -177,5 +352,13 @@ VLLM_FAILURES = (
         "failed to be inspected",
         "vLLM could not import the model's code, often over a UUID in CUDA_VISIBLE_DEVICES.",
         "Take that variable out of the setting env, or set image to a newer release.",
+        is_symptom=True,
+    ),
+    LogPattern(
+        "kernel_crashed",
+        r"CUDA error: (an illegal instruction|misaligned address|device-side assert triggered)|(CUBLAS_STATUS_\w+)",
+        "A kernel crashed: {0}.",
+        "Undo any overclock, and run `{switch} --set eager=on --set draft=0`, which is slower.",
+        is_symptom=True,
     ),
 )
