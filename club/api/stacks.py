@@ -1,7 +1,7 @@
 """`club logs` and `club down`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from club.api.context import Context
 from club.api.history import Entry, recorded
@@ -21,6 +21,7 @@ class Log:
 class DownResult:
     stopped: list[str]
     originals: list[str]  # club-3090's containers that are still running
+    removed: list[str] = field(default_factory=list)  # also those that were not running
 
 
 def logs(context: Context, name: str | None, tail: int | None, follow: bool) -> Log:
@@ -31,6 +32,7 @@ def logs(context: Context, name: str | None, tail: int | None, follow: bool) -> 
 
 def down(context: Context, name: str | None, now: bool, queue: bool) -> DownResult:
     with recorded(context, "down", Entry(name or "")) as entry:
-        stopped = take_down(context.session(), name, SwitchOptions(now=now, queue=queue))
-        entry.variant, entry.is_wanted = " and ".join(stopped), bool(stopped)
-    return DownResult(stopped, club3090.names(context.runtime))
+        stopped, removed = take_down(context.session(), name, SwitchOptions(now=now, queue=queue))
+        entry.variant = " and ".join(removed)
+        entry.is_wanted = bool(removed)
+    return DownResult(stopped, club3090.names(context.runtime), removed)

@@ -11,14 +11,15 @@ from club.switching.options import SwitchOptions
 from club.switching.recovery import recover
 
 
-def down(session: Session, name: str | None, options: SwitchOptions) -> list[str]:
-    """Returns the variants that were running."""
+def down(session: Session, name: str | None, options: SwitchOptions) -> tuple[list[str], list[str]]:
+    """Returns the variants that were running, and all that it removed."""
     with session.lock("down", options.queue):
         if name is not None:  # the other stacks stay, so a killed switch must be ended properly
             recover(session)
         snapshot = session.read_stacks()
         leaving = snapshot.select(name)
         running = snapshot.holding_port(leaving)
+        removed = [snapshot.state.current[key].variant for key in leaving]
         with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others(leaving))):
             readiness.drain_and_stop(session, running, options.now)
         with suppress(OSError):  # `down` must work on a full disk
@@ -28,4 +29,4 @@ def down(session: Session, name: str | None, options: SwitchOptions) -> list[str
         remove_unused(session, snapshot.state)
         with suppress(OSError):  # on a full disk, `status` shows the stack as missing, which it is
             snapshot.state.save(session.home)
-        return [stack.variant for stack in running]
+        return [stack.variant for stack in running], removed

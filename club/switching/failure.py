@@ -14,7 +14,7 @@ from club.rig.runtime import DockerLost
 from club.stacks.diagnosis import Diagnosis, diagnose
 from club.stacks.journal import Intent, Step
 from club.stacks.session import Session
-from club.stacks.stack import Stack
+from club.stacks.stack import Stack, names
 from club.switching.boot_record import record_boot
 from club.switching.commit import leave_failed, remove_unused
 from club.switching.plan import Plan
@@ -111,7 +111,8 @@ class FailedSwitch:
         if result.problems:
             causes = " ".join(problem.message for problem in result.problems)
             fixes = " ".join(problem.hint for problem in result.problems)
-            return self._error(NothingServes, f"{causes} {fixes} Then run `club rollback`, or switch again.")
+            rollback = self._command("rollback", self.plan.outgoing)
+            return self._error(NothingServes, f"{causes} {fixes} Then run `{rollback}`, or switch again.")
         return self._error_after(result)
 
     def _error_after(self, result: UndoResult) -> ClubError:
@@ -120,15 +121,24 @@ class FailedSwitch:
             outcome = " ".join(f"{stack.variant} serves again at {stack.url}." for stack in result.serving)
             return self._error(Interrupted if got_signal else RolledBack, outcome)
         outcome = "There was no previous stack to restore. Nothing is serving in its place."
-        if any(entry.replaced for entry in self.plan.snapshot.state.current.values()):
-            outcome += " `club rollback` goes back to an earlier one."
+        current = self.plan.snapshot.state.current
+        if with_past := [key for key in self.plan.leaving if key in current and current[key].replaced]:
+            rollback = self._command("rollback", self.plan.snapshot.existing(with_past))
+            outcome += f" `{rollback}` goes back to an earlier one."
         return self._error(Interrupted if got_signal else NothingServes, outcome)
 
     def _leave_in_place(self) -> ClubError:
         with optional_step():
             self._read_log()
         leave_failed(self.session, self.intent)
-        return self._error(NothingServes, "It is left in place. `club rollback` brings the last stack back.")
+        verb, effect = ("rollback", "brings the last stack back") if self.intent.previous else ("down", "removes it")
+        return self._error(NothingServes, f"It is left in place. `{self._command(verb, self.incoming)}` {effect}.")
+
+    def _command(self, verb: str, stacks: Sequence[Stack]) -> str:
+        """Where the switch spares a stack, so must the command that is advised."""
+        spared = self.plan.snapshot.state.others(self.plan.leaving)
+        which = stacks[0].port if stacks else "STACK"
+        return f"club {verb} {which}" if spared else f"club {verb}"
 
     def _could_not_undo(self, error: ClubError) -> ClubError:
         """Docker cannot be asked, so only the ports can tell whether anything serves."""
@@ -158,4 +168,7 @@ class FailedSwitch:
     def _error(self, kind: type[ClubError], outcome: str) -> ClubError:
         cause = self._cause
         message = cause.message if self._was_interrupted else f"{self.plan.name} failed. {cause.message}"
+        snapshot = self.plan.snapshot
+        if spared := snapshot.holding_port(snapshot.state.others(self.plan.leaving)):
+            outcome += f" It did not touch {names(spared)}."
         return kind(cause.code, message, cause.hint, outcome=outcome, **self._details)

@@ -27,12 +27,7 @@ def switch(session: Session, resolved: ResolvedVariant, options: SwitchOptions) 
         with Transaction(session, plan, options) as transaction:  # undoes the switch on any exception
             transaction.create(files, lock)
             transaction.read_weights_ahead()
-            transaction.drain_and_stop()
-            transaction.wait_for_vram()
-            transaction.start()
-            if options.wait:
-                transaction.wait_until_healthy()
-                transaction.run_gates()
+            transaction.replace_stacks()  # drain, stop, wait for VRAM, start, boot, gates
             state = transaction.commit()  # the point of no return
         clean_up(session, state)  # can only warn
         return transaction.result()

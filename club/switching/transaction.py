@@ -90,7 +90,16 @@ class Transaction:
                 if stack.spec.weights:
                     read_ahead(Path(stack.spec.weights), self._session.host, self._session.progress)
 
-    def drain_and_stop(self) -> None:
+    def replace_stacks(self) -> None:
+        """The steps of every start: of a switch, a rollback, a trial, and of the same stack again."""
+        self._drain_and_stop()
+        self._wait_for_vram()
+        self._start()
+        if self._options.wait:
+            self._wait_until_healthy()
+            self._run_gates()
+
+    def _drain_and_stop(self) -> None:
         session = self._session
         self._pause_traffic()
         with session.interrupts.deferred():
@@ -112,13 +121,13 @@ class Transaction:
                 readiness.stop(session, stack, at_once=stack.key in busy)
                 session.progress.done(f"Stopped {stack.variant}")
 
-    def wait_for_vram(self) -> None:
+    def _wait_for_vram(self) -> None:
         self._session.progress.step("wait_for_vram")
         for placement in self._plan.placements:
             vram.wait_for_release(self._session, placement, self._incoming[0].spec.release_timeout, self._options.force)
         self._free_before = vram.free_mib(self._session.host, self._incoming)
 
-    def start(self) -> None:
+    def _start(self) -> None:
         self._session.progress.step("start")
         with self._session.interrupts.deferred():
             self._journal("start")
@@ -126,14 +135,14 @@ class Transaction:
                 self._session.runtime.start(stack.container)
         self._started_at = time.monotonic()
 
-    def wait_until_healthy(self) -> None:
+    def _wait_until_healthy(self) -> None:
         self._session.progress.step("boot")
         for stack in self._incoming:
             readiness.wait_until_healthy(self._session, stack)
         self._healthy_at = time.monotonic()
         self._session.progress.done(f"{self._plan.name} is healthy after {self._healthy_at - self._stopped_at:.1f} s")
 
-    def run_gates(self) -> None:
+    def _run_gates(self) -> None:
         session = self._session
         session.progress.step("gates")
         boot_s = time.monotonic() - self._started_at

@@ -73,11 +73,7 @@ class Trials:
         trial = _Trial(self.session, plan, options)
         with trial:
             trial.create(ComposeFiles.render(self.session, plan), self.lock)
-            trial.drain_and_stop()
-            trial.wait_for_vram()
-            trial.start()
-            trial.wait_until_healthy()
-            trial.run_gates()
+            trial.replace_stacks()
             for gate in (gate for gate in trial.result().gates if gate.status == "inconclusive"):
                 raise ClubError("gate_failed", inconclusive_message(gate), gate.hint)
             yield trial.stack

@@ -1,5 +1,6 @@
 """club down."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import click
@@ -26,5 +27,10 @@ def command(stack: str | None, now: bool, queue: bool, kube: str | None, as_json
 
 
 def _print(result: "DownResult") -> None:
-    output.stdout(f"Stopped {' and '.join(result.stopped)}." if result.stopped else "No stack of club's was running.")
+    if result.stopped:
+        output.stdout(f"Stopped {' and '.join(result.stopped)}.")
+    for variant in (Counter(result.removed) - Counter(result.stopped)).elements():
+        output.stdout(f"Removed {variant}, which was not running.")
+    if not (result.stopped or result.removed):
+        output.stdout("No stack of club's was running.")
     print_club3090_containers(result.originals)

@@ -96,7 +96,8 @@ def _print_rig(status: "RigStatus", shows_all: bool) -> None:
     else:
         for stack in status.stacks:
             if stack.state in _TROUBLES:
-                output.stdout(f"{stack.variant}: {_advice(stack, status.stacks if shows_all else None)}")
+                advice = _advice(stack, status.stacks if shows_all else None, has_gateway=bool(status.gateways))
+                output.stdout(f"{stack.variant}: {advice}")
 
 
 def _print_details(stack: "StackStatus") -> None:
@@ -133,16 +134,16 @@ def _row(stack: "StackStatus") -> list[str]:
     return [stack.variant, stack.state, url, started, ", ".join(stack.previous) or "-"]
 
 
-def _advice(stack: "StackStatus", among: "list[StackStatus] | None") -> str:
+def _advice(stack: "StackStatus", among: "list[StackStatus] | None", has_gateway: bool) -> str:
     """`among` is every stack, where that is known."""
     is_ambiguous = among is None or sum(other.variant == stack.variant for other in among) > 1
     name = stack.port if is_ambiguous and stack.port else shlex.quote(stack.variant)
     which = "" if among == [stack] else f" {name}"
+    if stack.stopped_by == "idle":
+        wakes = "The gateway's next request starts it, or" if has_gateway else "No gateway runs to wake it, so"
+        return f"it was stopped for being idle. {wakes} run `club start{which}`."
     if stack.stopped_by:
-        wakes = (
-            "The gateway's next request starts it, or run" if stack.stopped_by == "idle" else "To bring it back, run"
-        )
-        step = f"{wakes} `club start{which}`."
+        step = f"To bring it back, run `club start{which}`."
     elif stack.rollback_to:
         step = f"`club rollback{which}` starts {' and '.join(stack.rollback_to)}."
     else:
