@@ -56,7 +56,9 @@ class Session:
         named = {*state.kept, *intent.restore, *intent.incoming} if intent else state.kept
         stacks = stacks | club3090.remembered(self.runtime, named)
         for stack in stacks.values():
-            self.progress.secrets.add(find_secrets([stack.container.command, stack.container.variables]))
+            self.progress.secrets.add(
+                find_secrets([(*stack.container.entrypoint, *stack.container.command), stack.container.variables])
+            )
         return Snapshot(stacks, state, intent)
 
     def set_restart_policy(self, stack: Stack, policy: str) -> None:
