@@ -1,0 +1,5 @@
+# This stack's own copies of small files.
+services:
+  "engine":
+    volumes:
+      - {type: bind, source: "@HOME@/state/stacks/club-my-own-4df305/files/0-chat.jinja", target: "/chat.jinja", read_only: true}
