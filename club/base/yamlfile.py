@@ -120,11 +120,20 @@ def parse(text: str, path: Path) -> Document:
             document.data = _build(event, events, document, ())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "Indent with spaces, not tabs, and quote values that hold `: ` or start with a symbol."
-        raise BadInput("bad_file", f"{path}, line {line}: not valid YAML: {error.problem}.", hint) from None
+        raise BadInput("bad_file", f"{path}, line {line}: not valid YAML: {error.problem}.", _fix_for(text)) from None
     except yaml.YAMLError:
         raise BadInput("bad_file", f"{path} holds a control character.", "Remove it, or escape it.") from None
     return document
+
+
+def _fix_for(text: str) -> str:
+    """Text that is pasted from a web page or a chat brings faults that are hard to see."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if re.match(r"[ \w./-]*:?\xa0", line):
+            return f"Line {number} has a no-break space. Type an ordinary space in its place."
+        if line.startswith("```"):
+            return "Delete the lines that start with ```."
+    return "Indent with spaces, not tabs, and quote values that hold `: ` or start with a symbol."
 
 
 def _build(event: Any, events: Iterator[Any], document: Document, keys: Keys) -> Any:

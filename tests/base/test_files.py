@@ -72,3 +72,17 @@ def test_written_yaml_reads_back_the_same(text):
 @pytest.mark.parametrize("word", ["1e3", "y", "N", "0o17", "8000:80"])
 def test_words_that_other_yaml_readers_convert_are_quoted(word):
     assert yamlfile.dump({"key": word}) == f'key: "{word}"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ("format:\xa01\nsettings:\n  port: 1\n", "Line 1 has a no-break space"),
+        ("```yaml\nformat: 1\n```\n", "Delete the lines that start with ```"),
+        ("settings:\n\tport: 1\n", "not tabs"),
+    ],
+)
+def test_pasted_yaml_gets_the_fix_for_what_is_hard_to_see(text, fix):
+    with pytest.raises(BadInput) as refused:
+        yamlfile.parse(text, "config.yaml")
+    assert fix in refused.value.problem.hint
