@@ -117,6 +117,6 @@ def _for_cluster(problem: Problem) -> Problem:
     """The known fixes speak of Docker on this machine."""
     if problem.code in ("no_weights", "broken_weights"):
         return replace(problem, hint=_WEIGHTS_HINT)
-    if problem.code == "no_cuda":
+    if problem.code in ("no_cuda", "cpu_fallback", "no_driver_library"):
         return replace(problem, hint="Check the node's driver, and the setting runtime_class.")
     return problem
