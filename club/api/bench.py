@@ -80,12 +80,12 @@ def _setup(context: Context, server: Server, questions: Questions) -> Setup:
 
     def server_now() -> dict[str, Any]:
         now = Server(url=client.url, api_key=server.api_key).find(context)
-        return identity(now.client, now.stack)
+        return identity(context.session(), now.client, now.stack)
 
     return Setup(
         client=client,
         spec=target.spec,
-        server=identity(client, target.stack),
+        server=identity(context.session(), client, target.stack),
         server_now=server_now,
         problems=problems,
         arms=list(zip(arms, requests, strict=True)),

@@ -68,7 +68,7 @@ def _public_value(key: str, value: Any) -> Any:
         secrets = Secrets(find_secrets(dict(value)))
         return {name: secrets.hide_all(text) for name, text in value}
     if key == "extra_args":
-        return tuple(map(Secrets(find_secrets(value)).hide_all, value))
+        return tuple(Secrets().hide_in_arguments(value))
     if key == "context" and value == AUTO_CONTEXT:
         return "auto"
     return str(value) if isinstance(value, Secret) else value

@@ -21,12 +21,17 @@ _SECRET_NAME = (
     r"(?i)(?:[-_.](?:key|token|pass|pwd|pat)|api[-_]?keys?|secret(?:[-_.]\w*)?|passw(?:or)?d|passphrase|credentials?"
     r"|^(?:token|pass|-hft))\Z"
 )
-_HARMLESS_NAME = r"(?i)(?:bos|eo[gst]|pad|unk|sep|stop|start|end|per)[-_]token\Z|[-_](?:file|path|dir|name)\Z"
+_HARMLESS_NAME = (
+    r"(?i)(?:(?<![a-z])(?:bos|eo[gst]|pad|unk|sep|stop|start|end|per)[-_]token|(?:allow|cors)[-_]credentials"
+    r"|[-_](?:file|path|dir|name))\Z"
+)
 # A switch, a tokenizer's token, or the name of the file that holds the secret.
 _HARMLESS_VALUE = r"(?i)|[01]|true|false|on|off|yes|no|none|null|<.*>|\[.*\]|/run/secrets/.*|/.*\.(?:json|pem|key|txt)"
 _NAMED_VALUE = r"""(?<![\w.-])([\w.-]+)(?:=|["']\s*:\s*(?=["']))(?=("[^"]*"|'[^']*'|[^\s,;&"']+))"""
 _URL_PASSWORD = r"""(://[^\s/:"]*:)([^\s/"]+)(?=@)"""
+_HUB_TOKEN = r"\bhf_[A-Za-z0-9]{34,}"
 _UNNAMED_SECRETS = (
+    _HUB_TOKEN,
     r"://([\w-]{16,})@",  # a token in the place of a URL's user
     r"""(?i)authorization["']?\s*[:=]\s*["']?(?:bearer|basic) ([^\s"']+)""",
     r"""(?i)\b(?:x-)?api-key: ([^\s"']+)""",
@@ -62,7 +67,8 @@ def _find(value: object) -> Iterator[str]:
         for name, inner in value.items():
             if isinstance(inner, str | int) and is_secret_name(str(name)):
                 yield str(inner)
-            yield from _find(f"{name}={inner}" if isinstance(inner, str) else inner)
+            else:
+                yield from _find(f"{name}={inner}" if isinstance(inner, str) else inner)
     elif isinstance(value, list | tuple):
         yield from _flag_values([word for word in value if isinstance(word, str)])
         for inner in value:
@@ -137,6 +143,10 @@ class Secrets:
             found += find_secrets(shlex.split(value))
         return self.hide(Secrets(found).hide_all(value))
 
+    def hide_in_arguments(self, arguments: Sequence[str]) -> list[str]:
+        own = Secrets(find_secrets(arguments))
+        return [self.hide_all(own.hide_all(argument)) for argument in arguments]
+
     def hide_in(self, value: T) -> T:
         """`hide`, for all the text in a result or an event."""
         hidden: Any = value
@@ -169,6 +179,7 @@ def _spellings(secret: str) -> set[str]:
 
 
 def _hidden(text: str, secrets: Iterable[str]) -> str:
-    """A password in a URL is hidden even if nobody told of it."""
+    """A Hugging Face token and a password in a URL are hidden even if club was not given them."""
     text = replace_secrets(text, secrets, lambda _: HIDDEN)
+    text = re.sub(_HUB_TOKEN, HIDDEN, text) if "hf_" in text else text
     return re.sub(_URL_PASSWORD, rf"\1{HIDDEN}", text) if "://" in text else text

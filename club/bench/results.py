@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from club.base.secrets import Secrets
 from club.bench.published import read_published
 from club.bench.result import Result
 from club.bench.store import Store, differences
@@ -50,7 +51,9 @@ def _add_run(found: Results, path: Path, label: str, prefix: str, digests: dict[
     run = store.run()
     replies = store.replies()
     scores = store.scores()
-    found.settings[label] = run.settings
+    found.settings[label] = dict(run.settings)
+    if isinstance(arguments := run.settings.get("engine_arguments"), list):  # an earlier release kept their secrets
+        found.settings[label]["engine_arguments"] = Secrets().hide_in_arguments(list(map(str, arguments)))
     found.dates[label] = run.date
     found.hardware[label] = run.hardware
     missing = 0

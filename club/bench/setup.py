@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from club.base.progress import Progress
+from club.base.secrets import Secrets
 from club.bench.arms import FREE, Arm
 from club.bench.problems import CodingProblem
 from club.bench.sandbox import PASS, Sandbox
@@ -18,6 +19,8 @@ from club.engines.client import Client
 from club.errors import BadInput, ClubError
 from club.gates.on_request import gate_context_for
 from club.gates.run import run_gates
+from club.stacks.logs import stack_secrets
+from club.stacks.session import Session
 from club.stacks.spec import StackSpec
 from club.stacks.stack import Stack
 from club.thinking.request import ThinkingRequest
@@ -26,14 +29,14 @@ USUAL_MAX_TOKENS = 4096  # as in the published run
 _KEPT_MODEL_FACTS = ("root", "meta")
 
 
-def identity(client: Client, stack: Stack | None) -> dict[str, Any]:
+def identity(session: Session, client: Client, stack: Stack | None) -> dict[str, Any]:
     """What makes a server the same server, as far as can be told."""
     [model, *_] = client.models or [{}]
     found = {"engine": client.engine.name, "model": model.get("id"), "context": client.context}
     found["model_facts"] = {key: model[key] for key in _KEPT_MODEL_FACTS if key in model}
     if stack:
         found |= {"variant": stack.variant, "weights": stack.spec.weights, "image": stack.container.image_id}
-        found["engine_arguments"] = list(stack.container.command)
+        found["engine_arguments"] = Secrets(stack_secrets(session, stack)).hide_in_arguments(stack.container.command)
     return found
 
 

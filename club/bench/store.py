@@ -11,6 +11,7 @@ import msgspec
 
 from club.base import stored
 from club.base.files import try_lock, write_text
+from club.base.secrets import HIDDEN
 from club.errors import BadInput, Refused, shorten
 
 T = TypeVar("T")
@@ -115,6 +116,7 @@ class Store:
             return run
         old = self.run()
         new = msgspec.json.decode(msgspec.json.encode(run), type=Run)
+        old = msgspec.structs.replace(old, settings=_hidden_like(new.settings, old.settings))
         changes = [
             *differences(old.settings, new.settings),
             *(f"the arm {name}" for name in new.arms if old.arms.get(name, new.arms[name]) != new.arms[name]),
@@ -127,6 +129,15 @@ class Store:
 
     def save(self, run: Run) -> None:
         write_text(self.folder / "run.json", stored.as_text(run))
+
+
+def _hidden_like(new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    """An earlier release stored the engine's arguments with their secrets."""
+    hidden, stored_then = new.get("engine_arguments"), old.get("engine_arguments")
+    if not (isinstance(hidden, list) and isinstance(stored_then, list) and len(hidden) == len(stored_then)):
+        return old
+    pairs = zip(hidden, stored_then, strict=True)
+    return old | {"engine_arguments": [now if HIDDEN in now else then for now, then in pairs]}
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:

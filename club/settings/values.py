@@ -18,7 +18,7 @@ AUTO_CONTEXT = 0
 _LEAST_CONTEXT = 256
 MAX_CONTEXT = 16_777_216
 BUDGET_MESSAGE = "\n\nMy time to think is up, so I will answer now.\n"
-SECRET_NAME = re.compile(r"(_KEY|_TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_KEY_VARIABLE = re.compile(r"(_KEY|_TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _GPU_UUID = re.compile(r"GPU-[0-9a-f]{8}[0-9a-f-]{0,28}", re.IGNORECASE)
 
 
@@ -180,8 +180,8 @@ def variables(raw: Raw) -> tuple[tuple[str, str], ...]:
         name, equals, value = pair.partition("=")
         if not (equals and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)):
             raise ValueError("Give NAME=value pairs, separated by spaces.")
-        if SECRET_NAME.search(name):
-            raise ValueError(f"{name} looks like a secret, and these are written to the compose file. Use api_key.")
+        if _KEY_VARIABLE.search(name):
+            raise ValueError(f"{name} looks like a key or a token. Use api_key, or export HF_TOKEN for `club pull`.")
         found[name] = value
     return tuple(found.items())
 

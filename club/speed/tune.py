@@ -9,6 +9,7 @@ import msgspec
 
 from club.base import stored
 from club.base.optional import optional_step
+from club.base.secrets import Secrets
 from club.errors import BadInput, ClubError, Refused
 from club.reports.statistics import real_change
 from club.rig.runtime import DockerLost
@@ -97,9 +98,10 @@ class Tuner:
         except DockerLost:
             raise
         except ClubError as error:
-            self.session.progress.warn(f"{describe(changes)} is out. {error}")
+            cause = self.session.progress.secrets.hide(str(error))
+            self.session.progress.warn(f"{describe(changes)} is out. {cause}")
             failure = "failed_gate" if error.problem.code == "gate_failed" else "crashed"
-            return _Result((), "skipped" if isinstance(error, Refused | BadInput) else failure, str(error))
+            return _Result((), "skipped" if isinstance(error, Refused | BadInput) else failure, cause)
 
     def _measure(self, rig: Trials, changes: Changes) -> tuple[float, ...]:
         progress = self.session.progress
@@ -119,7 +121,7 @@ class Tuner:
 
 
 def describe(changes: Changes) -> str:
-    return " ".join(f"{key}={value}" for key, value in changes.items()) or "the baseline"
+    return " ".join(f"{key}={Secrets().hide_in_setting(value)}" for key, value in changes.items()) or "the baseline"
 
 
 def _judged(changes: Changes, result: _Result, baseline: Sequence[float]) -> Candidate:

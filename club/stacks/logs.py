@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from club.base.paths import COMPOSE_FILE
-from club.base.secrets import Secrets
+from club.base.secrets import Secrets, find_secrets
 from club.rig.containers import Container
 from club.stacks.session import Session
 from club.stacks.stack import Stack
@@ -21,13 +21,12 @@ def stack_log(
     session: Session, stack: Stack, tail: int | None = None, follow: bool = False, since: float | None = None
 ) -> Iterator[str]:
     secrets = session.progress.secrets
-    secrets.add(_filled_in(session.folder(stack.key) / COMPOSE_FILE, stack.container))
+    secrets.add(stack_secrets(session, stack))
     return log_lines(session.runtime.log(stack.container, tail, follow, since), secrets)
 
 
-def log_lines(pieces: Iterable[bytes], secrets: Secrets | str | None) -> Iterator[str]:
+def log_lines(pieces: Iterable[bytes], secrets: Secrets | None) -> Iterator[str]:
     """Whole lines of bounded length. Leave `secrets` out only for lines that are neither stored nor shown."""
-    secrets = Secrets([secrets]) if isinstance(secrets, str) else secrets
 
     def hidden(raw: bytes) -> str:
         line = raw.decode(errors="replace").rstrip("\r")
@@ -45,6 +44,12 @@ def log_lines(pieces: Iterable[bytes], secrets: Secrets | str | None) -> Iterato
             yield line[:cut]
     if rest:
         yield hidden(rest)
+
+
+def stack_secrets(session: Session, stack: Stack) -> list[str]:
+    container = stack.container
+    filled_in = _filled_in(session.folder(stack.key) / COMPOSE_FILE, container)
+    return [*find_secrets([container.command, container.variables]), *filled_in]
 
 
 def _filled_in(compose_file: Path, container: Container) -> list[str]:

@@ -3,6 +3,7 @@
 It is only a record, so a database that is locked, full or corrupt never fails a write's caller.
 """
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
@@ -12,7 +13,7 @@ import msgspec
 
 from club.base.files import make_private_folder
 from club.base.paths import Home
-from club.base.secrets import Secrets
+from club.base.secrets import Secrets, environment_secrets
 from club.errors import ClubError
 
 T = TypeVar("T")
@@ -88,7 +89,8 @@ class Records:
     def events(self, limit: int) -> list[RigEvent]:
         """The latest first."""
         query = "SELECT event FROM events ORDER BY id DESC LIMIT ?"
-        return self._read(query, [limit], lambda row: msgspec.json.decode(row[0], type=RigEvent).hiding(Secrets()))
+        secrets = Secrets(environment_secrets(os.environ))  # an earlier release stored them
+        return self._read(query, [limit], lambda row: msgspec.json.decode(row[0], type=RigEvent).hiding(secrets))
 
     def usage(self, since_day: str) -> list[TokenTotals]:
         query = "SELECT * FROM usage WHERE day >= ? ORDER BY day DESC, model, preset"
