@@ -81,7 +81,8 @@ def _listed_files(folder: Path, shell: Mapping[str, str], is_old: bool) -> tuple
 
 
 def _variables(folder: Path, shell: Mapping[str, str], is_old: bool) -> dict[str, str]:
-    from dotenv import dotenv_values
+    from dotenv.main import resolve_variables
+    from dotenv.parser import parse_stream
 
     names = [".env"]
     if not is_old and shell.get("COMPOSE_ENV_FILES"):
@@ -91,5 +92,6 @@ def _variables(folder: Path, shell: Mapping[str, str], is_old: bool) -> dict[str
     found: dict[str, str | None] = {}
     for name in names:
         with suppress(BadInput):  # it is missing, or Compose will say what is wrong with it
-            found |= dotenv_values(stream=io.StringIO(read_text(folder / name)))
+            lines = parse_stream(io.StringIO(read_text(folder / name)))  # dotenv_values would log about odd lines
+            found |= resolve_variables(((line.key, line.value) for line in lines if line.key), override=True)
     return {name: value for name, value in found.items() if value is not None} | dict(shell)

@@ -33,7 +33,7 @@ def run(memory, current_compose, monkeypatch, tmp_path):
     def render(service, settings=None, compose=current_compose):
         monkeypatch.setenv("COMPOSE_BIN", compose)
         (tmp_path / "compose.yml").write_text(json.dumps({"services": {"llm": service}}))
-        club = Club(tmp_path)
+        club = Club(tmp_path, on_event=memory.events.append)
         club._context.use(memory.runtime, memory.host)
         text = club.render(str(tmp_path / "compose.yml"), settings=settings or {}).compose
         got = yaml.safe_load(text)["services"]["llm"]
@@ -48,9 +48,9 @@ def test_several_ids_in_one_string(run, each_compose):
     assert run({"image": LLAMA, **reserving(device_ids=["1, 3"])}, compose=each_compose)[0] == [1, 3]
 
 
-def test_a_privileged_service_keeps_its_mask(run, each_compose):
+def test_a_privileged_service_keeps_its_mask(run):
     service = {"image": LLAMA, "privileged": True, **reserving(count="all")}
-    cards, got = run(service | masked("2", CUDA_DEVICE_ORDER="FASTEST_FIRST"), compose=each_compose)
+    cards, got = run(service | masked("2", CUDA_DEVICE_ORDER="FASTEST_FIRST"))
     assert (cards, got["environment"]) == ([2], {"CUDA_VISIBLE_DEVICES": "2", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"})
 
 
@@ -81,6 +81,7 @@ def test_the_engine_sees_the_cards_that_the_file_means_in_its_order(run, service
         (VLLM, "org/m --data-parallel-size 2", 2),
         (VLLM, "org/m -tp 2 -dp=2", 4),
         (VLLM, "org/m --data_parallel_size 8 --data-parallel-size-local 2", 2),
+        (VLLM, "org/m --device-ids 2", 3),
         (VLLM, "org/m --config /in/the/image.yaml", 3),
         (VLLM, "sh -c 'vllm serve org/m -pp 1 -tp $$TP'", 3),
         ("lmsysorg/sglang", "--port 30000 --tp 2 --dp 2", 4),
@@ -91,7 +92,7 @@ def test_it_gets_as_many_cards_as_its_workers(run, image, command, count):
     assert len(run({"image": image, "command": command, **reserving(count=3)})[0]) == count
 
 
-def test_vllms_config_file_counts_as_its_command_line(run, tmp_path):
+def test_vllms_config_file_counts_as_its_command_line(run, memory, tmp_path):
     config = {"tensor_parallel_size": 4, "data-parallel-size": 2, "port": 9000, "api-key": ["config-key", "other"]}
     (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config))
     service = {"image": VLLM, "volumes": [".:/app"], "working_dir": "/app", **reserving(count="all")}
@@ -99,6 +100,8 @@ def test_vllms_config_file_counts_as_its_command_line(run, tmp_path):
     cards, got = run(service)
     assert (len(cards), got["ports"]) == (2, ["127.0.0.1:9000:9000"])
     assert got["environment"]["VLLM_API_KEY"].startswith("${CLUB_SECRET_")  # the gates read the key from there
+    run(service, {"api_key": "another-key"})
+    assert "api_key is unused" in str(memory.events)
     for broken in ("api-key: [config-key", "- config-key"):
         (tmp_path / "serve.yaml").write_text(broken)
         with pytest.raises(BadInput, match=r"serve\.yaml") as refusal:

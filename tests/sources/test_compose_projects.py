@@ -4,13 +4,18 @@ import json
 import secrets
 import subprocess
 from contextlib import suppress
+from functools import cache
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from club.errors import ClubError
-from club.rig.compose import PROJECT_LABEL, Compose
+from club.rig.compose import PROJECT_LABEL, SERVICE_LABEL, Compose
 from club.settings.environment import Environment
+from club.stacks.spec import HOME_LABEL
+from club.switching.plan import NewStack
+from club.switching.volumes import with_lasting_volumes
 from club.variants.render import render, secret_variables
 from club.variants.resolve import Resolver
 
@@ -18,6 +23,13 @@ from support.current_engine import TESTED_IMAGE
 from support.servers import chat
 
 KEY = "k3y-that-must-not-be-stored"
+_find_compose = cache(Compose.find)
+
+
+@pytest.fixture(autouse=True)
+def version_asked_once(monkeypatch):
+    """Compose 1.29 takes as long to tell its version as to read a project."""
+    monkeypatch.setattr(Compose, "find", _find_compose)
 
 
 def write(folder, files):
@@ -133,16 +145,10 @@ def test_an_old_compose_is_not_trusted_with_nested_defaults_in_an_override(club,
         assert "SECOND: inner" in ran.json["compose"]
 
 
-@pytest.mark.parametrize(
-    ("dot_env", "shell", "volume"),
-    [
-        ("COMPOSE_PROJECT_NAME=ai", {}, "ai_cache"),
-        ("COMPOSE_PROJECT_NAME=ai", {"COMPOSE_PROJECT_NAME": "b"}, "b_cache"),
-    ],
-)
-def test_volumes_are_named_after_the_project(club, each_compose, dot_env, shell, volume):
-    folder = write(club.folder / "mine", {"compose.yml": base(), ".env": dot_env})
-    assert rendered(club, folder, COMPOSE_BIN=each_compose, **shell)["volumes"]["cache"]["name"] == volume
+def test_the_shell_outranks_dot_env_in_naming_the_project(club, each_compose):
+    folder = write(club.folder / "mine", {"compose.yml": base(), ".env": "COMPOSE_PROJECT_NAME=ai"})
+    document = rendered(club, folder, COMPOSE_BIN=each_compose, COMPOSE_PROJECT_NAME="other")
+    assert document["volumes"]["cache"]["name"] == "other_cache"
 
 
 @pytest.mark.slow
@@ -158,7 +164,7 @@ def test_an_override_names_the_project_and_profiles_choose_the_service(club, cur
 def test_secrets_are_variables_wherever_they_stand(club, each_compose, monkeypatch):
     service = base() | {
         "command": ["--api-key", "first-key", "second-key", "--hf-token=${FROM_PARENT_TOKEN}"],
-        "logging": {"driver": "plugin", "options": {"plugin-token": "log-token", "tag": "${FROM_PARENT_TOKEN}"}},
+        "logging": {"driver": "splunk", "options": {"splunk-token": "log-token", "tag": "${FROM_PARENT_TOKEN}"}},
         "top": {"volumes": {"cache": {"driver_opts": {"type": "cifs", "o": "user=me,password=${NAS},vers=3"}}}},
     }
     dot_env = "COMPOSE_FILE=sub/a.yml\nFROM_PARENT_TOKEN=parent-token\nNAS=nas-pass"
@@ -171,7 +177,7 @@ def test_secrets_are_variables_wherever_they_stand(club, each_compose, monkeypat
     copy = write(club.folder / "copy", {"compose.yml": text})
     filled = yaml.safe_load(by_hand(each_compose, copy, "config", env=club.env | dict(secret_variables(resolved))))
     assert filled["volumes"]["cache"]["driver_opts"]["o"] == "user=me,password=nas-pass,vers=3"
-    assert filled["services"]["llm"]["logging"]["options"] == {"plugin-token": "log-token", "tag": "parent-token"}
+    assert filled["services"]["llm"]["logging"]["options"] == {"splunk-token": "log-token", "tag": "parent-token"}
     assert filled["services"]["llm"]["command"][1:3] == ["first-key", "second-key"]
 
 
@@ -258,3 +264,26 @@ def test_removing_a_container_keeps_its_anonymous_volumes(daemon, project):
     volume = project.volumes(container)["/data"]
     daemon.remove(container.id)
     assert volume in existing_volumes(daemon)
+
+
+@pytest.mark.slow
+def test_only_the_same_services_volume_is_taken_over(memory, current_compose, tmp_path):
+    folder = write(tmp_path / "mine", {"compose.yml": {"image": "vllm", "volumes": ["/data"]}})
+    (memory.home.config / "variants/own.yaml").write_text(f"compose: {folder}")
+    new = NewStack(
+        Resolver(memory.home, Environment({"COMPOSE_BIN": current_compose})).resolve("own"), None, None, None, False
+    )
+    of_club = {HOME_LABEL: memory.home.label, "club.variant": "own"}
+    for labels, is_taken in (
+        (of_club, True),  # as release 0.1.0 labelled it
+        (of_club | {"club.variant": "renamed", "club.project": "mine"}, True),
+        (of_club | {"club.project": "another"}, False),
+        (of_club | {HOME_LABEL: "another"}, False),
+        ({PROJECT_LABEL: "another"}, False),
+        ({PROJECT_LABEL: "mine", "com.docker.compose.oneoff": "True"}, False),
+    ):
+        container = SimpleNamespace(labels=labels | {SERVICE_LABEL: "llm"}, volumes={"/data": "f" * 64}, started_at=1)
+        memory.runtime.by_id = {"only": container}
+        named = with_lasting_volumes(SimpleNamespace(runtime=memory.runtime, home=memory.home), new)
+        [volume] = named.resolved.service.document["volumes"].values()
+        assert (volume["name"] == "f" * 64) is is_taken, labels

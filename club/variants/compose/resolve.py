@@ -95,6 +95,9 @@ def resolved_service(
     if variant.gates == ("serves",):
         variant = replace(variant, gates=_gates(service, settings))
     warnings = _status_warnings(variant.recipe) if variant.recipe else ()
+    own_key = service.flag("--api-key") if service.engine.name == "vllm" else None
+    if own_key and settings.api_key and settings.api_key.value != own_key:
+        warnings += (f"{sources['api_key']}: api_key is unused, since vLLM takes the key that {service.path} gives.",)
     return ResolvedVariant(
         variant, service.engine, settings, sources, (), warnings, service=service, service_files=paths
     )

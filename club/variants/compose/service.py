@@ -183,11 +183,13 @@ class ComposeService:
 
     def card_count(self, in_the_rig: int) -> int:
         """One for each worker that the command starts. Where that is unknown, all that the file gives it."""
+        if self._config_words is None or self._values("--device-ids"):  # the ids count from the first card
+            return self.cards.count(in_the_rig)
         replicas = _LOCAL_REPLICA_FLAGS if self.number(*_LOCAL_REPLICA_FLAGS) else _REPLICA_FLAGS
         shares_cards = "--enable-dp-attention" in self.words  # SGLang's replicas then divide the tensor workers
         splits = _SPLIT_FLAGS if shares_cards else (*_SPLIT_FLAGS, replicas)
         sizes = [self.number(*flags) or 0 for flags in splits if self._values(*flags)]
-        is_known = self._config_words is not None and (sizes or (self.engine.splits_heads and not self.has_script))
+        is_known = sizes or (self.engine.splits_heads and not self.has_script)
         return math.prod(sizes) if is_known and all(sizes) else self.cards.count(in_the_rig)
 
     @property
