@@ -3,13 +3,13 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import requests
 import urllib3
 
+from club.base.cached import cached_property
 from club.base.secrets import Secrets
 from club.engines import ENGINE_NAMES, GENERIC, Engine, engine_named
 from club.engines.activity import Activity

@@ -3,8 +3,8 @@
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+from club.base.cached import cached_property
 from club.base.waiting import wait_until
 from club.engines.base import EngineStatus, Json, thinking_fields
 from club.engines.client import Client, TooSlow

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from tempfile import TemporaryFile
 
 import anthropic
@@ -86,8 +87,8 @@ def refusal(response):
 
 
 @contextmanager
-def gateway_for(url, engine, folder, **spec):
-    """The real gateway in a thread, in front of a server that is a plain process."""
+def gateway_for(url, engine, folder, options=None, **spec):
+    """The real gateway in a thread, in front of a server that is a plain process. `options` are GatewayConfig's."""
     runtime = MemoryRuntime()
     context = Context(Home.locate({"CLUB_HOME": str(folder)}), None, Progress())
     context.use(runtime, MemoryHost(runtime))
@@ -95,6 +96,7 @@ def gateway_for(url, engine, folder, **spec):
     runtime.adopt(labels, int(url.rpartition(":")[2]))
     address = Port("127.0.0.1", reserve_port())
     config = GatewayConfig(address, None, frozenset(), False, (), 0, 60, 64, 32, DEFAULT_PRESETS, THINKING_NAMES)
+    config = replace(config, **(options or {}))
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()

@@ -116,10 +116,3 @@ def with_and_without_v1(routes: Mapping[str, Action]) -> Mapping[str, Action]:
 
 def streaming_fields(body: Json) -> Json:
     return {"stream": True, "stream_options": {"include_usage": True}} if body.get("stream") else {}
-
-
-def simplest(parts: list[Json]) -> str | list[Json]:
-    """Text alone becomes one string. Clients move between the two forms, and the prompt must not change with that."""
-    if all(part["type"] == "text" for part in parts):
-        return "\n".join(part["text"] for part in parts)
-    return parts

@@ -155,7 +155,7 @@ class Exchange:
         if self._stream is None:
             assert self.api is not None
             self._stream = web.StreamResponse(headers=self._headers)
-            self._stream.headers.setdefault("Content-Type", self.api.stream_content_type)
+            self._stream.headers["Content-Type"] = self.api.stream_content_type
             self._stream.headers["Cache-Control"] = "no-cache"
             self._stream.headers["X-Accel-Buffering"] = "no"  # or nginx would hold the keep-alives back
         async with self._writing:

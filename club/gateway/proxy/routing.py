@@ -75,12 +75,12 @@ class Router:
     async def _refresh_peers(self, model: str, local: LocalNames) -> None:
         """Waits only for the lists that decide where this request goes."""
         self._peers.refresh_soon()
+        await self._peers.wait_for([peer for peer in self._peers.all if peer.is_up is None])
         name = self._name_in(model, local)
         serving = [peer for peer in self._peers.all if peer.serves(name)]
         if serving or name in local.known:
-            unread = [peer for peer in self._peers.all if peer.is_up is None]
             # Unlike a gateway, llama.cpp would answer to a name that it has lost since it was last asked.
-            await self._peers.wait_for([*unread, *(peer for peer in serving if peer.engine)])
+            await self._peers.wait_for([peer for peer in serving if peer.engine])
             return
         owners = [peer for peer in self._peers.all if peer.may_own(name)]
         for peer in owners:
@@ -125,15 +125,16 @@ class Router:
 
     async def _watch(self, peer: Peer, exchange: Exchange, sending: asyncio.Task[web.StreamResponse]) -> None:
         """Raises EngineLost if the peer freezes. A reply may take any time, while the peer shows that it is alive."""
-        began = time.monotonic()
-        look_s = FROZEN_S / _LOOKS_PER_FROZEN_S
-        while not (await asyncio.wait([sending], timeout=look_s))[0]:
+        silent_looks = 0  # counted and not timed, since this machine may be the one that stalls
+        looked_at = time.monotonic()
+        while not (await asyncio.wait([sending], timeout=FROZEN_S / _LOOKS_PER_FROZEN_S))[0]:
             peer.heard_at = max(peer.heard_at, exchange.last_content_at or peer.heard_at)
-            silent_s = time.monotonic() - max(peer.heard_at, began)
-            if silent_s > FROZEN_S:
+            silent_looks = 0 if peer.heard_at > looked_at else silent_looks + 1
+            looked_at = time.monotonic()
+            if silent_looks == _LOOKS_PER_FROZEN_S:
                 self._peers.mark_down(peer, f"It has been silent for {FROZEN_S:g} s.")
                 raise EngineLost
-            if silent_s > look_s / 2:
+            if silent_looks:
                 self._peers.ask(peer)
 
     async def _send_to_peer(self, exchange: Exchange, peer: Peer, *, is_last: bool) -> web.StreamResponse:
