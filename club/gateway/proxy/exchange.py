@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 import aiohttp
@@ -32,6 +32,7 @@ class Exchange:
         self.raw = b""
         self.body: Json = {}
         self.last_content_at: float | None = None
+        self.on_content: Callable[[], None] = lambda: None  # called as each piece of the reply goes out
         self._headers: CIMultiDict[str] = CIMultiDict()
         self._late_headers = b""
         self._stream: web.StreamResponse | None = None
@@ -60,8 +61,6 @@ class Exchange:
             yield
         finally:
             self._stop_keeping_alive()
-            self.raw = b""  # an idle connection holds on to its last request
-            self.body = {}
 
     def must_wait(self) -> None:
         """Opens a stream at once."""
@@ -78,6 +77,7 @@ class Exchange:
         return web.Response(body=msgspec.json.encode(reply), content_type="application/json", headers=self._headers)
 
     async def write(self, content: bytes) -> None:
+        self.on_content()
         self.last_content_at = time.monotonic()
         late_headers = self._late_headers
         self._late_headers = b""

@@ -118,6 +118,7 @@ class Gateway:
             outcome = f"500 internal_error ({type(bug).__name__})"
             return await exchange.refuse(Refusal(500, "internal_error", f"club itself failed: {bug!r}"))
         finally:
+            del request[_EXCHANGE]  # they refer to each other, which would keep the body in memory
             # Clients close a stream as soon as it has said that it is done.
             outcome = outcome or (exchange.summary(200) if exchange.has_begun else "hung up")
             line = f"{request.method} {request.rel_url.raw_path[:80]} {outcome} {time.monotonic() - began:.2f} s"

@@ -107,6 +107,7 @@ class Router:
 
     async def _send(self, exchange: Exchange, destination: Destination, *, is_last: bool) -> web.StreamResponse:
         exchange.set_headers({})
+        exchange.on_content = lambda: None
         if destination is _THIS_RIG:
             return await self._stacks.send(exchange)
         sending = asyncio.create_task(self._send_to_peer(exchange, destination, is_last=is_last))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 
@@ -52,6 +53,7 @@ class StackSender:
                     _require_named_model(read.selector, upstream)
                 generation = traffic_lock.generation
                 self._in_flight.sent_to(upstream.container_id)
+                exchange.on_content = partial(traffic_lock.note_flow, upstream.key)
                 with suppress(EngineLost):
                     return await read.send(read.selector, upstream)
             self._admission.stacks.invalidate()
