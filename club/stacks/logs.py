@@ -49,7 +49,7 @@ def log_lines(pieces: Iterable[bytes], secrets: Secrets | None) -> Iterator[str]
 def stack_secrets(session: Session, stack: Stack) -> list[str]:
     container = stack.container
     filled_in = _filled_in(session.folder(stack.key) / COMPOSE_FILE, container)
-    return [*find_secrets([container.command, container.variables]), *filled_in]
+    return [*find_secrets([(*container.entrypoint, *container.command), container.variables]), *filled_in]
 
 
 def _filled_in(compose_file: Path, container: Container) -> list[str]:
@@ -58,7 +58,8 @@ def _filled_in(compose_file: Path, container: Container) -> list[str]:
     with suppress(OSError, ValueError, yaml.YAMLError, LookupError, TypeError, AttributeError):
         text = compose_file.read_text(encoding="utf-8")
         for service in yaml.safe_load(text)["services"].values() if PREFIX in text else ():
-            pairs = list(zip(service.get("command", ()), container.command, strict=False))
+            pairs = list(zip(service.get("entrypoint") or (), container.entrypoint, strict=False))
+            pairs += zip(service.get("command") or (), container.command, strict=False)
             variables = service.get("environment", {})
             pairs += [(value, container.variables.get(name, "")) for name, value in variables.items()]
             for written, held in pairs:

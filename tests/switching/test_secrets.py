@@ -13,6 +13,7 @@ from club.base.waiting import wait_until
 from club.errors import BadInput, ClubError, RolledBack
 
 from support.cli import sets
+from support.hub import Hub
 from support.memory_gateway import memory_gateway
 from support.memory_rig import VARIANT
 
@@ -193,6 +194,18 @@ def test_manifests_refuse_a_password(club):
     assert MARKER not in ran.out + ran.err
 
 
+def test_manifests_refuse_a_mirror_with_a_password(club):
+    weights = {"path": "tiny.gguf", "repo": "example/tiny", "file": "tiny.gguf"}
+    settings = {"image": "engine", "weights": "tiny.gguf", "served_names": "tiny", "fetch_weights": "on"}
+    variant = {"engine": "llamacpp", "model": {"name": "tiny", "weights": [weights]}, "settings": settings}
+    club.write("variants/own.yaml", json.dumps(variant))
+    with Hub({"tiny.gguf": b"GGUF"}).running() as hub:
+        mirror = {"HF_ENDPOINT": hub.url.replace("://", f"://me:{MARKER}@")}
+        ran = club.json("render", "own", "--target", "kubernetes", env=mirror, code=2)
+    assert "HF_ENDPOINT holds a password" in ran.said
+    assert MARKER not in ran.out + ran.err
+
+
 def test_a_unit_leaves_a_password_to_the_file_of_keys(club):
     unit = club("gateway", "--print-unit", env={"CLUB_ENV": PROXY}).out
     assert "# Put CLUB_ENV=... in" in unit
@@ -220,8 +233,7 @@ def test_an_open_home_becomes_private_but_for_what_containers_mount(memory, tmp_
     assert [path.stat().st_mode & 0o777 for path in (saved, copy, template)] == [0o600, 0o644, 0o644]
 
 
-def test_the_secrets_of_a_compose_file_reach_docker_and_nothing_else(rig, vllm_image, each_compose):
-    rig.env |= {"COMPOSE_BIN": each_compose}
+def test_the_secrets_of_a_compose_file_reach_docker_and_nothing_else(rig, vllm_image):
     folder = rig.folder / "mine"
     folder.mkdir()
     (folder / "engine.py").write_text(TALKATIVE_ENGINE)
@@ -232,7 +244,7 @@ def test_the_secrets_of_a_compose_file_reach_docker_and_nothing_else(rig, vllm_i
     share = {"type": "tmpfs", "device": "${NAS_PASSWORD}", "o": "size=1m"}  # tmpfs takes any device
     service = {
         "image": vllm_image,
-        "entrypoint": [python, "/engine.py", "sglang"],
+        "entrypoint": [python, "/engine.py", "sglang", "--admin-token", f"{MARKER}-entry"],
         "command": ["--api-key", f"{MARKER}-first", f"{MARKER}-second", "--hub", "${HF_TOKEN}"],
         "environment": ["RENAMED=${OTHER_TOKEN}", PROXY],
         "logging": {"driver": "json-file", "options": {"tag": "${LOG_TOKEN}"}},
