@@ -1,6 +1,7 @@
 """HTTP to an engine."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
@@ -137,7 +138,20 @@ class Client:
 
     @cached_property
     def models(self) -> list[Json]:
-        return self.call("/v1/models", None, lambda body: [{**model, "id": str(model["id"])} for model in body["data"]])
+        """Requests that name no model go to the first, so that is one that chats, where the server shows which do."""
+        models = self.call(
+            "/v1/models", None, lambda body: [{**model, "id": str(model["id"])} for model in body["data"] or ()]
+        )
+        if len(models) < 2 or models[0].get("owned_by") in (GATEWAY_OWNER, "vllm"):  # vLLM lists one model's names
+            return models
+        first = next(filter(self._seems_to_chat, models), models[0])
+        return [first, *(model for model in models if model is not first)]
+
+    def _seems_to_chat(self, model: Json) -> bool:
+        """Ollama says so. Elsewhere there is only the name to go by."""
+        with suppress(ServerError):
+            return self.call("/api/show", {"model": model["id"]}, lambda shown: "completion" in shown["capabilities"])
+        return not re.search("embed|rerank", model["id"], re.IGNORECASE)
 
     @property
     def model_names(self) -> list[str]:
