@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from club.engines.base import Drafts, Json
-from club.engines.client import Client, NoAnswer
+from club.engines.client import Client, NoAnswer, ServerError
 from club.engines.replies import Reply
 from club.engines.streams import Piece
 from club.errors import BadInput, Problem
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
-from club.thinking.budget import SERVER_BUDGET, count_slack, has_server_budget
+from club.thinking.budget import COLLISION, SERVER_BUDGET, count_slack, has_server_budget
 from club.thinking.plan_then_answer import answer_request, plan_request, total_usage
 from club.thinking.request import ThinkingMode, ThinkingRequest
 
@@ -65,10 +65,15 @@ def streamed(
         first_at = first_at or time.monotonic()
         show(piece)
 
-    if thinking.needs_two_steps:
-        reply = _plan_then_answer(client, body | thinking.fields, str(thinking.plan), timed)
-    else:
-        reply = client.stream(body | thinking.fields, SILENCE_LIMIT_S, timed, thinking.thinks_first)
+    try:
+        if thinking.needs_two_steps:
+            reply = _plan_then_answer(client, body | thinking.fields, str(thinking.plan), timed)
+        else:
+            reply = client.stream(body | thinking.fields, SILENCE_LIMIT_S, timed, thinking.thinks_first)
+    except ServerError as error:
+        if thinking.mode.grammar and COLLISION in str(error):
+            raise BadInput(SERVER_BUDGET.code, SERVER_BUDGET.message, SERVER_BUDGET.hint) from None
+        raise
     ended = time.monotonic()
     if not reply.reasoning and CLOSE_TAG in reply.content and client.prompt_end == OPEN_TAG:
         # The template opened the block and the server does not split it: that shows only once the tag has come.

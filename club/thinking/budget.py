@@ -12,6 +12,8 @@ from club.errors import Problem
 
 Generate = Callable[[int, Json], Reply]
 
+# In the 500 of a newer llama-server, whose budget was too large for the probe to find.
+COLLISION = "Unexpected empty grammar stack"
 QUICK_REACH = 12
 _ASKED = 4
 _LETTER = "q"

@@ -12,6 +12,7 @@ from club.engines.replies import Reply
 from club.gates.mtp import check_depth
 from club.gates.verdicts import Fail
 
+from support import current_engine
 from support.servers import MTP, answering, chat, forward
 
 ALL_PASS = {"serves": "pass", "parse": "pass", "fire": "pass", "mtp": "pass"}
@@ -36,10 +37,11 @@ def test_a_url_is_taken_as_people_paste_it(club, llama, form):
 
 def test_a_grammar_that_the_server_cannot_parse(club, llama):
     url = llama(*MTP)
-    assert chat(url, grammar=UNDERSCORED).status_code == 200, "the trap: no error"
+    status, said = (400, "refused") if current_engine.IS_TESTED else (200, "answered 200 but ignored")
+    assert chat(url, grammar=UNDERSCORED).status_code == status
     ran = club.json("verify", "--url", url, "--grammar", club.write("mine.gbnf", UNDERSCORED), code=1)
     assert ran.gates == ALL_PASS | {"parse": "fail", "fire": "skip"}
-    assert "answered 200 but ignored" in ran.gate("parse")
+    assert said in ran.gate("parse")
     assert "line 2, column 1: llama.cpp allows no underscore" in ran.gate("parse")
     mended = club.write("mine.gbnf", UNDERSCORED.replace("_", "-"))
     assert club.json("verify", "--url", url, "--grammar", mended).gates == ALL_PASS

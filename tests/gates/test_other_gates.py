@@ -17,6 +17,7 @@ from club.gates.vision import COLOURS
 from club.stacks.spec import StackSpec
 from club.thinking.grammars import load_built_in
 
+from support import current_engine
 from support.scripted_model import write_scripted_model
 from support.servers import MTP, answering, chat, forward, slot_held
 from support.vllm_standin import replaying
@@ -42,7 +43,8 @@ def test_budget(club, llama, tmp_path):
         assert "under a budget of 16" in verify(club, url, "budget", code=1).gate("budget")
 
 
-@pytest.mark.parametrize("budget", [0, 1, 4, 20, 5000])
+# A current build lets a request's budget outrank its own, so only one that the probe reaches can be found.
+@pytest.mark.parametrize("budget", [1, 4, 20] if current_engine.IS_TESTED else [0, 1, 4, 20, 5000])
 @pytest.mark.parametrize("more", [(), ("--reasoning", "off", "--reasoning-budget-message", "Stop.\n")])
 def test_a_server_with_a_budget_is_never_sent_a_grammar(club, llama, budget, more):
     real, sent = llama(*MTP, "--reasoning-budget", budget, *more), []
@@ -60,11 +62,17 @@ def test_a_server_with_a_budget_is_never_sent_a_grammar(club, llama, budget, mor
         }
         if budget == 20:
             assert "would crash it" in verify(club, url, "parse", "--grammar", "tagline", code=1).gate("parse")
-            assert (
-                club.json("ask", "hi", "--url", url, "--grammar", "tagline", code=2).error["code"]
-                == "budget_with_grammar"
-            )
+        if budget == 4 or (budget == 20 and not current_engine.IS_TESTED):
+            ran = club.json("ask", "hi", "--url", url, "--grammar", "tagline", code=2)
+            assert ran.error["code"] == "budget_with_grammar"
     assert "grammar" not in sent
+
+
+def test_ask_names_a_budget_that_a_grammar_runs_into(club, llama):
+    url = llama(*MTP, "--reasoning-budget", 20, "--reasoning-budget-message", "Stop.\n")
+    ran = club.json("ask", "hi", "--url", url, "--grammar", "tagline", "--temperature", 0, code=2)
+    assert ran.error["code"] == "budget_with_grammar"
+    assert chat(url).ok
 
 
 def test_recall(club, llama, smol_model):

@@ -14,6 +14,7 @@ from club.speed.measure import rising_depths
 from club.speed.soak import Turn, judge
 from club.speed.timing import Timing
 
+from support.current_engine import TESTED_IMAGE
 from support.rendering import resolver
 from support.servers import MTP, answering, forward
 
@@ -56,7 +57,7 @@ def test_depths_streams_a_soak_and_the_reports(rig):
     assert 3500 < first["filled_context"] <= 4096 * 0.92
     assert {row["recalled"] for row in first["rows"][5:]} == {False}  # its text is noise
     assert first["rows"][4]["total_tps"] > 0
-    for fact in ("club-demo-engine:b9222", "slots=2", "fire pass", "A=\\~/x"):
+    for fact in (TESTED_IMAGE, "slots=2", "fire pass", "A=\\~/x"):
         assert fact in first["markdown"]
     assert not any(hidden in json.dumps(first) for hidden in ("s3cret", str(rig.folder)))
     assert (rig.folder / "page.html").read_text().count("<polyline") == 4
@@ -87,7 +88,7 @@ def test_a_crash_at_depth_is_named_and_the_stack_serves_again(rig):
 
 
 def test_the_cards_are_read(gpu_rig):
-    settings = {"image": "club-demo-engine:b9222", "gpu": "auto", "skip_gates": "parse,fire,mtp,budget"}
+    settings = {"image": TESTED_IMAGE, "gpu": "auto", "skip_gates": "parse,fire,mtp,budget"}
     gpu_rig.switch("demo/mtp", **settings)
     run = gpu_rig.json("speed", "--rounds", 1, "--tokens", 16).json
     row = run["rows"][0]

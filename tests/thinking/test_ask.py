@@ -6,6 +6,7 @@ import pytest
 
 from club.settings.values import BUDGET_MESSAGE
 
+from support import current_engine
 from support.scripted_model import write_scripted_model
 from support.servers import MTP, answering, forward
 
@@ -63,13 +64,17 @@ def test_budget_and_no_think(club, llama):
     for flag in (["--no-think"], ["--budget", 0]):
         found = ask(club, url, *flag, "--max-tokens", 8).json
         assert (found["reasoning"], len(found["content"])) == ("", 8)
-    assert "without a closing message" in ask(club, llama(), "--budget", 10, "--max-tokens", 30).err
+    ran = ask(club, llama(), "--budget", 10, "--max-tokens", 90)
+    if current_engine.IS_TESTED:  # it takes the message from the request
+        assert ran.json["reasoning"][9:] == BUDGET_MESSAGE
+    else:
+        assert "without a closing message" in ran.err
 
 
 def test_what_the_server_silently_ignores_is_an_error(club, llama):
-    outranked = llama("--reasoning-budget", 1000)
-    assert ask(club, outranked, "--budget", 10, "--max-tokens", 200, code=1).error["code"] == "budget_ignored"
     real = llama()
+    with answering(lambda handler, body: forward(real, handler, body and body | {"thinking_budget_tokens": -1})) as url:
+        assert ask(club, url, "--budget", 10, "--max-tokens", 200, code=1).error["code"] == "budget_ignored"
     with answering(lambda handler, body: forward(real, handler, body and body | {"grammar": ""})) as url:
         assert ask(club, url, *SHORT, code=1).error["code"] == "grammar_ignored"
 
