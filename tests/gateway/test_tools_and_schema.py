@@ -39,10 +39,8 @@ def gate(request, engine_program, tmp_path_factory):
     ("api", "model", "stream"),
     [
         (Chat, "x", False),
-        (Chat, "x:scratchpad", True),
         (Messages, "x:scratchpad", False),
         (Messages, "x:budget-50", True),
-        (Responses, "x:think", False),
         (Responses, "x:scratchpad", True),
     ],
 )

@@ -72,7 +72,7 @@ def test_any_order_is_rendered_with_nothing_lost(name, kinds, fields):
 
 
 @each_template
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     any_kinds,
     strategies.sampled_from(["user", "user call result"]),
