@@ -88,14 +88,10 @@ def _may_start(snapshot: Snapshot, stack: Stack, only_idle: bool) -> bool:
 def revive(session: Session, stack: Stack) -> None:
     """After its engine has failed. Docker restarts one that exits, but not one that hangs, nor any with restart=no."""
     with session.lock("speed", queue=True):
+        recover(session)
         snapshot = session.read_stacks()
-        entry = snapshot.state.current.get(stack.key)
-        if entry is None or stack.key not in snapshot.stacks or entry.stopped_by:  # somebody meant it to go
+        is_current = stack.key in snapshot.state.current and stack.key in snapshot.stacks
+        if not is_current or snapshot.state_of(stack.key).stopped_by:  # somebody meant it to go
             return
-        with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others([stack.key]))):
-            with session.interrupts.deferred():
-                readiness.stop(session, snapshot.stacks[stack.key], at_once=True)
-                vram.wait_before_restart(session, stack, {})
-                session.runtime.start(stack.container)
-            readiness.wait_until_healthy(session, stack)
+        roll_back_to(session, snapshot, [snapshot.stacks[stack.key]], SwitchOptions(force=True, now=True))
     session.progress.done(f"{stack.variant} serves again")

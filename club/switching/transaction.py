@@ -103,8 +103,7 @@ class Transaction:
         session = self._session
         self._pause_traffic()
         with session.interrupts.deferred():
-            for stack in self._incoming:  # so that a crash is seen at once, and not restarted
-                session.set_restart_policy(stack, "no")
+            self._disable_restarts([stack for stack in self._incoming if stack not in self._plan.outgoing])
         session.progress.step("drain")
         limit_s = 0 if self._options.now else self._incoming[0].spec.drain_timeout
         terms = self._options.gateway_terms
@@ -120,6 +119,12 @@ class Transaction:
                 session.progress.working(f"Stopping {stack.variant}")
                 readiness.stop(session, stack, at_once=stack.key in busy)
                 session.progress.done(f"Stopped {stack.variant}")
+            self._disable_restarts([stack for stack in self._incoming if stack in self._plan.outgoing])
+
+    def _disable_restarts(self, stacks: list[Stack]) -> None:
+        """So that a crash in the boot is seen at once. Only while they are stopped, or a kill could leave it so."""
+        for stack in stacks:
+            self._session.set_restart_policy(stack, "no")
 
     def _wait_for_vram(self) -> None:
         self._session.progress.step("wait_for_vram")

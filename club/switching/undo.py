@@ -48,8 +48,9 @@ def undo(
         result.problems.append(Problem("container_gone", "The previous container was removed.", "Switch again."))
     started = []
     for stack in snapshot.existing(intent.restore):
+        still_runs = snapshot.state_of(stack.key).holds_port and stack.key not in intent.incoming
         with _recording_failure(session, stack, result):
-            _start_again(session, stack, was_stopping, free_before)
+            _start_again(session, stack, free_before, still_runs=still_runs, was_stopping=was_stopping)
             started.append(stack)
     for stack in started:
         with _recording_failure(session, stack, result):
@@ -66,9 +67,11 @@ def undo(
     return result
 
 
-def _start_again(session: Session, stack: Stack, was_stopping: bool, free_before: Mapping[str, int]) -> None:
+def _start_again(
+    session: Session, stack: Stack, free_before: Mapping[str, int], *, still_runs: bool, was_stopping: bool
+) -> None:
     session.progress.working(f"Bringing {stack.variant} back")
-    if stack.container.is_up:
+    if still_runs:
         if not was_stopping:
             return
         # Docker may still be carrying out that stop, and would kill the engine after club has exited.

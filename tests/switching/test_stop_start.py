@@ -3,6 +3,7 @@
 import os
 import random
 import sqlite3
+from contextlib import suppress
 
 import pytest
 
@@ -10,6 +11,8 @@ from club.base.waiting import wait_until
 from club.errors import Refused
 from club.stacks import records
 from club.stacks.records import Records, RigEvent, TokenTotals
+from club.switching.stop_start import revive
+from club.switching.transaction import Transaction
 
 from support import faults
 from support.memory_rig import VARIANT, exit_code
@@ -35,6 +38,32 @@ def test_the_same_container_comes_back_with_its_rollback_target(memory):
     memory.club.down()
     with pytest.raises(Refused):
         memory.club.start()
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("effect", [None, "stop", "policy", "start"])
+def test_a_restart_of_a_hung_stack_that_is_killed_at_any_step_is_recovered(memory, monkeypatch, effect):
+    def kill(done):
+        if done == effect:
+            raise Killed
+
+    memory.switch("older")
+    memory.switch("hung")
+    session = memory.club._context.session()
+    stack = session.read_stacks().select_one(None)
+    with monkeypatch.context() as patch, suppress(Killed):
+        patch.setattr(memory.runtime, "after", kill)
+        patch.setattr(Transaction, "__exit__", lambda self, *_: self._traffic_pause.close())  # a kill undoes nothing
+        revive(session, stack)
+    assert (memory.club.status().interrupted is None) == (effect is None)
+    memory.club.start()
+    memory.assert_tidy("hung")
+    assert memory.runtime.serving_on(memory.port).started_at > stack.container.started_at
+    memory.club.rollback()
+    memory.assert_tidy("older")
 
 
 STEPS = [("stop", 0), ("start", 0), ("start", 1), ("start", 2)]
