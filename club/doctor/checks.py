@@ -121,8 +121,9 @@ def _ram(session: Session, resolved: ResolvedVariant) -> Check:
 def _running_stacks(session: Session, plan: Plan) -> Iterator[Check]:
     """Some faults come long after the boot, as when a container loses its card."""
     for stack in plan.snapshot.running:
-        if stack.container.status == "restarting":
-            yield Check("stack", "fail", f"{stack.variant} keeps crashing.", "See `club logs`, then `club rollback`.")
+        if plan.snapshot.state_of(stack.key).name == "restarting":
+            fix = f"See `{plan.snapshot.command('logs', stack)}`, then `{plan.snapshot.command('rollback', stack)}`."
+            yield Check("stack", "fail", f"{stack.variant} keeps crashing.", fix)
         log = "\n".join(stack_log(session, stack, tail=300))
         if problem := recognise(log, log_patterns(stack.engine, stack.container.has_gpu), stack.variant):
             yield _from_problem("log", "warn", problem)

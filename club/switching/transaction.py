@@ -210,7 +210,10 @@ class Transaction:
         )
 
     def _journal(self, step: Step) -> None:
-        self._session.journal.write(self._intent, step)
+        if self._plan.new or self._plan.outgoing:
+            self._session.journal.write(self._intent, step)
+        else:  # nothing would have to be brought back, so a full disk must not keep a stopped stack from starting
+            self._session.journal.write_if_possible(self._intent, step)
         self._step = step
 
     def _pause_traffic(self) -> None:

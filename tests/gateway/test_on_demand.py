@@ -8,14 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
+from club.base.progress import Progress
 from club.base.waiting import wait_until
 from club.errors import Refused
+from club.stacks import traffic
+from club.stacks.lock import locked
+from club.stacks.spec import HOME_LABEL, StackSpec
 from club.switching import readiness
 from club.switching.gateway_terms import GatewayTerms
 
 from support.gateway import refusal
 from support.memory_gateway import add_variant, change_container, memory_gateway
 from support.ports import reserve_port
+from support.servers import chat
 
 SECRET = "open-sesame-4711"
 KEY = {"Authorization": f"Bearer {SECRET}"}
@@ -71,13 +76,16 @@ def test_without_the_key_nothing_changes_whatever_state_the_stack_is_in(rig, sta
 
 
 def test_a_stack_that_came_while_a_request_waited_is_not_replaced_without_its_key(rig):
-    with on_demand(rig, min_stay_s=600) as gate, ThreadPoolExecutor(1) as pool:
-        assert gate.chat("my/c").ok
-        rig.club.switch("my/a", settings={"api_key": SECRET})
-        assert refusal(pool.submit(gate.chat, "my/b").result()) == (401, "invalid_api_key")
+    with on_demand(rig) as gate:
+        with locked(rig.home, "switch", Progress()):
+            waiting = gate.chat("my/b", stream=True)  # its headers come once it waits
+            rig.runtime.adopt({HOME_LABEL: rig.home.label, **StackSpec("my/a", "llamacpp").labels()}, rig.port)
+            change_container(rig, variables={"LLAMA_API_KEY": SECRET})
+            time.sleep(0.3)  # in place of Docker's event: with nothing serving, the gateway looks this often
+        assert "invalid_api_key" in waiting.text
     with pytest.raises(Refused, match="Another command has changed the rig"):
         rig.club.switch("my/b", gateway_terms=GatewayTerms(current_stacks=()))
-    assert rig.served() == "a"
+    assert len(rig.runtime.by_id) == 1
 
 
 def test_a_stop_by_hand_holds_against_every_request(rig):
@@ -200,15 +208,17 @@ class Reply:
     def __init__(self, rig, monkeypatch):
         self.may_end = threading.Event()
         self.is_flowing = True
+        self.engine_is_busy = True  # if not, it has finished, and the rest is on its way to a slow client
         self._is_open = False
         self._rig = rig
         self._answer = rig.runtime._answer
         monkeypatch.setattr(rig.runtime, "_answer", self._engine)
-        monkeypatch.setattr(readiness, "_LEAST_STALL_S", 0.3, raising=False)
+        # The gateway runs in this process, and a process does not see its own file locks.
+        monkeypatch.setattr(traffic, "has_gateway_requests", lambda *_: self._is_open)
 
     def _engine(self, handler, body):
         if handler.path == "/slots" and self._rig.served() == "a":
-            return 200, [{"is_processing": self._is_open and self.is_flowing}]
+            return 200, [{"is_processing": self._is_open and self.engine_is_busy}]
         if not (body and body.get("stream") and body.get("user") == "long"):
             return self._answer(handler, body)
         self._is_open = True
@@ -243,34 +253,32 @@ def is_draining(rig):
     return any(getattr(event, "step", None) == "drain" for event in rig.events)
 
 
-def test_a_switch_on_demand_waits_for_as_long_as_tokens_flow(rig, reply):
+def test_a_switch_on_demand_waits_for_as_long_as_tokens_flow_to_a_client(rig, reply):
     rig.events.clear()
+    reply.engine_is_busy = False
     with on_demand(rig, settings=("drain_timeout=0",)) as gate, ThreadPoolExecutor(2) as pool:
         stream = gate.chat("a", stream=True, user="long")
         text = pool.submit(lambda: stream.text)
         other = pool.submit(gate.chat, "b")
         assert wait_until(lambda: is_draining(rig), 30)
-        time.sleep(1)
+        time.sleep(2.5)  # longer than a reply may stand still
         reply.may_end.set()
         assert text.result().strip().endswith("[DONE]")
-        assert '"error"' not in text.result()
         assert other.result().json()["model"] == "b"
 
 
-def test_it_cuts_off_a_reply_that_stands_still(rig, reply):
+def test_it_cuts_off_a_reply_that_stands_still(rig, reply, monkeypatch):
+    monkeypatch.setattr(readiness, "_LEAST_STALL_S", 0.1)
     with on_demand(rig, settings=("drain_timeout=0",)) as gate, gate.chat("a", stream=True, user="long") as stream:
-        reply.is_flowing = False
+        reply.is_flowing = reply.engine_is_busy = False
         assert gate.chat("b").json()["model"] == "b"
         assert '"engine_lost"' in stream.text
 
 
-def test_it_gives_up_rather_than_cut_a_reply_that_outlasts_the_wait(rig, reply):
+def test_it_gives_up_rather_than_cut_a_reply_that_outlasts_the_wait(rig, reply, monkeypatch):
+    monkeypatch.setattr(readiness, "_LEAST_STALL_S", 0.1)
     [current] = json.loads((rig.home.state / "state.json").read_text())["current"]
     terms = GatewayTerms((current,), is_on_demand=True, max_wait_s=1)
-    with (
-        on_demand(rig) as gate,
-        gate.chat("a", stream=True, user="long"),
-        pytest.raises(Refused, match="still writing"),
-    ):
+    with chat(f"http://127.0.0.1:{rig.port}", stream=True, user="long"), pytest.raises(Refused, match="still writing"):
         rig.club.switch("my/b", settings={"drain_timeout": 0}, gateway_terms=terms)
     rig.assert_tidy("a")

@@ -1,5 +1,6 @@
 """`club stop` and `club start`, and what `status` and `history` say about them."""
 
+import errno
 import os
 import random
 import sqlite3
@@ -38,6 +39,19 @@ def test_the_same_container_comes_back_with_its_rollback_target(memory):
     memory.club.down()
     with pytest.raises(Refused):
         memory.club.start()
+
+
+def test_a_stopped_stack_starts_on_a_full_disk(memory, monkeypatch):
+    def fail(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    memory.switch("one")
+    memory.club.stop(idle=True)
+    monkeypatch.setattr(os, "fsync", fail)
+    assert memory.club.start(idle=True).changed
+    assert memory.club.status().stacks[0].state == "serving"
+    assert exit_code(lambda: memory.switch("two")) == 3
+    assert memory.served() == "one"
 
 
 class Killed(BaseException):
