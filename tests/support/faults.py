@@ -114,6 +114,7 @@ def assert_tidy(rig, daemon, model=None):
         "history.sqlite3",
         "downloads.json",
         "speed",
+        "last-runs",
     }
     assert {path.name for path in rig.home.state.iterdir()} <= known
     assert not [network for network in daemon.api.networks() if network["Name"].startswith("club-")]
