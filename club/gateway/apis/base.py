@@ -86,6 +86,7 @@ class TranslatedApi(Api, ABC):
     """An API whose requests become chat completions requests."""
 
     continues_last_reply: ClassVar[bool] = False  # a last assistant message is the start of the answer
+    has_exact_answers: ClassVar[bool] = False  # it names the stop sequence, and never repeats that start
     counts_thinking: ClassVar[bool] = False  # its usage has the number of think tokens
 
     def __init__(self) -> None:

@@ -37,11 +37,13 @@ class Change(NamedTuple):
 
 
 class Blocks:
-    def __init__(self) -> None:
+    def __init__(self, continues_text: bool = False) -> None:
+        """With `continues_text`, the reply goes on from a text of the client's, so its first white space counts."""
+        self._continues_text = continues_text
         self.blocks: list[Block] = []
         self.usage: Json = {}
         self.finish_reason: str | None = None
-        self.stop_sequence: str | None = None  # only vLLM names it
+        self.stop_sequence: str | None = None
         self._calls: dict[int, Block] = {}
         self._tags = InlineTags()
         self._blank = ""  # white space that starts a block only if more text follows
@@ -78,7 +80,9 @@ class Blocks:
 
     def _add_text(self, kind: Kind, text: str) -> Iterator[Change]:
         if not (self.blocks and self.blocks[-1].kind == kind):
-            text = (self._blank + text).lstrip("\n")
+            text = self._blank + text
+            if self.blocks or not (self._continues_text and kind == "content"):
+                text = text.lstrip("\n")
             if not text.strip():
                 self._blank = text
                 return

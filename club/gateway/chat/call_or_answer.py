@@ -37,7 +37,7 @@ def call_or_answer(send: Send, step: SchemaStep, count_tokens: CountTokens, body
     if body.get("tool_choice") == "none":
         return send(body)
     chunks = _both_steps(send, step, count_tokens, body | _STREAMED)
-    return chunks if body.get("stream") else _as_one_reply(chunks)
+    return chunks if body.get("stream") else as_one_reply(chunks)
 
 
 async def _both_steps(send: Send, step: SchemaStep, count_tokens: CountTokens, body: Json) -> Chunks:
@@ -146,7 +146,7 @@ def _with_thinking_as_output(usage: Json, thinking_tokens: int) -> Json:
     }
 
 
-async def _as_one_reply(chunks: Chunks) -> Chunks:
+async def as_one_reply(chunks: Chunks) -> Chunks:
     reply: Json = {}
     message: Json = {"role": "assistant", "content": None}
     choice: Json = {"index": 0, "message": message, "finish_reason": None}

@@ -13,10 +13,11 @@ from club.engines.client import Client, ServerError
 from club.engines.replies import reasoning_in
 from club.gateway.apis.base import Action, NativeApi, TranslatedApi
 from club.gateway.chat import other_routes
-from club.gateway.chat.call_or_answer import Chunks
+from club.gateway.chat.call_or_answer import Chunks, Send, as_one_reply
 from club.gateway.chat.request import ChatRequest, read_chat_request
 from club.gateway.chat.target import ModelSelector
 from club.gateway.chat.translate import Translation, translate
+from club.gateway.proxy import exact_answers
 from club.gateway.proxy.background import in_background
 from club.gateway.proxy.exchange import IGNORED_HEADER, THINKING_HEADER, Exchange
 from club.gateway.proxy.generation import count_tokens, generate, slot_fields
@@ -77,7 +78,11 @@ class Forwarder:
         if translation.body.get("stream"):  # a client that did not ask for the usage does not get it
             options = (translation.body.get("stream_options") or {}) | {"include_usage": True}
             translation = replace(translation, body=translation.body | {"stream_options": options})
-        chunks = generate(partial(self._relay.chat, exchange.request, upstream), upstream, translation)
+        send = partial(self._relay.chat, exchange.request, upstream)
+        if api.has_exact_answers and exact_answers.is_needed(translation.body, upstream.engine):
+            chunks = _exact_answer(send, upstream, translation)
+        else:
+            chunks = generate(send, upstream, translation)
         if api.counts_thinking:
             chunks = _counting_thinking(chunks, upstream)
         chunks = self._usage.counting(chunks, _counted_name(selector, upstream), selector.preset or _NO_PRESET)
@@ -140,6 +145,13 @@ class Forwarder:
         if api.continues_last_reply and chat.rest["messages"][-1]["role"] == "assistant":
             chat = replace(chat, rest=chat.rest | upstream.engine.continuation_fields())
         return await in_background(partial(translate, chat, selector, upstream))
+
+
+def _exact_answer(send: Send, upstream: Upstream, translation: Translation) -> Chunks:
+    body = translation.body
+    chunks = generate(send, upstream, replace(translation, body=exact_answers.engine_request(body)))
+    chunks = exact_answers.until_stop(chunks, exact_answers.stop_sequences(body), upstream.engine.least_max_tokens)
+    return chunks if body.get("stream") else as_one_reply(chunks)
 
 
 def _headers(api: TranslatedApi, translation: Translation) -> dict[str, str]:

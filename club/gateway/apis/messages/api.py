@@ -32,6 +32,7 @@ _DELTAS = {
 class MessagesApi(TranslatedApi):
     routes = with_and_without_v1({"/messages": Action.GENERATE, "/messages/count_tokens": Action.COUNT_TOKENS})
     continues_last_reply = True
+    has_exact_answers = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,7 +40,10 @@ class MessagesApi(TranslatedApi):
         self._has_started = False
 
     def read(self, body: Json) -> Json:
-        return chat_request(body, self.ignored)
+        chat = chat_request(body, self.ignored)
+        last = chat["messages"][-1]
+        self._reply = Blocks(continues_text=last["role"] == "assistant" and bool(last["content"]))
+        return chat
 
     def whole(self, reply: Json) -> Json:
         list(self._reply.feed(reply))
