@@ -29,8 +29,8 @@ def resolve_by_hand(
     """Notes the flags and the environment, since the gateway runs in another shell and another folder."""
     resolver = context.resolver(flags, quiet=True)
     resolved = context.resolve_to_run(resolver, variant)
-    names = for_model(resolved.variant.model.name, resolved.engine.club3090_variables)
-    variables, _ = environment_overrides(resolver.environment, names)
+    engines_own = {} if resolved.service else resolved.engine.club3090_variables  # a compose file reads them itself
+    variables, _ = environment_overrides(resolver.environment, for_model(resolved.variant.model.name, engines_own))
     unflagged = (*resolver.names.meaning(variant).settings, *variables)
     given = [*(each for each in unflagged if _took_effect(each, resolved)), *from_flags(flags)]
     settings = [(each.key, _as_typed(each)) for each in given if each.key != "api_key"]
