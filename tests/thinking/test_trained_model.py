@@ -13,7 +13,7 @@ pytestmark = pytest.mark.model
 
 QUESTION = "A shop has 17 boxes with 6 pens in each, and sells 25 pens. How many pens are left?"
 ANSWER = "77"
-MODEL = "smollm3-3b"
+MODEL = "smollm3-3b-q8_0"
 LIMIT_S = 1800
 
 
