@@ -97,8 +97,8 @@ class Engine(ABC):
     continues_by_default: ClassVar[bool] = False  # a last assistant message
     takes_named_tool_choice: ClassVar[bool] = True
     least_max_tokens: ClassVar[int] = 0
-    # Words of the 400 with which it refuses `chat_template_kwargs`, if it does so for some models.
-    no_template_options_error: ClassVar[str | None] = None
+    # Request fields that it refuses for some models, each with words of the 400.
+    refusable_fields: ClassVar[Mapping[str, str]] = {}
 
     @property
     @abstractmethod

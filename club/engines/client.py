@@ -75,7 +75,6 @@ class Client:
         self._given_engine = engine
         self._prompt_end: str | None = None
         self._takes_token_limits: bool | None = None
-        self._refuses_template_options = False
 
     @contextmanager
     def _open(self, path: str, body: Json | None, timeout: tuple[float, float]) -> Iterator[requests.Response]:
@@ -199,10 +198,8 @@ class Client:
             try:
                 response = opened.enter_context(self._open(path, body, (_QUICK_S, limit_s)))
             except ServerError as error:
-                words = self.engine.no_template_options_error
-                if not (words and words in str(error) and TEMPLATE_OPTIONS in body):
+                if TEMPLATE_OPTIONS not in body or not self._is_refusal_of(TEMPLATE_OPTIONS, error):
                     raise
-                self._refuses_template_options = True
                 del body[TEMPLATE_OPTIONS]
                 response = opened.enter_context(self._open(path, body, (_QUICK_S, limit_s)))
             yield response
@@ -210,10 +207,25 @@ class Client:
     @cached_property
     def takes_template_options(self) -> bool:
         """Whether a chat request may have `chat_template_kwargs`."""
-        if self.engine.no_template_options_error and not self._refuses_template_options:
-            with suppress(ServerError):  # the refusal comes at once, before the request waits for its turn
-                self.generate({"messages": _HELLO, "max_tokens": 1, TEMPLATE_OPTIONS: {}}, 2)
-        return not self._refuses_template_options
+        return self._takes({TEMPLATE_OPTIONS: {}})
+
+    @cached_property
+    def takes_budgets(self) -> bool:
+        """vLLM takes none without a reasoning parser."""
+        return self._takes(self.engine.budget_fields(1))
+
+    def _takes(self, fields: Json) -> bool:
+        if not fields.keys() & self.engine.refusable_fields.keys():
+            return True
+        try:  # a refusal comes at once, before the request waits for its turn
+            self.call(CHAT_PATH, self.naming_model({"messages": _HELLO, "max_tokens": 1, **fields}), dict, 2)
+        except ServerError as error:
+            return not any(self._is_refusal_of(field, error) for field in fields)
+        return True
+
+    def _is_refusal_of(self, field: str, error: ServerError) -> bool:
+        words = self.engine.refusable_fields.get(field)
+        return words is not None and words in str(error)
 
     def stream(
         self, body: Json, silence_s: float, show: Callable[[Piece], None] = lambda _: None, thinks_first: bool = False

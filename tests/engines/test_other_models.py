@@ -18,7 +18,7 @@ from club.rig.cards import Card, Cards, Holder
 from club.stacks.spec import StackSpec
 
 from support.architectures import write_model
-from support.gateway import TOOLS
+from support.gateway import TOOLS, gateway_for, message, thinking
 from support.qwen import template_file
 from support.rendering import after, command, resolver, service
 from support.scripted_model import write_scripted_model
@@ -56,6 +56,23 @@ def test_template_options_are_dropped_only_for_a_model_that_takes_none(refusal):
             with pytest.raises(ServerError, match="Something else"):
                 Client(url).generate(NO_THINKING, 10)
         assert Client(url).takes_template_options is ("Mistral" not in refusal)
+
+
+@pytest.mark.parametrize("preset", ["scratchpad", "budget-100"])
+def test_a_preset_does_not_fail_on_a_vllm_that_takes_no_budget(tmp_path, preset):
+    def answer(handler, body):
+        if handler.path == "/v1/models":
+            return 200, {"data": [{"id": "small", "owned_by": "vllm"}]}
+        if "completions" not in handler.path:
+            return (200, "") if handler.path == "/health" else (404, "")
+        if "thinking_token_budget" in body:
+            return 400, {"error": {"message": "thinking_token_budget is set but reasoning_config is not configured."}}
+        return 200, {"choices": [{"message": {"content": "Hello"}, "finish_reason": "stop"}], "usage": {}}
+
+    with answering(answer) as url, gateway_for(url, "vllm", tmp_path) as front:
+        response = front.chat(f"small:{preset}")
+    assert message(response)["content"] == "Hello"
+    assert "no reasoning parser" in thinking(response)
 
 
 @pytest.mark.parametrize(("table", "status"), [("per_layer_token_embd", "pass"), ("blk.0.ffn_up", "fail")])

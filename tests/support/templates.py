@@ -50,6 +50,7 @@ class TemplateServer(Client):
     close_token = 248069
     takes_token_limits = True
     takes_template_options = True
+    takes_budgets = True
 
     def __init__(self, source, engine="vllm"):
         super().__init__("http://unused", None, ENGINES[engine])

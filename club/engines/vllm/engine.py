@@ -8,7 +8,7 @@ from dataclasses import fields
 from typing import ClassVar
 
 from club.engines.activity import Activity, metric_totals, share
-from club.engines.base import Conflict, Drafts, Engine, EngineStatus, Json, flag_values
+from club.engines.base import TEMPLATE_OPTIONS, Conflict, Drafts, Engine, EngineStatus, Json, flag_values
 from club.engines.settings import Settings
 from club.engines.vllm.dialect import XGRAMMAR_DIALECT
 from club.engines.vllm.failures import VLLM_FAILURES
@@ -96,7 +96,10 @@ class Vllm(Engine):
         "Start vLLM with --enable-prefix-caching --enable-prompt-tokens-details (in club: prefix_caching=on)."
     )
     has_server_budget = False
-    no_template_options_error = "not supported for Mistral tokenizers"
+    refusable_fields: ClassVar = {
+        TEMPLATE_OPTIONS: "not supported for Mistral tokenizers",
+        "thinking_token_budget": "thinking_token_budget is set but reasoning_config is",
+    }
     splits_heads = True
     joins_schemas = True
     grammar_beside_tools = True

@@ -15,6 +15,7 @@ from club.thinking.request import ThinkingMode
 
 _OWN_FIELDS_WIN = "the request's own fields come before the preset"
 _WOULD_SWALLOW = "on this stack a schema, a regex or a forced tool call would swallow the thinking"
+_NO_BUDGETS = "this server has no reasoning parser, so its thinking cannot be bounded"
 _SERVER_BUDGET = "this stack has a thinking budget of its own"
 
 
@@ -158,6 +159,8 @@ def _budget(chat: ChatRequest, budget: int, target: Target, why: str) -> Decisio
         return Decision(
             f"budget-{own or 'unknown'}", thinking_fields(True), why or (_SERVER_BUDGET if budget != own else "")
         )
+    if not target.takes_budgets:
+        return _unbounded(chat, target, _NO_BUDGETS)
     if _swallows_thinking(chat, target):
         return _unbounded(chat, target, why)
     return Decision(f"budget-{budget}", target.engine.budget_fields(budget) | thinking_fields(True), why)

@@ -54,6 +54,9 @@ class Target(Protocol):
     def takes_template_options(self) -> bool:
         """Whether a request may have `chat_template_kwargs`."""
 
+    @property
+    def takes_budgets(self) -> bool: ...
+
     def converted(self, file: GrammarFile) -> Converted:
         """Raises Refusal."""
 

@@ -60,6 +60,11 @@ class Upstream:
         """Blocks the first time."""
         return self.client.takes_template_options
 
+    @property
+    def takes_budgets(self) -> bool:
+        """Blocks the first time."""
+        return bool(self.fires) or self.client.takes_budgets
+
     def probe(self) -> None:
         """Runs the fire gate, and tries plan-then-answer. Blocks."""
         try:
