@@ -7,9 +7,9 @@ from statistics import median
 from typing import Any
 
 from benchmarks.harness import CLUB, Bench, bench
+from club.commands.speed.timing import timed
+from club.commands.speed.workloads import Workload
 from club.engines.client import Client
-from club.speed.timing import timed
-from club.speed.workloads import Workload
 
 _TOKENS = 64
 

@@ -9,12 +9,12 @@ __version__ = "0.1.0"
 __all__ = ["Club", "__version__"]
 
 if TYPE_CHECKING:
-    from club.api.club import Club
+    from club.api import Club
 else:
 
     def __getattr__(name):  # so that importing club.errors or club.events loads nothing else
         if name == "Club":
-            from club.api.club import Club
+            from club.api import Club
 
             return Club
         raise AttributeError(f"module 'club' has no attribute {name!r}")

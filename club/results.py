@@ -1,76 +1,86 @@
 """The types that the methods of `Club` return, for annotations. Their fields are the keys of the JSON output."""
 
-from club.api.ask import AskResult, Usage
-from club.api.connect import Connection
-from club.api.defaults import Default, Explanation, Pin
-from club.api.grammars import ConvertedGrammar, GrammarCheck, GrammarDetails, GrammarSummary
-from club.api.history import History
-from club.api.listing import RecipeSummary, Recommendation, VariantList, VariantSummary
-from club.api.show import Rendered, Setting, VariantSettings
-from club.api.sources import Added, Quantisation
-from club.api.stacks import DownResult, Log
-from club.api.storage import DiskUse, Removal
-from club.api.tune import Tuned
-from club.api.verify import Verification
-from club.bench.report import BenchReport
-from club.demo.tour import DemoResult
-from club.doctor.checks import Check, Checkup
-from club.fit.report import FitReport
-from club.gates.verdicts import GateResult
-from club.pull.variant import PullResult
-from club.pull.weights import PulledFile
-from club.speed.report import SpeedReport
-from club.speed.tune import Candidate
-from club.stacks.status import CardStatus, PodStatus, RigStatus, StackStatus
-from club.storage.inventory import Item
-from club.storage.removal import Kept
-from club.switching.options import Address, SwitchResult
-from club.switching.stop_start import StopResult
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Added",
-    "Address",
-    "AskResult",
-    "BenchReport",
-    "Candidate",
-    "CardStatus",
-    "Check",
-    "Checkup",
-    "Connection",
-    "ConvertedGrammar",
-    "Default",
-    "DemoResult",
-    "DiskUse",
-    "DownResult",
-    "Explanation",
-    "FitReport",
-    "GateResult",
-    "GrammarCheck",
-    "GrammarDetails",
-    "GrammarSummary",
-    "History",
-    "Item",
-    "Kept",
-    "Log",
-    "Pin",
-    "PodStatus",
-    "PullResult",
-    "PulledFile",
-    "Quantisation",
-    "RecipeSummary",
-    "Recommendation",
-    "Removal",
-    "Rendered",
-    "RigStatus",
-    "Setting",
-    "SpeedReport",
-    "StackStatus",
-    "StopResult",
-    "SwitchResult",
-    "Tuned",
-    "Usage",
-    "VariantList",
-    "VariantSettings",
-    "VariantSummary",
-    "Verification",
-]
+if TYPE_CHECKING:
+    from club.backend.interface import DownResult as DownResult, Log as Log
+    from club.backend.options import Address as Address, SwitchResult as SwitchResult
+    from club.backend.verification import Verification as Verification
+    from club.commands.ask import AskResult as AskResult, Usage as Usage
+    from club.commands.bench.report import BenchReport as BenchReport
+    from club.commands.connect.command import Connection as Connection
+    from club.commands.defaults import Default as Default, Explanation as Explanation, Pin as Pin
+    from club.commands.demo.tour import DemoResult as DemoResult
+    from club.commands.doctor.checks import Check as Check, Checkup as Checkup
+    from club.commands.grammars import (
+        ConvertedGrammar as ConvertedGrammar,
+        GrammarCheck as GrammarCheck,
+        GrammarDetails as GrammarDetails,
+        GrammarSummary as GrammarSummary,
+    )
+    from club.commands.history import History as History
+    from club.commands.listing import (
+        RecipeSummary as RecipeSummary,
+        Recommendation as Recommendation,
+        VariantList as VariantList,
+        VariantSummary as VariantSummary,
+    )
+    from club.commands.show import Rendered as Rendered, Setting as Setting, VariantSettings as VariantSettings
+    from club.commands.sources.command import Added as Added, Quantisation as Quantisation
+    from club.commands.speed.report import SpeedReport as SpeedReport
+    from club.commands.speed.tune import Candidate as Candidate
+    from club.commands.speed.tune_command import Tuned as Tuned
+    from club.commands.storage.command import DiskUse as DiskUse, Removal as Removal
+    from club.commands.storage.inventory import Item as Item
+    from club.commands.storage.removal import Kept as Kept
+    from club.fit.report import FitReport as FitReport
+    from club.gates.verdicts import GateResult as GateResult
+    from club.local.stop_start import StopResult as StopResult
+    from club.pull.variant import PullResult as PullResult
+    from club.pull.weights import PulledFile as PulledFile
+    from club.stacks.status import (
+        CardStatus as CardStatus,
+        PodStatus as PodStatus,
+        RigStatus as RigStatus,
+        StackStatus as StackStatus,
+    )
+
+# Each type lies beside the code that makes it, which is imported only when the type is asked for.
+_NAMES_BY_MODULE = {
+    "club.backend.interface": ["DownResult", "Log"],
+    "club.backend.options": ["Address", "SwitchResult"],
+    "club.backend.verification": ["Verification"],
+    "club.commands.ask": ["AskResult", "Usage"],
+    "club.commands.bench.report": ["BenchReport"],
+    "club.commands.connect.command": ["Connection"],
+    "club.commands.defaults": ["Default", "Explanation", "Pin"],
+    "club.commands.demo.tour": ["DemoResult"],
+    "club.commands.doctor.checks": ["Check", "Checkup"],
+    "club.commands.grammars": ["ConvertedGrammar", "GrammarCheck", "GrammarDetails", "GrammarSummary"],
+    "club.commands.history": ["History"],
+    "club.commands.listing": ["RecipeSummary", "Recommendation", "VariantList", "VariantSummary"],
+    "club.commands.show": ["Rendered", "Setting", "VariantSettings"],
+    "club.commands.sources.command": ["Added", "Quantisation"],
+    "club.commands.speed.report": ["SpeedReport"],
+    "club.commands.speed.tune": ["Candidate"],
+    "club.commands.speed.tune_command": ["Tuned"],
+    "club.commands.storage.command": ["DiskUse", "Removal"],
+    "club.commands.storage.inventory": ["Item"],
+    "club.commands.storage.removal": ["Kept"],
+    "club.fit.report": ["FitReport"],
+    "club.gates.verdicts": ["GateResult"],
+    "club.local.stop_start": ["StopResult"],
+    "club.pull.variant": ["PullResult"],
+    "club.pull.weights": ["PulledFile"],
+    "club.stacks.status": ["CardStatus", "PodStatus", "RigStatus", "StackStatus"],
+}
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module 'club.results' has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name]), name)

@@ -6,14 +6,15 @@ from hypothesis import HealthCheck, settings
 
 from club.base.progress import Progress
 from club.errors import ClubError
-from club.pull.local import build, images
-from club.pull.local.tiny_mtp import write_tiny_model
+from club.pull.demo import build, images
+from club.pull.demo.tiny_mtp import write_tiny_model
 from club.rig.docker import DockerRuntime
 from club.stacks.stack import home_containers
 
-from support import current_engine, faults, qwen
-from support import nvml as fake_cards
+from support import current_engine, faults, nvml as fake_cards, qwen
 from support.cli import Cli
+from support.cluster import running_cluster
+from support.cluster_cli import ClusterCli
 from support.docker_proxy import DockerProxy
 from support.memory_rig import MemoryRig
 from support.rendering import EMPTY_HOME, resolver
@@ -180,6 +181,20 @@ def proxy(rig, daemon):
     rig.env["DOCKER_HOST"] = proxy.endpoint
     yield proxy
     proxy.close()
+
+
+@pytest.fixture(scope="session")
+def cluster(daemon, tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("cluster"), daemon) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def laptop(cluster, tmp_path):
+    """The command line, with a namespace of its own on the real cluster."""
+    laptop = ClusterCli(tmp_path, cluster)
+    yield laptop
+    laptop.remove()
 
 
 @pytest.fixture(scope="session")

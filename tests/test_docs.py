@@ -3,7 +3,7 @@
 import re
 
 from club.base.progress import Progress
-from club.bench.sources import load
+from club.commands.bench.sources import load
 from club.engines.settings import FIELDS
 
 from support.current_engine import TESTED_IMAGE

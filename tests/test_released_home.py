@@ -16,9 +16,9 @@ from club.base import stored
 from club.cluster.names import REVISION_ANNOTATION
 from club.cluster.revision import read_revisions
 from club.cluster.state import State as ClusterState
+from club.commands.speed import tune
 from club.fit.history import History
 from club.pull.ledger import Ledger
-from club.speed import tune
 from club.stacks.gateways import running_gateways
 from club.stacks.inputs import Inputs
 

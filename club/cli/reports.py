@@ -12,7 +12,7 @@ from club.cli.options import FILE
 from club.errors import BadInput
 
 if TYPE_CHECKING:
-    from club.reports.sections import Section
+    from club.commands.reports.sections import Section
 
 F = TypeVar("F", bound=Callable[..., Any])
 STDOUT = Path("-")

@@ -1,15 +1,15 @@
-"""Ends a failed switch on a cluster, and builds the one error that the user sees."""
+"""Ends a failed switch on a cluster: undoes it or leaves it in place, and finds out what still serves."""
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
+from club.backend.failures import explain, problem_of, switch_error
 from club.base.optional import optional_step
 from club.cluster.diagnosis import PodFailure, diagnose
 from club.cluster.lock import LockLost
 from club.cluster.transaction import Transaction, remove_unused
 from club.errors import ClubError, Interrupted, NothingServes, RolledBack
-from club.switching.failure import explain, problem_of
 
 _LOCAL_COMMAND = re.compile("(?<=`)club (switch|status|logs|verify)")  # in a fix that was written for a rig
 
@@ -33,9 +33,8 @@ def resolve(transaction: Transaction, failure: BaseException, may_roll_back: boo
         kind, outcome = NothingServes, f"It is left in place. `{session.command('rollback')}` undoes the switch."
     if kind is not ClubError and (was_interrupted or session.interrupts.has_arrived):
         kind = Interrupted
-    message = cause.message if was_interrupted else f"{variant} failed. {cause.message}"
     hint = _LOCAL_COMMAND.sub(lambda found: session.command(found[1]), cause.hint)
-    return kind(cause.code, message, hint, outcome=outcome, **details)
+    return switch_error(kind, variant, replace(cause, hint=hint), outcome, details)
 
 
 def _undo(transaction: Transaction, details: dict[str, Any]) -> tuple[type[ClubError], str]:

@@ -1,9 +1,18 @@
 """`club render --target kubernetes`: objects to apply by hand. They lack club's labels, so club leaves them alone."""
 
+from dataclasses import replace
+
+from club.base.paths import Home
+from club.base.progress import Progress
 from club.cluster import manifests
+from club.cluster.fetch import fetch_container
 from club.cluster.names import SERVICE
-from club.cluster.workload import Workload
+from club.cluster.workload import Workload, workload_of
 from club.engines.settings import Settings
+from club.pull.hub import Hub
+from club.pull.revisions import Revisions
+from club.settings.environment import Environment
+from club.variants.resolved import ResolvedVariant
 
 _SELECTOR = {"app.kubernetes.io/name": SERVICE}
 
@@ -32,3 +41,14 @@ def notes(workload: Workload, settings: Settings) -> list[str]:
         command = f"kubectl{namespace} create secret generic {SERVICE} --from-literal {manifests.KEY_ENTRY}=KEY"
         found.append(f"The API key is not in the manifests. Store it with: {command}")
     return found
+
+
+def workload_for(resolved: ResolvedVariant, home: Home, environment: Environment, progress: Progress) -> Workload:
+    """With the container that downloads the weights, if the variant asks for one."""
+    made, warnings = workload_of(resolved, home)
+    for warning in warnings:
+        progress.warn(warning)
+    if not resolved.settings.fetch_weights:
+        return made
+    hub = Hub(environment, progress, resolved.settings.download_timeout)
+    return replace(made, fetch=fetch_container(resolved, Revisions(home, hub)))

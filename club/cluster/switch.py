@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import msgspec
 
+from club.backend.failures import failures_as_refusals
+from club.backend.options import Address, SwitchOptions, SwitchResult
 from club.base.optional import optional_step
 from club.cluster import failure
 from club.cluster.lock import LockLost
@@ -19,8 +21,6 @@ from club.cluster.state import Entry
 from club.cluster.transaction import Transaction, remove_unused
 from club.cluster.watch import watching
 from club.errors import ClubError, NothingServes, Refused
-from club.switching.options import Address, SwitchOptions, SwitchResult
-from club.switching.preflight import failures_as_refusals
 
 
 @contextmanager

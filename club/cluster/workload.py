@@ -8,13 +8,13 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from club.backend.labels import spec_of
 from club.base.files import read_text
 from club.base.paths import Home
 from club.cluster.nodes import NodeNeeds
 from club.engines.base import Json
 from club.errors import BadInput
 from club.stacks.spec import StackSpec
-from club.switching.labels import spec_of
 from club.variants.render import render, secret_variables
 from club.variants.resolved import ResolvedVariant
 

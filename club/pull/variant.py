@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from club.errors import ClubError
+from club.pull.demo import build, images
 from club.pull.hub import Hub
 from club.pull.image import pull_image
 from club.pull.ledger import note_downloads
-from club.pull.local import build, images
 from club.pull.revisions import Revisions
 from club.pull.weights import Comparison, PulledFile, check_disk, compare_with_hub, fetch, set_aside_outdated
 from club.settings.environment import Environment

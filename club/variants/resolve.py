@@ -15,8 +15,7 @@ from club.rig.compose import Compose
 from club.settings.club3090 import SHARED, Variables, for_model
 from club.settings.environment import Environment
 from club.variants.catalog import Catalog, Variant
-from club.variants.compose.recipes import PREFIX as RECIPE_PREFIX
-from club.variants.compose.recipes import Recipe, Recipes
+from club.variants.compose.recipes import PREFIX as RECIPE_PREFIX, Recipe, Recipes
 from club.variants.compose.resolve import COMPOSE_SETTINGS, file_settings, read_service, resolved_service
 from club.variants.config import UserConfig
 from club.variants.conflicts import conflicts

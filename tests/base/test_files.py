@@ -2,8 +2,7 @@ import codecs
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from club.base import yamlfile
 from club.base.files import read_text, write_text

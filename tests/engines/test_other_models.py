@@ -12,8 +12,8 @@ from club.engines.llamacpp.engine import CPU_IMAGE, CUDA_IMAGE
 from club.gates.context import ContainerFacts, GateContext
 from club.gates.of_stack import mib_on_cards
 from club.gates.run import run_gates
-from club.pull.local.gguf_file import gguf_file
-from club.pull.local.tiny_mtp import byte_vocabulary
+from club.pull.demo.gguf_file import gguf_file
+from club.pull.demo.tiny_mtp import byte_vocabulary
 from club.rig.cards import Card, Cards, Holder
 from club.stacks.spec import StackSpec
 

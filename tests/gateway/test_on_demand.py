@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
+from club.backend.options import GatewayTerms
 from club.base.progress import Progress
 from club.base.waiting import wait_until
 from club.errors import Refused
+from club.local import readiness
 from club.stacks import traffic
 from club.stacks.lock import locked
 from club.stacks.spec import HOME_LABEL, StackSpec
-from club.switching import readiness
-from club.switching.gateway_terms import GatewayTerms
 
 from support.gateway import refusal
 from support.memory_gateway import add_variant, change_container, memory_gateway

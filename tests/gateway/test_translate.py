@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings, strategies
 
 from benchmarks import qwen
-from club.api.context import Context
 from club.base.progress import Progress
+from club.commands.context import Context
 from club.engines.client import Client
 from club.gateway.chat.request import read_chat_request
 from club.gateway.chat.translate import translate

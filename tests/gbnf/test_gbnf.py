@@ -1,8 +1,7 @@
 """The toolkit against brute force, against garbage, and at its limits."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from club.engines import ENGINES
 from club.gbnf import match

@@ -8,7 +8,7 @@ import yaml
 from club.base.waiting import wait_until
 from club.engines.client import Client
 from club.errors import ClubError
-from club.pull.local.images import ENGINE
+from club.pull.demo.images import ENGINE
 from club.rig.compose import PROJECT_LABEL
 from club.rig.containers import Port
 from club.stacks.spec import HOME_LABEL

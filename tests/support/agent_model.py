@@ -12,8 +12,8 @@ from itertools import pairwise
 import numpy as np
 
 from benchmarks import qwen as real
-from club.pull.local.gguf_file import gguf_file
-from club.pull.local.tiny_mtp import byte_vocabulary
+from club.pull.demo.gguf_file import gguf_file
+from club.pull.demo.tiny_mtp import byte_vocabulary
 
 from support import qwen
 from support.tools import made_once

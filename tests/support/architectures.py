@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from club.pull.local.gguf_file import gguf_file
-from club.pull.local.tiny_mtp import byte_vocabulary, is_printable, write_tiny_model
+from club.pull.demo.gguf_file import gguf_file
+from club.pull.demo.tiny_mtp import byte_vocabulary, is_printable, write_tiny_model
 
 WIDTH, HIDDEN, HEADS, HEAD, EXPERTS, LATENT, ROPE = 128, 64, 4, 64, 4, 96, 32
 PLAIN_TEMPLATE = (

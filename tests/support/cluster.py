@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from club.base.waiting import wait_until
-from club.pull.local import images
+from club.pull.demo import images
 
 from support import cluster_processes
 from support.cluster_processes import CONTROL_PLANE, NODES

@@ -8,8 +8,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from club.pull.local.build import build_lock
-from club.pull.local.images import ENGINE as DEMO_ENGINE
+from club.pull.demo.build import build_lock
+from club.pull.demo.images import ENGINE as DEMO_ENGINE
 
 from support.images import import_image, libraries_of
 from support.tools import CACHE, made_once, needs_program

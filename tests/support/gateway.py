@@ -11,9 +11,9 @@ import openai
 import requests
 from aiohttp import web
 
-from club.api.context import Context
 from club.base.paths import Home
 from club.base.progress import Progress
+from club.commands.context import Context
 from club.gateway.apis.chat import THINKING_NAMES
 from club.gateway.config import GatewayConfig
 from club.gateway.proxy import routes

@@ -9,8 +9,8 @@ from tempfile import TemporaryFile
 
 from aiohttp import web
 
-from club.api.context import Context
 from club.base.progress import Progress
+from club.commands.context import Context
 from club.errors import ClubError
 from club.gateway.apis.chat import THINKING_NAMES
 from club.gateway.config import GatewayConfig

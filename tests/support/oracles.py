@@ -6,7 +6,7 @@ from dataclasses import replace
 import requests
 
 from benchmarks.masks import xgrammar
-from club.pull.local.tiny_mtp import byte_vocabulary, write_tiny_model
+from club.pull.demo.tiny_mtp import byte_vocabulary, write_tiny_model
 
 from support.servers import serving
 

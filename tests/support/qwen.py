@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from benchmarks import qwen
-from club.pull.local.gguf_file import Vocabulary
-from club.pull.local.tiny_mtp import byte_vocabulary, is_printable, write_tiny_model
+from club.pull.demo.gguf_file import Vocabulary
+from club.pull.demo.tiny_mtp import byte_vocabulary, is_printable, write_tiny_model
 
 from support.tools import made_once
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from club.pull.local.gguf_file import gguf_file
-from club.pull.local.tiny_mtp import byte_vocabulary
+from club.pull.demo.gguf_file import gguf_file
+from club.pull.demo.tiny_mtp import byte_vocabulary
 
 _WIDTH = 320  # room for one dimension a token
 

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from club.pull.local.gguf_file import Vocabulary
-from club.pull.local.smollm2 import convert
+from club.pull.demo.gguf_file import Vocabulary
+from club.pull.demo.smollm2 import convert
 
 from support.tools import made_once
 

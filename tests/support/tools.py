@@ -9,8 +9,8 @@ import pytest
 
 from club.base.progress import Progress
 from club.errors import ClubError
-from club.pull.local import images
-from club.pull.local.build import build_lock
+from club.pull.demo import images
+from club.pull.demo.build import build_lock
 
 ROOT = Path(__file__).parents[2]
 STANDINS = ROOT / "tests" / "standins"

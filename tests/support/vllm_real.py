@@ -10,8 +10,8 @@ from pathlib import Path
 
 import requests
 
-from club.pull.local.gguf_file import CHAT_TEMPLATE
-from club.pull.local.smollm2 import RENAMED
+from club.pull.demo.gguf_file import CHAT_TEMPLATE
+from club.pull.demo.smollm2 import RENAMED
 
 from standins.vllm_replay import key, scenario
 from support.images import import_image, libraries_of

@@ -6,8 +6,8 @@ import os
 import sys
 
 from club.base.progress import Progress
-from club.pull.local import images
-from club.pull.local.build import build_lock
+from club.pull.demo import images
+from club.pull.demo.build import build_lock
 
 from support.servers import serving
 from support.tools import CACHE, ROOT, STANDINS, installed

@@ -1,10 +1,10 @@
 import pytest
 
+from club.backend.labels import spec_of
 from club.base.progress import Progress
 from club.engines.client import Client
 from club.gates.context import GateContext
 from club.gates.run import run_gates
-from club.switching.labels import spec_of
 from club.thinking.grammars import load_built_in
 
 from support.qwen import template_file

@@ -7,8 +7,7 @@ import click
 
 from club import Club
 from club.cli import layout, output
-from club.cli.commands import down
-from club.cli.commands import list as listing
+from club.cli.commands import down, list as listing
 from club.cli.commands.fit import print_fit
 from club.cli.options import running_club
 

@@ -7,7 +7,7 @@ import click
 
 from club.cli import completing, output
 from club.cli.options import json_option, running_club, stack_option
-from club.connect.clients import CLIENTS
+from club.commands.connect.clients import CLIENTS
 
 if TYPE_CHECKING:
     from club.results import Connection

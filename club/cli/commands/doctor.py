@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from club.api.club import MAIN_VARIANT
+from club.api import MAIN_VARIANT
 from club.base.files import ensure_replaceable, write_text
 from club.cli import output
 from club.cli.options import FILE, json_option, running_club, settings_options, variant_argument

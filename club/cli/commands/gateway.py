@@ -9,12 +9,12 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from club.api.context import Context
 from club.base.paths import Home, own_command
 from club.base.progress import Progress
 from club.cli import output
 from club.cli.live import Live
 from club.cli.options import json_option, settings_options
+from club.commands.context import Context
 from club.engines.client import base_url
 from club.errors import BadInput, missing_extra, shorten, suggest
 from club.gateway.apis.chat import THINKING_NAMES

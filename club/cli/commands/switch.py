@@ -20,8 +20,8 @@ from club.cli.options import (
 from club.errors import BadInput
 
 if TYPE_CHECKING:
+    from club.backend.options import GatewayTerms
     from club.results import SwitchResult
-    from club.switching.gateway_terms import GatewayTerms
 
 _ACTIONS = {
     "variant": "A variant",
@@ -115,7 +115,7 @@ def _switch(variant: str, settings: tuple[str, ...], env_file: Path | None, as_j
 def _read_gateway_terms() -> "GatewayTerms":
     import msgspec
 
-    from club.switching.gateway_terms import GatewayTerms
+    from club.backend.options import GatewayTerms
 
     try:
         return msgspec.json.decode(sys.stdin.read(), type=GatewayTerms)

@@ -9,7 +9,7 @@ import click
 
 from club.cli import layout, output
 from club.cli.options import json_option, queue_option, running_club, settings_options, variant_argument
-from club.reports.sections import cell
+from club.commands.reports.sections import cell
 
 if TYPE_CHECKING:
     from club.results import Candidate, Tuned

@@ -10,10 +10,9 @@ from typing import Any, cast
 import msgspec
 from aiohttp import web
 
-from club.api.context import Context
-from club.api.listing import list_variants
-from club.api.stacks import logs
 from club.base.progress import Progress
+from club.commands.context import Context
+from club.commands.listing import list_variants
 from club.errors import ClubError
 from club.gateway.chat.fields import read_object
 from club.gateway.dashboard.metrics import Metrics
@@ -97,7 +96,7 @@ class Dashboard:
     async def _log(self, request: web.Request) -> web.Response:
         def read() -> list[str]:
             with suppress(ClubError):
-                log = logs(self._context, request.query.get("stack"), 10 * _LOG_LINES, follow=False)
+                log = self._context.backend().logs(request.query.get("stack"), 10 * _LOG_LINES, follow=False)
                 return [line for line in log.lines if _LOG_NOISE not in line][-_LOG_LINES:]
             return []
 

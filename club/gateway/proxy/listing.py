@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from club.api.presets import can_think, has_thinking_gate, usable_presets
+from club.commands.presets import can_think, has_thinking_gate, usable_presets
 from club.engines.base import Json
 from club.engines.client import GATEWAY_OWNER
 from club.gateway.chat.target import ModelSelector

@@ -8,7 +8,7 @@ from functools import partial
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from club.api.context import Context
+from club.commands.context import Context
 from club.gateway.apis.base import Action, Api
 from club.gateway.apis.registry import APIS
 from club.gateway.config import GatewayConfig

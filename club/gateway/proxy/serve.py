@@ -10,7 +10,7 @@ from collections.abc import Callable
 import uvloop
 from aiohttp import web
 
-from club.api.context import Context
+from club.commands.context import Context
 from club.errors import ClubError
 from club.gateway.config import GatewayConfig
 from club.gateway.proxy.routes import Gateway

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from club.api.context import Context
-from club.api.launch import canonical_name
 from club.base.progress import Progress
+from club.commands.context import Context
+from club.commands.launch import canonical_name
 from club.errors import ClubError
 from club.fit.report import verdict
 from club.fit.rig_facts import read_rig
-from club.pull.local.build import makeable
+from club.pull.demo.build import makeable
 from club.stacks.last_run import last_runs_folder, load_last_run
 from club.variants.catalog import Catalog
 from club.variants.file_checks import looks_downloaded

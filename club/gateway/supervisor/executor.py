@@ -9,10 +9,10 @@ from typing import BinaryIO, Protocol
 
 import msgspec
 
+from club.backend.options import GatewayTerms
 from club.base.paths import own_command
 from club.errors import BadInput, Refused
 from club.gateway.supervisor.policy import Action, Failure
-from club.switching.gateway_terms import GatewayTerms
 
 
 class Executor(Protocol):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from club.backend.options import GatewayTerms
 from club.gateway.config import GatewayConfig
 from club.gateway.proxy.background import in_background
 from club.gateway.proxy.stacks import UpstreamSnapshot
@@ -29,7 +30,6 @@ from club.gateway.supervisor.policy import (
 )
 from club.stacks import lock
 from club.stacks.session import Session
-from club.switching.gateway_terms import GatewayTerms
 
 _POLL_S = 0.05
 _LONGEST_IDLE_POLL_S = 10

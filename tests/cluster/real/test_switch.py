@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from club.base.waiting import wait_until
-from club.pull.local.gguf_file import CHAT_TEMPLATE
+from club.pull.demo.gguf_file import CHAT_TEMPLATE
 
 pytestmark = pytest.mark.kubernetes
 NO_FIRE = "--reasoning off"

@@ -1,0 +1,1 @@
+"""What the two backends, Docker and Kubernetes, must offer, and what they share."""

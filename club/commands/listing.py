@@ -1,0 +1,165 @@
+"""`club list`."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from club.commands.context import Context, SettingsArgument
+from club.commands.speed.runs import latest_speeds
+from club.errors import BadInput, ClubError, Problem
+from club.fit.driver import cuda_problem
+from club.fit.facts import weights_bytes
+from club.fit.forecast import Verdict
+from club.fit.report import place, verdict
+from club.fit.rig_facts import read_image, read_rig
+from club.variants.compose.recipes import Recipe
+from club.variants.file_checks import looks_downloaded
+from club.variants.resolve import Resolver
+from club.variants.resolved import ResolvedVariant
+
+
+@dataclass(frozen=True)
+class VariantSummary:
+    name: str
+    engine: str
+    context: int
+    model: str
+    summary: str
+    cards: int  # 0 for the CPU
+    fits: Verdict | None  # None for the CPU, or without cards to go by
+    downloaded: bool
+    running: bool
+    size_bytes: int | None  # of the weights
+    decode_tps: float | None = None  # on prose, in the latest run of `club speed`
+    needs_newer_driver: bool = False  # for its image
+
+
+@dataclass(frozen=True)
+class RecipeSummary:
+    """As club-3090's catalog gives it."""
+
+    name: str
+    engine: str
+    context: int
+    model: str
+    status: str
+    note: str
+    cards: int
+    downloaded: bool
+    running: bool
+    size_bytes: int | None
+    decode_tps: float | None = None
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    purpose: str
+    variant: str
+
+
+@dataclass(frozen=True)
+class VariantList:
+    variants: list[VariantSummary]  # GPU variants first, by model
+    problems: list[Problem]  # of variant files that cannot be read
+    recommended: list[Recommendation]
+    recipes: list[RecipeSummary]  # from club-3090's checkout, without the deprecated ones
+
+
+def list_variants(context: Context, card: str | None, settings: SettingsArgument) -> VariantList:
+    resolver = context.resolver(settings)
+    found, problems = resolve_all(resolver)
+    recipes = read_recipes(resolver, problems)
+    for problem in problems:
+        context.progress.warn(f"{problem.message} {problem.hint}")
+    session = context.session()
+    rig = read_rig(session)
+    image_of = cache(partial(read_image, session, rig))
+    named_cards = card or resolver.environment.get("CLUB3090_CARD")
+    running = {stack.variant for stack in rig.snapshot.running}
+    speeds = latest_speeds(context.home)
+    on_disk: dict[Path, bool] = {}  # most variants share their files
+
+    def needs_newer_driver(resolved: ResolvedVariant) -> bool:
+        if card or resolved.settings.on_cpu or not rig.gpus.cards:  # `card` asks about another rig
+            return False
+        return cuda_problem(resolved, image_of(resolved.settings.image), rig.gpus.cards) is not None
+
+    def summarise(resolved: ResolvedVariant) -> VariantSummary:
+        for file in resolved.files.values():
+            if file.path not in on_disk:
+                on_disk[file.path] = looks_downloaded(file)
+        return VariantSummary(
+            name=resolved.variant.name,
+            engine=resolved.engine.name,
+            context=resolved.settings.context or place(resolved, rig).with_auto_context(resolved).settings.context,
+            model=resolved.variant.model.name,
+            summary=resolved.variant.summary,
+            cards=0 if resolved.settings.on_cpu else resolved.settings.cards,
+            fits=verdict(resolved, rig, named_cards),
+            downloaded=all(on_disk[file.path] for file in resolved.files.values()),
+            running=resolved.variant.name in running,
+            size_bytes=weights_bytes(resolved.weights) or None,
+            decode_tps=speeds.get(resolved.variant.name),
+            needs_newer_driver=needs_newer_driver(resolved),
+        )
+
+    variants = sorted(map(summarise, found), key=lambda each: (not each.cards, each.model.lower(), each.cards))
+    return VariantList(
+        variants,
+        problems,
+        _recommend(resolver, variants),
+        [_summarise(resolver, each, running, speeds) for each in recipes],
+    )
+
+
+def read_recipes(resolver: Resolver, problems: list[Problem]) -> list[Recipe]:
+    """Adds to `problems`: a fault in club-3090's files must not hide club's own variants."""
+    recipes = []
+    try:
+        for slug in resolver.recipes.live_slugs:
+            try:
+                recipes.append(resolver.recipes.recipe(slug))
+            except BadInput as error:
+                problems += [error.problem] if error.problem not in problems else []
+    except BadInput as error:
+        problems.append(error.problem)
+    return sorted(recipes, key=lambda recipe: (recipe.model.lower(), recipe.cards))
+
+
+def _summarise(resolver: Resolver, recipe: Recipe, running: set[str], speeds: dict[str, float]) -> RecipeSummary:
+    return RecipeSummary(
+        name=recipe.name,
+        engine=recipe.engine,
+        context=recipe.context,
+        model=recipe.model,
+        status=recipe.status,
+        note=recipe.note,
+        cards=recipe.cards,
+        downloaded=recipe.is_downloaded(resolver.model_dir_of(recipe)),
+        running=recipe.name in running,
+        size_bytes=recipe.size_bytes,
+        decode_tps=speeds.get(recipe.name),
+    )
+
+
+def resolve_all(resolver: Resolver) -> tuple[list[ResolvedVariant], list[Problem]]:
+    found = []
+    errors: dict[str, ClubError] = {}  # by message, since one bad setting can break every variant
+    for name in resolver.catalog.paths:
+        try:
+            found.append(resolver.resolve(name))
+        except ClubError as error:
+            errors[str(error)] = error
+    if not found:
+        raise next(iter(errors.values()))
+    return found, [error.problem for error in errors.values()]
+
+
+def _recommend(resolver: Resolver, variants: list[VariantSummary]) -> list[Recommendation]:
+    verdicts = {variant.name: variant.fits for variant in variants if not variant.needs_newer_driver}
+    recommended = []
+    for purpose, candidates in resolver.names.recommended.items():
+        usable = [name for wanted in ("fits", "tight") for name in candidates if verdicts.get(name) == wanted]
+        if usable:
+            recommended.append(Recommendation(purpose, usable[0]))
+    return recommended

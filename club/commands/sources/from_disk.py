@@ -1,0 +1,67 @@
+"""The candidates in a file or folder on this machine."""
+
+from functools import partial
+from pathlib import Path
+
+from club.commands.sources.candidates import Candidate, GgufFile, gguf_files, projector_among
+from club.errors import BadInput
+from club.variants.metadata.description import Description
+from club.variants.metadata.on_disk import describe
+from club.variants.schema import Weights
+from club.weights import gguf
+from club.weights.defects import first_problem
+from club.weights.files import size_on_disk, weight_files
+
+_WHAT_WORKS = "Give a GGUF file, a folder with config.json and safetensors, a compose file, or ORG/REPO."
+
+
+def local_candidates(path: Path) -> list[Candidate]:
+    if path.suffix == ".safetensors" or path.name == "config.json":
+        path = path.parent
+    if (path / "config.json").is_file() and not _only_holds_gguf(path):
+        weights = Weights(str(path), size_bytes=size_on_disk(path))
+        name = path.parents[1].name.rpartition("--")[2] if path.parent.name == "snapshots" else path.name
+        return [Candidate(name, None, "vllm", weights, None, partial(_described, path))]
+    folder = path if path.is_dir() else path.parent
+    sizes = {file.name: file.stat().st_size for file in folder.glob("*.gguf") if file.is_file()}
+    files = gguf_files(sizes)
+    if not path.is_dir():
+        first = weight_files(path)[0].name
+        files = [file for file in files if file.path == first] or [GgufFile(first, path.stem, size_on_disk(path))]
+    if not files:
+        raise BadInput("no_such_source", f"{path} holds no model.", _WHAT_WORKS)
+    return [_candidate(folder, file, sizes) for file in files]
+
+
+def _only_holds_gguf(folder: Path) -> bool:
+    return any(folder.glob("*.gguf")) and not any(folder.glob("*.safetensors"))
+
+
+def _candidate(folder: Path, file: GgufFile, sizes: dict[str, int]) -> Candidate:
+    path = folder / file.path
+    projector = _projector(path, sizes)
+    weights = Weights(str(path), size_bytes=file.size_bytes)
+    return Candidate(file.stem, file.quant, "llamacpp", weights, projector, partial(_described, path))
+
+
+def _projector(model: Path, sizes: dict[str, int]) -> Weights | None:
+    """A folder may hold several models, and a projector works only with one of its own width."""
+    left = dict(sizes)
+    while name := projector_among(left):
+        if first_problem([model, model.with_name(name)], "weights", True) is None:
+            own = gguf.read_header(model).metadata
+            width = own.get(f"{own.get('general.architecture')}.embedding_length")
+            if gguf.read_header(model.with_name(name)).metadata.get("clip.vision.projection_dim") == width:
+                return Weights(str(model.with_name(name)), size_bytes=left[name])
+        del left[name]
+    return None
+
+
+def _described(path: Path) -> Description:
+    parts = [path / "config.json", *weight_files(path)] if path.is_dir() else weight_files(path)
+    if problem := first_problem(parts, "weights", is_gguf=not path.is_dir()):
+        raise BadInput(problem.code, problem.message, f"Download it again. {_WHAT_WORKS}")
+    found = describe(path)
+    if found is None:
+        raise BadInput("broken_weights", f"{path} does not describe a model.", _WHAT_WORKS)
+    return found

@@ -1,0 +1,105 @@
+"""The variant file for a model: its facts, and the settings and gates that follow from them. Pure."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from club.base import yamlfile
+from club.commands.sources.candidates import Candidate
+from club.engines import ENGINES
+from club.engines.llamacpp.engine import CPU_IMAGE
+from club.variants.metadata.chat_template import USUAL_THINK_TAGS, TemplateTraits
+from club.variants.metadata.description import Description
+from club.variants.other_weights import model_slug
+
+_DRAFT_DEPTH = 2
+_LEAST_CAPABLE_BYTES = 4 * 10**9  # a smaller model may fail the tools or vision gate on a healthy server
+
+
+def model_variant(candidate: Candidate, found: Description, origin: str) -> dict[str, Any]:
+    """Without a context, which depends on the cards."""
+    settings = _settings(candidate, found)
+    return {
+        "format": yamlfile.FORMAT,
+        "summary": f"Added from {origin}",
+        "engine": candidate.engine,
+        "gates": _gates(candidate, found, settings),
+        "model": _model(candidate, found),
+        "settings": settings,
+    }
+
+
+def _model(candidate: Candidate, found: Description) -> dict[str, Any]:
+    model: dict[str, Any] = {"name": model_slug(candidate.name)}
+    if not candidate.weights.repo:  # a file on this machine is read each time
+        return model
+    tags = found.template.think_tags if found.template else ()
+    weights = [msgspec.structs.replace(candidate.weights, host_mib=found.host_mib), candidate.projector]
+    facts = {
+        "max_context": found.max_context,
+        "think_tags": None if tags == USUAL_THINK_TAGS else list(tags),
+        "architecture": msgspec.to_builtins(found.architecture),
+        "weights": [msgspec.to_builtins(each) for each in weights if each],
+    }
+    return model | {key: value for key, value in facts.items() if value}
+
+
+def _settings(candidate: Candidate, found: Description) -> dict[str, Any]:
+    template = found.template or TemplateTraits()
+    settings: dict[str, Any] = {
+        "image": next(iter(ENGINES[candidate.engine].image_cuda)),
+        "weights": candidate.weights.path,
+        "served_names": [model_slug(candidate.name)],
+        "reasoning": bool(template.think_tags),
+        **({"draft": _DRAFT_DEPTH} if found.has_mtp_head and _drafts_by_mtp(candidate, found) else {}),
+        **found.sampling,
+    }
+    if candidate.engine == "llamacpp":
+        vision = {"vision": True, "projector": candidate.projector.path} if candidate.projector else {}
+        return settings | vision | {"cpu_image": CPU_IMAGE}
+    optional = {
+        "vision": found.has_vision,
+        "reasoning_parser": template.reasoning_parser,
+        "enable_in_reasoning": template.takes_grammars,
+        "tool_parser": template.tool_parser,
+        "prefix_caching": "draft" not in settings,
+    }
+    return settings | {key: value for key, value in optional.items() if value}
+
+
+def _drafts_by_mtp(candidate: Candidate, found: Description) -> bool:
+    """llama.cpp loads the heads of other architectures without being able to draft with them."""
+    return candidate.engine == "vllm" or found.kind.startswith("qwen35")
+
+
+def _gates(candidate: Candidate, found: Description, settings: Mapping[str, Any]) -> list[str]:
+    template = found.template or TemplateTraits()
+    answers_at_once = template.has_thinking_switch or not template.think_tags
+    is_capable = answers_at_once and (candidate.weights.size_bytes or 0) >= _LEAST_CAPABLE_BYTES
+    applies = {
+        "serves": True,
+        "gpu": True,
+        "parse": template.takes_grammars,
+        "fire": template.takes_grammars,
+        "mtp": "draft" in settings,
+        "tools": is_capable and template.tool_parser,
+        "vision": is_capable and settings.get("vision"),
+    }
+    return [gate for gate, does in applies.items() if does]
+
+
+def caveats(found: Description) -> list[str]:
+    notes = []
+    if found.template is None:
+        notes.append("It has no chat template. If it is meant for chat, add --set chat_template=FILE.")
+    elif found.template.think_tags and not found.template.takes_grammars:
+        opening, closing = found.template.think_tags
+        notes.append(f"It thinks between {opening} and {closing}. Grammars need <think>, so use a budget instead.")
+    if found.has_own_code:
+        notes.append("It comes with code of its own, which club does not run. The engine may not know the model.")
+    return notes
+
+
+def as_text(variant: Mapping[str, Any]) -> str:
+    return yamlfile.dump(dict(variant))

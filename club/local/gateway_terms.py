@@ -1,0 +1,33 @@
+"""What holds for a switch that the gateway makes for a client. The switch checks it while it holds the lock."""
+
+from club.backend.options import GatewayTerms
+from club.errors import Refused
+from club.local.plan import Plan
+from club.stacks.last_run import KeyHash
+from club.stacks.snapshot import Snapshot
+from club.stacks.stack import Stack
+
+
+def check_terms(terms: GatewayTerms, plan: Plan) -> None:
+    """Raises Refused."""
+    snapshot = plan.snapshot
+    if plan.has_docker and set(snapshot.state.current) != set(terms.current_stacks):
+        raise Refused("rig_changed", "Another command has changed the rig meanwhile.", "Try again.")
+    for stack in snapshot.existing(plan.leaving):
+        if terms.is_on_demand and snapshot.state_of(stack.key).is_stopped_by_hand:
+            raise _stopped_by_hand(snapshot, stack, plan.name)
+
+
+def require_same_key(stack: Stack, last_key: KeyHash) -> None:
+    """For the new container, since a key can also come from a compose file or its variables."""
+    if not last_key.matches(stack.api_key):
+        now = "it is given another one" if stack.api_key else "club does not store keys"
+        message = f"{stack.variant} last ran with an API key, and {now}."
+        hint = f"Run `club switch {stack.variant}` by hand, or start the gateway with that key in CLUB_API_KEY."
+        raise Refused("key_needed", message, hint)
+
+
+def _stopped_by_hand(snapshot: Snapshot, stack: Stack, incoming: str) -> Refused:
+    message = f"{stack.variant} was stopped by hand, and {incoming} would take its place."
+    hint = f"Run `{snapshot.command('start', stack)}`, or `{snapshot.command('down', stack)}` to let requests switch."
+    return Refused("stopped_by_user", message, hint)

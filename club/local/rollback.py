@@ -1,0 +1,80 @@
+"""`club rollback`: the same transaction as a switch, with containers that already exist."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from club.backend.options import SwitchOptions, SwitchResult, addresses
+from club.errors import ClubError, NothingServes, Refused
+from club.fit.gpus import GpuSnapshot
+from club.local.commit import clean_up
+from club.local.plan import Plan, plan_rollback, replaced_by_rollback
+from club.local.preflight import preflight
+from club.local.recovery import recover
+from club.local.transaction import Transaction
+from club.settings.command import SwitchCommand
+from club.stacks.launch import Launch
+from club.stacks.restart import rollback_targets
+from club.stacks.session import Session
+from club.stacks.snapshot import Snapshot
+from club.stacks.stack import Stack, names
+
+
+def rollback(session: Session, name: str | None, options: SwitchOptions) -> SwitchResult:
+    with session.lock("rollback", options.queue):
+        killed = session.journal.unfinished()
+        undone = recover(session)
+        if undone and undone.problems:
+            problem = undone.problems[0]
+            raise NothingServes(problem.code, problem.message, problem.hint)
+        snapshot = session.read_stacks()
+        if undone and killed and (back := undone.serving or ([] if killed.leaving else snapshot.running)):
+            # Undoing the killed switch was the rollback.
+            return SwitchResult(names(back), back[0].url, changed=True, downtime_s=None, stacks=addresses(back))
+        keys = snapshot.select(name)
+        if name is None and killed and killed.may_have_stopped:  # the stacks that it spared are not meant
+            keys = [key for key in keys if key in (*killed.leaving, *killed.incoming, *killed.restore)]
+        return roll_back_to(session, snapshot, _targets(session, snapshot, keys), options)
+
+
+def roll_back_to(session: Session, snapshot: Snapshot, incoming: list[Stack], options: SwitchOptions) -> SwitchResult:
+    """The caller holds the lock."""
+    gpus = GpuSnapshot()
+    if any(stack.container.cards for stack in incoming):
+        outgoing = snapshot.holding_vram(replaced_by_rollback(snapshot, incoming))
+        gpus = GpuSnapshot.read(session.host).after_stopping(outgoing, session.runtime)
+    plan = plan_rollback(snapshot, gpus, incoming)
+    with _advising_a_switch(session, incoming[0], plan) as session:
+        preflight(session, plan, options)
+        with Transaction(session, plan, options) as transaction:
+            transaction.read_weights_ahead()
+            transaction.replace_stacks()
+            state = transaction.commit()
+    clean_up(session, state)
+    return transaction.result()
+
+
+@contextmanager
+def _advising_a_switch(session: Session, stack: Stack, plan: Plan) -> Iterator[Session]:
+    """A container's settings are fixed, so a hint to change one needs the switch that would make a new container."""
+    launch = Launch.load(session.folder(stack.key))
+    hidden = (*launch.secret_settings, *(["api_key"] if launch.key_source == "--set" else []))
+    assignments = (*launch.settings, *(f"{name}=..." for name in hidden))
+    try:
+        yield replace(session, assignments=assignments)
+    except ClubError as error:
+        if "--set " in error.problem.hint and "club switch" not in error.problem.hint:
+            flags = ["--keep"] if plan.snapshot.state.others(plan.leaving) else []
+            command = SwitchCommand(stack.variant, assignments, flags)
+            error.problem = replace(
+                error.problem, hint=f"{error.problem.hint} Only a switch takes --set: add it to `{command}`."
+            )
+        raise
+
+
+def _targets(session: Session, snapshot: Snapshot, keys: list[str]) -> list[Stack]:
+    """Those of the latest stack that has any."""
+    for key in reversed(keys):
+        if targets := rollback_targets(session, snapshot, key):
+            return targets
+    raise Refused("no_previous", "There is no previous stack to go back to.", "Use `club switch VARIANT`.")

@@ -1,0 +1,97 @@
+"""`club stop` and `club start`: the same container, with its cards given back in between."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from club.backend.options import Address, SwitchOptions, SwitchResult, addresses
+from club.base.optional import optional_step
+from club.errors import ClubError, Refused
+from club.fit.gpus import GpuSnapshot
+from club.local import readiness, vram
+from club.local.recovery import recover
+from club.local.rollback import roll_back_to
+from club.stacks import traffic
+from club.stacks.session import Session
+from club.stacks.snapshot import Snapshot
+from club.stacks.stack import Stack
+from club.stacks.state import StoppedBy
+
+
+@dataclass(frozen=True)
+class StopResult:
+    stacks: list[Address] = field(default_factory=list)  # those that were running
+    freed_mib: int | None = None  # None on the CPU, or where the driver cannot be asked
+
+
+def stop(session: Session, name: str | None, options: SwitchOptions, by: StoppedBy) -> StopResult:
+    """It needs no journal: wherever it is killed, the stack either still serves, or is stopped and marked so."""
+    with session.lock("stop", options.queue):
+        recover(session)
+        snapshot = session.read_stacks()
+        keys = snapshot.select(name)
+        running = snapshot.holding_port(keys)
+        on_cards = snapshot.holding_vram(keys)
+        gpus = GpuSnapshot.read(session.host).after_stopping(on_cards, session.runtime) if on_cards else GpuSnapshot()
+        with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others(keys))):
+            if by == "idle" and (not running or readiness.is_busy(session, running)):
+                return StopResult()
+            readiness.drain_and_stop(session, running, options.now, lambda: _mark_stopped(session, snapshot, keys, by))
+        limit_s = max((stack.spec.release_timeout for stack in running), default=0)
+        return StopResult(addresses(running), vram.confirm_release(session, gpus, limit_s))
+
+
+def _mark_stopped(session: Session, snapshot: Snapshot, keys: Sequence[str], by: StoppedBy) -> None:
+    current = snapshot.state.current
+    current |= {key: msgspec.structs.replace(current[key], stopped_by=by) for key in keys}
+    if by == "idle":  # without the mark, nothing would wake it
+        snapshot.state.save(session.home)
+    else:
+        with optional_step():
+            snapshot.state.save(session.home)
+
+
+def start(session: Session, name: str | None, options: SwitchOptions, only_idle: bool) -> SwitchResult:
+    with session.lock("start", options.queue):
+        recover(session)
+        snapshot = session.read_stacks()
+        stacks = snapshot.existing(snapshot.select(name))
+        if not stacks:
+            raise Refused("nothing_to_start", "There is no stopped stack.", "Use `club switch VARIANT`.")
+        results = [
+            roll_back_to(session, session.read_stacks(), [stack], options)
+            for stack in stacks
+            if _may_start(snapshot, stack, only_idle)
+        ]
+    if not results:
+        return SwitchResult(stacks[0].variant, stacks[0].url, stacks=addresses(stacks), model=stacks[0].spec.model)
+    return SwitchResult(
+        variant=results[0].variant,
+        url=results[0].url,
+        changed=True,
+        gates=[gate for result in results for gate in result.gates],
+        stacks=[address for result in results for address in result.stacks],
+        model=results[0].model,
+    )
+
+
+def _may_start(snapshot: Snapshot, stack: Stack, only_idle: bool) -> bool:
+    state = snapshot.state_of(stack.key)
+    if state.holds_port:
+        return False
+    if only_idle and not state.is_idle:
+        raise ClubError("stopped_by_user", f"{stack.variant} was stopped by hand.", "Run `club start`.")
+    return True
+
+
+def revive(session: Session, stack: Stack) -> None:
+    """After its engine has failed. Docker restarts one that exits, but not one that hangs, nor any with restart=no."""
+    with session.lock("speed", queue=True):
+        recover(session)
+        snapshot = session.read_stacks()
+        is_current = stack.key in snapshot.state.current and stack.key in snapshot.stacks
+        if not is_current or snapshot.state_of(stack.key).stopped_by:  # somebody meant it to go
+            return
+        roll_back_to(session, snapshot, [snapshot.stacks[stack.key]], SwitchOptions(force=True, now=True))
+    session.progress.done(f"{stack.variant} serves again")

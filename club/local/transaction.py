@@ -1,0 +1,228 @@
+"""The steps of a switch. While no server is up, they make only Docker API calls, because Compose is slow to start."""
+
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from types import TracebackType
+
+import msgspec
+
+from club.backend.options import SwitchOptions, SwitchResult, addresses
+from club.base.optional import optional_step
+from club.base.paths import COMPOSE_FILE
+from club.errors import ClubError
+from club.gates.of_stack import gate_failure, run_stack_gates
+from club.gates.verdicts import GateResult
+from club.local import readiness, vram
+from club.local.boot_record import record_boot
+from club.local.commit import commit, enable_restarts
+from club.local.compose_files import ComposeFiles
+from club.local.failure import FailedSwitch, abandon
+from club.local.gateway_terms import require_same_key
+from club.local.plan import Plan
+from club.local.read_ahead import read_ahead
+from club.stacks import traffic
+from club.stacks.journal import Intent, Step
+from club.stacks.launch import Launch
+from club.stacks.session import Session
+from club.stacks.stack import Stack, names
+from club.stacks.state import State
+
+
+class Transaction:
+    """Leaving the `with` block by an exception undoes the switch, and raises the error that the user sees."""
+
+    def __init__(self, session: Session, plan: Plan, options: SwitchOptions) -> None:
+        self._session = session
+        self._plan = plan
+        self._options = options
+        self._resolved = plan.new.resolved if plan.new else None
+        self._incoming: list[Stack] = list(plan.restarted)
+        self._intent = self._intent_for(tuple(stack.key for stack in plan.restarted))
+        self._step: Step = "create"
+        self._traffic_pause = ExitStack()
+        self._free_before: dict[str, int] = {}  # MiB by card, just before the start
+        self._gates: dict[str, list[GateResult]] = {}  # by stack key
+        self._stopped_at = self._started_at = 0.0
+        self._healthy_at: float | None = None
+
+    def __enter__(self) -> "Transaction":
+        return self
+
+    def __exit__(self, _: object, failure: BaseException | None, _traceback: TracebackType | None) -> None:
+        with self._traffic_pause:
+            if failure is None or self._step == "commit":
+                return
+            self._session.interrupts.ignore_from_now()
+            if self._step == "create":
+                abandon(self._session, failure)
+            failed = FailedSwitch(
+                self._session, self._plan, self._intent, self._step, self._incoming, self._free_before, failure
+            )
+            error = failed.resolve(self._all_gates, self._options.rollback)
+            if error.details.get("serving"):
+                error.details["downtime_s"] = round(time.monotonic() - self._stopped_at, 3)
+            raise error from None
+
+    def create(self, files: ComposeFiles, lock: int) -> None:
+        session = self._session
+        outgoing = self._plan.outgoing
+        session.progress.step("create")
+        session.progress.working(f"Creating the container{f' while {names(outgoing)} serves' if outgoing else ''}")
+        key = files.new_key()
+        self._intent = self._intent_for((key,))
+        with session.interrupts.deferred():
+            self._journal("create")
+            self._incoming = [files.create_container(session, key, lock)]
+            launch = msgspec.structs.replace(self._options.launch, added_by_keep=self._is_added_by_keep())
+            launch.save(session.folder(key))
+        if self._options.required_key:
+            require_same_key(self._incoming[0], self._options.required_key)
+        session.progress.done(f"Created the container from {session.folder(key) / COMPOSE_FILE}")
+
+    def read_weights_ahead(self) -> None:
+        """With nothing serving, this would only be a delay."""
+        if not self._plan.outgoing or (self._resolved and not self._resolved.settings.read_ahead):
+            return
+        self._session.progress.step("read_ahead")
+        with optional_step():
+            for stack in self._incoming:
+                if stack.spec.weights:
+                    read_ahead(Path(stack.spec.weights), self._session.host, self._session.progress)
+
+    def replace_stacks(self) -> None:
+        """The steps of every start: of a switch, a rollback, a trial, and of the same stack again."""
+        self._drain_and_stop()
+        self._wait_for_vram()
+        self._start()
+        if self._options.wait:
+            self._wait_until_healthy()
+            self._run_gates()
+
+    def _drain_and_stop(self) -> None:
+        session = self._session
+        self._pause_traffic()
+        with session.interrupts.deferred():
+            self._disable_restarts([stack for stack in self._incoming if stack not in self._plan.outgoing])
+        session.progress.step("drain")
+        limit_s = 0 if self._options.now else self._incoming[0].spec.drain_timeout
+        terms = self._options.gateway_terms
+        if terms and terms.is_on_demand:
+            busy = readiness.drain_while_tokens_flow(session, self._plan.outgoing, limit_s, terms.max_wait_s)
+        else:
+            busy = readiness.drain(session, self._plan.outgoing, limit_s)
+        session.progress.step("stop")
+        self._stopped_at = time.monotonic()
+        with session.interrupts.deferred():
+            self._journal("stop")
+            for stack in self._plan.outgoing:
+                session.progress.working(f"Stopping {stack.variant}")
+                readiness.stop(session, stack, at_once=stack.key in busy)
+                session.progress.done(f"Stopped {stack.variant}")
+            self._disable_restarts([stack for stack in self._incoming if stack in self._plan.outgoing])
+
+    def _disable_restarts(self, stacks: list[Stack]) -> None:
+        """So that a crash in the boot is seen at once. Only while they are stopped, or a kill could leave it so."""
+        for stack in stacks:
+            self._session.set_restart_policy(stack, "no")
+
+    def _wait_for_vram(self) -> None:
+        self._session.progress.step("wait_for_vram")
+        for placement in self._plan.placements:
+            vram.wait_for_release(self._session, placement, self._incoming[0].spec.release_timeout, self._options.force)
+        self._free_before = vram.free_mib(self._session.host, self._incoming)
+
+    def _start(self) -> None:
+        self._session.progress.step("start")
+        with self._session.interrupts.deferred():
+            self._journal("start")
+            for stack in self._incoming:
+                self._session.runtime.start(stack.container)
+        self._started_at = time.monotonic()
+
+    def _wait_until_healthy(self) -> None:
+        self._session.progress.step("boot")
+        for stack in self._incoming:
+            readiness.wait_until_healthy(self._session, stack)
+        self._healthy_at = time.monotonic()
+        self._session.progress.done(f"{self._plan.name} is healthy after {self._healthy_at - self._stopped_at:.1f} s")
+
+    def _run_gates(self) -> None:
+        session = self._session
+        session.progress.step("gates")
+        boot_s = time.monotonic() - self._started_at
+        for stack in self._incoming:
+            self._gates[stack.key] = run_stack_gates(session, stack, self._free_before)
+            container = session.runtime.inspect(stack.container.id)
+            if container is None or not container.is_up:
+                raise ClubError("engine_died", "The engine died during the gates.", "Read its log for the cause.")
+            for gate in self._gates[stack.key]:
+                if gate.status == "fail":
+                    raise gate_failure(gate)
+            record_boot(session, stack, self._resolved, self._free_before, boot_s)
+
+    def commit(self) -> State | None:
+        """Returns the new state, or None if it could not be saved."""
+        session = self._session
+        session.progress.step("commit")
+        with session.interrupts.deferred():
+            enable_restarts(session, self._incoming)
+        session.interrupts.ignore_from_now()
+        self._step = "commit"
+        return commit(session, self._intent, self._gates)
+
+    def result(self) -> SwitchResult:
+        downtime_s = None
+        if self._healthy_at is not None:
+            downtime_s = round(self._healthy_at - self._stopped_at, 3) if self._plan.outgoing else 0.0
+        return SwitchResult(
+            variant=self._plan.name,
+            url=self._incoming[0].url,
+            changed=True,
+            gates=self._all_gates,
+            downtime_s=downtime_s,
+            replaced=[stack.variant for stack in self._plan.outgoing],
+            stacks=addresses(self._incoming),
+            model=self._incoming[0].spec.model or self._listed_model(),
+        )
+
+    def _is_added_by_keep(self) -> bool:
+        """A stack that replaces the main one is the main one, with or without --keep."""
+        state = self._plan.snapshot.state
+        replaced = [key for key in self._plan.leaving if key in state.current]
+        return bool(state.others(replaced)) and all(
+            Launch.load(self._session.folder(key)).added_by_keep for key in replaced
+        )
+
+    def _listed_model(self) -> str | None:
+        with suppress(ClubError):
+            return next(iter(self._incoming[0].client().model_names), None)
+        return None
+
+    @property
+    def _all_gates(self) -> list[GateResult]:
+        return [gate for gates in self._gates.values() for gate in gates]
+
+    def _intent_for(self, incoming: tuple[str, ...]) -> Intent:
+        plan = self._plan
+        return Intent(
+            variant=plan.name, incoming=incoming, leaving=plan.leaving, restore=plan.restore, previous=plan.previous
+        )
+
+    def _journal(self, step: Step) -> None:
+        if self._plan.new or self._plan.outgoing:
+            self._session.journal.write(self._intent, step)
+        else:  # nothing would have to be brought back, so a full disk must not keep a stopped stack from starting
+            self._session.journal.write_if_possible(self._intent, step)
+        self._step = step
+
+    def _pause_traffic(self) -> None:
+        self._traffic_pause.enter_context(traffic.pause_traffic(self._session.home, self._scope()))
+
+    def _scope(self) -> traffic.SwitchScope:
+        models = tuple(stack.spec.model for stack in self._incoming if stack.spec.model)
+        return traffic.SwitchScope(
+            keys=self._plan.snapshot.state.others([*self._intent.leaving, *self._intent.incoming]),
+            is_all=not self._plan.outgoing,
+            coming=self._resolved.settings.served_names if self._resolved else models,
+        )

@@ -1,0 +1,120 @@
+"""Brings the previous stacks back. Recovery can repeat this from the journal alone."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_fixed
+
+from club.base.optional import optional_step
+from club.base.progress import Progress
+from club.errors import ClubError, Problem
+from club.gates.of_stack import gate_context
+from club.gates.run import run_gates
+from club.local import readiness, vram
+from club.local.commit import remove_unused
+from club.rig.runtime import DockerLost
+from club.stacks.diagnosis import diagnose
+from club.stacks.journal import Intent
+from club.stacks.session import Session
+from club.stacks.stack import Stack
+
+T = TypeVar("T")
+
+
+@dataclass
+class UndoResult:
+    serving: list[Stack] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)  # of the stacks that did not come back
+
+
+def undo(
+    session: Session,
+    intent: Intent,
+    was_stopping: bool,
+    free_before: Mapping[str, int],
+    before_removal: Callable[[], None] = lambda: None,
+) -> UndoResult:
+    """Starts the same containers that were stopped. Nothing is rendered again."""
+    session.progress.step("undo")
+    session.journal.write_if_possible(intent, "undo")
+    snapshot = _retry(session.read_stacks)
+    for stack in snapshot.holding_port(intent.incoming):
+        _retry(partial(readiness.stop, session, stack, at_once=True))
+    result = UndoResult()
+    if any(key not in snapshot.stacks for key in intent.restore):
+        result.problems.append(Problem("container_gone", "The previous container was removed.", "Switch again."))
+    started = []
+    for stack in snapshot.existing(intent.restore):
+        still_runs = snapshot.state_of(stack.key).holds_port and stack.key not in intent.incoming
+        with _recording_failure(session, stack, result):
+            _start_again(session, stack, free_before, still_runs=still_runs, was_stopping=was_stopping)
+            started.append(stack)
+    for stack in started:
+        with _recording_failure(session, stack, result):
+            _wait_until_serving(session, stack)
+            result.serving.append(stack)
+    with optional_step():
+        before_removal()
+    snapshot.state.record_undo(intent, result.serving)
+    with suppress(OSError):
+        snapshot.state.save(session.home)
+    with optional_step():
+        remove_unused(session, snapshot.state)
+        session.journal.close()
+    return result
+
+
+def _start_again(
+    session: Session, stack: Stack, free_before: Mapping[str, int], *, still_runs: bool, was_stopping: bool
+) -> None:
+    session.progress.working(f"Bringing {stack.variant} back")
+    if still_runs:
+        if not was_stopping:
+            return
+        # Docker may still be carrying out that stop, and would kill the engine after club has exited.
+        _retry(partial(readiness.stop, session, stack))
+    vram.wait_before_restart(session, stack, free_before)
+    try:
+        _retry(partial(session.set_restart_policy, stack, stack.spec.restart))
+    except DockerLost:
+        raise
+    except ClubError as error:
+        session.progress.warn(f"{stack.variant} may not start again after a reboot. {error}")
+    _retry(partial(session.runtime.start, stack.container))
+
+
+def _retry(call: Callable[[], T]) -> T:
+    """There is no other way back, so a call that Docker refuses is made again."""
+
+    def is_refusal(error: BaseException) -> bool:
+        return isinstance(error, ClubError) and error.problem.code == "docker_refused"
+
+    retrying = Retrying(
+        retry=retry_if_exception(is_refusal), stop=stop_after_attempt(3), wait=wait_fixed(0.3), reraise=True
+    )
+    return retrying(call)
+
+
+def _wait_until_serving(session: Session, stack: Stack) -> None:
+    readiness.wait_until_healthy(session, stack)
+    [result] = run_gates(gate_context(session, stack), ["serves"], Progress())
+    if result.status == "fail":
+        raise ClubError("gate_failed", result.detail, result.hint)
+
+
+@contextmanager
+def _recording_failure(session: Session, stack: Stack, result: UndoResult) -> Iterator[None]:
+    """Records why a stack did not come back, and stops it so that it does not restart for ever."""
+    try:
+        yield
+    except DockerLost:
+        raise
+    except ClubError as error:
+        cause = error.problem
+        with optional_step():
+            session.runtime.stop(stack.container, 0)
+            cause = diagnose(session, stack).problem or cause
+        result.problems.append(Problem(cause.code, f"{stack.variant} did not come back. {cause.message}", cause.hint))
