@@ -117,7 +117,8 @@ def run(program: str, arguments: Sequence[str]) -> int:
 
 def _leading_options(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """The hosts to run on, and the other arguments. --json means the same in front of the command."""
-    rest, moved = list(arguments), []
+    rest = list(arguments)
+    moved = []
     given: list[str] = []
     while rest:
         if rest[0] == "--host" and rest[1:]:

@@ -106,7 +106,7 @@ class Cluster:
     def list_if_allowed(self, resource: str, **query: str) -> list[Json] | None:
         """Across the whole cluster, where a user of one namespace may not look."""
         try:
-            return list(self.read_list(resource, True, **query)["items"])
+            return list(self.read_list(resource, everywhere=True, **query)["items"])
         except ApiError as error:
             if error.status != FORBIDDEN:
                 raise

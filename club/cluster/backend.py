@@ -16,7 +16,7 @@ from club.cluster.preflight import default_runtime_class, require_access
 from club.cluster.render import workload_for
 from club.cluster.revision import Draft
 from club.cluster.session import ClusterSession
-from club.cluster.state import Entry
+from club.cluster.state import Release
 from club.cluster.status import read_status, select_pods
 from club.errors import BadInput, ClubError
 from club.gates.verdicts import GateResult
@@ -57,7 +57,7 @@ class ClusterBackend:
             made = replace(made, needs=msgspec.structs.replace(made.needs, vram_mib=0))
         draft = Draft.of(made, given.api_key.value if given.api_key else None)
         overrides = overrides_of(resolved)
-        entry = Entry(draft.revision.name, given.replicas, given.port, given.service_type, overrides=overrides)
+        entry = Release(draft.revision.name, given.replicas, given.port, given.service_type, overrides=overrides)
         unset = {key for key, source in resolved.sources.items() if source == "default"}
         unset |= {"port"}.difference(resolved.overridden)  # each variant has a port of its own
         return switching.switch(session, draft, entry, unset, options)

@@ -30,7 +30,8 @@ def resolve(transaction: Transaction, failure: BaseException, may_roll_back: boo
     if may_roll_back or was_interrupted:
         kind, outcome = _undo(transaction, details)
     else:
-        kind, outcome = NothingServes, f"It is left in place. `{session.command('rollback')}` undoes the switch."
+        kind = NothingServes
+        outcome = f"It is left in place. `{session.command('rollback')}` undoes the switch."
     if kind is not ClubError and (was_interrupted or session.interrupts.has_arrived):
         kind = Interrupted
     hint = _LOCAL_COMMAND.sub(lambda found: session.command(found[1]), cause.hint)

@@ -10,7 +10,7 @@ from club.cluster.nodes import NodeNeeds
 from club.cluster.revision import Draft
 from club.cluster.routing import service_for
 from club.cluster.session import ClusterSession
-from club.cluster.state import Entry
+from club.cluster.state import Release
 from club.engines.base import Json
 from club.errors import Problem, Refused
 
@@ -73,7 +73,7 @@ def default_runtime_class(cluster: Cluster) -> str | None:
     raise Refused("no_access", "You may not read the cluster's runtime classes, so club cannot choose one.", hint)
 
 
-def preflight(session: ClusterSession, entry: Entry, needs: NodeNeeds, draft: Draft | None, force: bool) -> None:
+def preflight(session: ClusterSession, entry: Release, needs: NodeNeeds, draft: Draft | None, force: bool) -> None:
     """`draft` is None for a revision that is in the cluster already."""
     cluster = session.cluster
     session.progress.step("check")

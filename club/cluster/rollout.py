@@ -58,7 +58,7 @@ class Rollout:
             asked_at = now if may_ask else asked_at
             self._require_admitted(revision, known)
             booting = [pod for pod in self.pods.live(revision.name) if pod.node and not pod.is_ready]
-            self._require_hope(revision, booting, restarts, may_ask)
+            self._raise_if_pod_cannot_boot(revision, booting, restarts, may_ask)
             self._report(revision, booting, replicas, now - began)
             if booting or self._is_any_leaving():
                 moved_at = now
@@ -66,7 +66,7 @@ class Rollout:
                 moved_at = time.monotonic()
                 may_retire_at = moved_at + _RETRY_S
             if time.monotonic() - moved_at > _SCHEDULE_S:
-                reason = self._why_unplaced(revision, True) or "the cluster made no pod."
+                reason = self._why_unplaced(revision, may_ask=True) or "the cluster made no pod."
                 hint = "See the setting nodes, and what else holds the nodes' cards and memory."
                 raise PodFailure(Problem("unschedulable", f"Its pod cannot be scheduled: {reason}", hint))
             time.sleep(_TICK_S)
@@ -162,7 +162,7 @@ class Rollout:
             if pod.revision == revision.name and pod.name not in known and (said := pod.raw["status"].get("message")):
                 raise PodFailure(Problem("pod_failed", f"{pod.node} rejected its pod: {said}", "Check that node."))
 
-    def _require_hope(
+    def _raise_if_pod_cannot_boot(
         self, revision: Revision, booting: Sequence[Pod], restarts: dict[str, int], may_ask: bool
     ) -> None:
         cluster = self.session.cluster

@@ -6,30 +6,30 @@ from club.cluster import manifests
 from club.cluster.api import Cluster
 from club.cluster.names import OURS, REVISION_LABEL, SERVICE, TRAFFIC_LABEL
 from club.cluster.pods import Pod
-from club.cluster.state import Entry
+from club.cluster.state import Release
 from club.engines.base import Json
 
 _SPREAD_S = 2  # until every node's kube-proxy has a change
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
-def service_for(entry: Entry, is_shared: bool = False) -> Json:
+def service_for(entry: Release, is_shared: bool = False) -> Json:
     selector = {**OURS, TRAFFIC_LABEL: "on"} | ({} if is_shared else {REVISION_LABEL: entry.revision})
     service = manifests.service(entry.port, entry.service_type, selector)
     service["metadata"]["labels"] = dict(OURS)
     return service
 
 
-def is_routed_to(cluster: Cluster, entry: Entry) -> bool:
+def is_routed_to(cluster: Cluster, entry: Release) -> bool:
     service = cluster.get("services", SERVICE)
     return service is not None and service["spec"].get("selector") == service_for(entry)["spec"]["selector"]
 
 
-def serve_only(cluster: Cluster, entry: Entry) -> None:
+def serve_only(cluster: Cluster, entry: Release) -> None:
     cluster.apply("services", service_for(entry))
 
 
-def serve_all(cluster: Cluster, entry: Entry) -> None:
+def serve_all(cluster: Cluster, entry: Release) -> None:
     """Every revision that has pods, at the port of `entry`."""
     cluster.apply("services", service_for(entry, is_shared=True))
     wait_for_nodes()

@@ -12,7 +12,7 @@ from club.cluster.api import Cluster
 from club.cluster.lock import locked
 from club.cluster.names import SERVICE
 from club.cluster.revision import Revision, read_revisions
-from club.cluster.state import Entry, State
+from club.cluster.state import Release, State
 
 
 @dataclass
@@ -46,10 +46,10 @@ class ClusterSession:
             self.read()
             yield
 
-    def revision(self, entry: Entry) -> Revision:
+    def revision(self, entry: Release) -> Revision:
         return self.revisions[entry.revision]
 
-    def url(self, entry: Entry) -> str:
+    def url(self, entry: Release) -> str:
         return f"http://{SERVICE}.{self.cluster.namespace}.svc:{entry.port}"
 
     def command(self, verb: str) -> str:

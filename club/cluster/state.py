@@ -12,7 +12,7 @@ from club.cluster.revision import Revision
 _ENTRY = "state.json"
 
 
-class Entry(msgspec.Struct, frozen=True):
+class Release(msgspec.Struct, frozen=True):
     """A revision, and how it is served."""
 
     revision: str
@@ -25,9 +25,9 @@ class Entry(msgspec.Struct, frozen=True):
 
 class State(msgspec.Struct):
     format: int = stored.FORMAT
-    current: Entry | None = None
-    previous: Entry | None = None
-    incoming: Entry | None = None  # set from the first change of a switch to its commit or its undo
+    current: Release | None = None
+    previous: Release | None = None
+    incoming: Release | None = None  # set from the first change of a switch to its commit or its undo
 
     @classmethod
     def load(cls, cluster: Cluster, revisions: dict[str, Revision]) -> "State":
@@ -53,7 +53,7 @@ class State(msgspec.Struct):
         largest = max(revisions.values(), key=lambda revision: revision.replicas)
         serving = revisions.get(spec["selector"].get(REVISION_LABEL), largest)
         return cls(
-            current=Entry(serving.name, serving.replicas or 1, spec["ports"][0]["port"], spec["type"].lower(), {})
+            current=Release(serving.name, serving.replicas or 1, spec["ports"][0]["port"], spec["type"].lower(), {})
         )
 
     def save(self, cluster: Cluster) -> None:

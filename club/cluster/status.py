@@ -11,7 +11,7 @@ from club.cluster.nodes import is_ready
 from club.cluster.pods import Pod
 from club.cluster.revision import Revision
 from club.cluster.session import ClusterSession
-from club.cluster.state import Entry
+from club.cluster.state import Release
 from club.cluster.watch import list_pods
 from club.engines.activity import Activity, combined
 from club.errors import BadInput, ClubError, shorten, suggest
@@ -58,7 +58,7 @@ def select_pods(session: ClusterSession, name: str | None) -> list[tuple[Revisio
     )
 
 
-def _describe(session: ClusterSession, entry: Entry, all_pods: Sequence[Pod], lost: set[str]) -> StackStatus:
+def _describe(session: ClusterSession, entry: Release, all_pods: Sequence[Pod], lost: set[str]) -> StackStatus:
     revision = session.revision(entry)
     pods = sorted((pod for pod in all_pods if pod.revision == revision.name and pod.is_live), key=lambda pod: pod.node)
     ready = [pod for pod in pods if pod.is_ready and pod.node not in lost]

@@ -17,7 +17,7 @@ from club.cluster.revision import Draft
 from club.cluster.rollout import Rollout
 from club.cluster.routing import is_routed_to
 from club.cluster.session import ClusterSession
-from club.cluster.state import Entry
+from club.cluster.state import Release
 from club.cluster.transaction import Transaction, remove_unused
 from club.cluster.watch import watching
 from club.errors import ClubError, NothingServes, Refused
@@ -30,7 +30,7 @@ def _changing(session: ClusterSession, purpose: str, options: SwitchOptions) -> 
 
 
 def switch(
-    session: ClusterSession, draft: Draft, entry: Entry, unset: Collection[str], options: SwitchOptions
+    session: ClusterSession, draft: Draft, entry: Release, unset: Collection[str], options: SwitchOptions
 ) -> SwitchResult:
     """`unset` are the settings that the user left open. For those, what clients rely on now stays as it is."""
     with _changing(session, f"switch {draft.revision.variant}", options) as rollout:
@@ -105,7 +105,7 @@ def down(session: ClusterSession, options: SwitchOptions) -> list[str]:
     return [revision.variant for revision in running]
 
 
-def _keeping_what_runs(session: ClusterSession, draft: Draft, entry: Entry, unset: Collection[str]) -> Entry:
+def _keeping_what_runs(session: ClusterSession, draft: Draft, entry: Release, unset: Collection[str]) -> Release:
     running = session.state.current or session.state.incoming
     if running is None:
         return entry
@@ -116,19 +116,19 @@ def _keeping_what_runs(session: ClusterSession, draft: Draft, entry: Entry, unse
     return msgspec.structs.replace(entry, **kept)
 
 
-def _dry_run_result(session: ClusterSession, draft: Draft, entry: Entry) -> SwitchResult:
+def _dry_run_result(session: ClusterSession, draft: Draft, entry: Release) -> SwitchResult:
     current = session.state.current
     replaced = [session.revision(current).variant] if current and current.revision != entry.revision else []
     return SwitchResult(draft.revision.variant, session.url(entry), changed=True, replaced=replaced, dry_run=True)
 
 
-def _find_same(session: ClusterSession, draft: Draft) -> Entry | None:
+def _find_same(session: ClusterSession, draft: Draft) -> Release | None:
     """An unfinished switch to the same revision is taken up where it ended."""
     entries = filter(None, (session.state.incoming, session.state.current))
     return next((entry for entry in entries if draft.is_same_as(session.revision(entry), session.cluster)), None)
 
 
-def _is_serving(session: ClusterSession, rollout: Rollout, entry: Entry) -> bool:
+def _is_serving(session: ClusterSession, rollout: Rollout, entry: Release) -> bool:
     current = session.state.current
     if (
         current is None
@@ -140,7 +140,7 @@ def _is_serving(session: ClusterSession, rollout: Rollout, entry: Entry) -> bool
     return len(serving) == entry.replicas and is_routed_to(session.cluster, entry)
 
 
-def _undo_unfinished(session: ClusterSession, rollout: Rollout, incoming: Entry) -> int:
+def _undo_unfinished(session: ClusterSession, rollout: Rollout, incoming: Release) -> int:
     session.progress.note(f"Undoing the unfinished switch to {session.revision(incoming).variant}.")
     serving = Transaction(session, rollout, incoming).undo()
     remove_unused(session)
@@ -148,7 +148,7 @@ def _undo_unfinished(session: ClusterSession, rollout: Rollout, incoming: Entry)
 
 
 def _result(
-    session: ClusterSession, entry: Entry, transaction: Transaction | None = None, dry_run: bool = False
+    session: ClusterSession, entry: Release, transaction: Transaction | None = None, dry_run: bool = False
 ) -> SwitchResult:
     revision = session.revision(entry)
     url = session.url(entry)

@@ -11,7 +11,7 @@ from club.cluster.gates import run_pod_gates
 from club.cluster.names import SERVICE
 from club.cluster.rollout import Rollout
 from club.cluster.session import ClusterSession
-from club.cluster.state import Entry, State
+from club.cluster.state import Release, State
 from club.cluster.watch import list_pods
 from club.errors import Problem
 from club.gates.of_stack import gate_failure, inconclusive_message
@@ -22,7 +22,7 @@ from club.gates.verdicts import GateResult
 class Transaction:
     session: ClusterSession
     rollout: Rollout
-    incoming: Entry
+    incoming: Release
     gates: list[GateResult] = field(default_factory=list)
     downtime_s: float = 0.0
 
@@ -95,7 +95,7 @@ class Transaction:
         self.session.state.save(self.session.cluster)
         return serving
 
-    def _restore(self, outgoing: Entry) -> int:
+    def _restore(self, outgoing: Release) -> int:
         wanted = self.session.revision(outgoing)
         serving = self.new if self.old and self.incoming.gates is not None else None
         if serving:

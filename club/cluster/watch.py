@@ -55,7 +55,7 @@ class PodWatch:
     def _read_changes(self) -> None:
         query = {"labelSelector": OUR_LABELS, "resourceVersion": self._version, "timeoutSeconds": str(_WATCH_S)}
         rest = b""
-        for piece in self._cluster.stream("pods", "", False, watch="true", **query):
+        for piece in self._cluster.stream("pods", "", may_idle=False, watch="true", **query):
             *lines, rest = (rest + piece).split(b"\n")
             for change in map(json.loads, lines):
                 if change["type"] == "ERROR":  # the server no longer has that version

@@ -115,7 +115,7 @@ def tightened(context: GateContext) -> Probe:
 
 def obeyed(context: GateContext, probe: Probe) -> Reply:
     sent = grammar_text_for(probe.whole, context.client)
-    max_tokens = probe.max_tokens + len(f"{OPEN_TAG}\n") * context.client.model_opens_thinking
+    max_tokens = probe.max_tokens + (len(f"{OPEN_TAG}\n") if context.client.model_opens_thinking else 0)
     if max_tokens > MAX_PROBE_TOKENS:
         message = f"Even the shortest form of {context.grammar.name} may take {max_tokens:,} tokens."
         raise Inconclusive(message, f"The gate sends {MAX_PROBE_TOKENS:,} at most: lower the grammar's minimum counts.")

@@ -56,4 +56,4 @@ def lex(source: Source) -> Iterator[Lexeme]:
             yield Lexeme(str(found.lastgroup), found[0], position, starts_line)
             starts_line = False
         position = found.end()
-    yield from itertools.repeat(Lexeme("end", "", len(source.text.rstrip()), True))
+    yield from itertools.repeat(Lexeme("end", "", len(source.text.rstrip()), starts_line=True))

@@ -12,7 +12,7 @@ from club.stacks.journal import Intent
 from club.stacks.last_run import save_last_runs
 from club.stacks.session import Session
 from club.stacks.stack import Stack, home_containers
-from club.stacks.state import Entry, State
+from club.stacks.state import StackRecord, State
 
 
 def enable_restarts(session: Session, stacks: Sequence[Stack]) -> None:
@@ -51,7 +51,7 @@ def _save(
         if stack.is_ours:
             statuses: dict[str, str] = {gate.name: gate.status for gate in (gates or {}).get(stack.key, ())}
             was_tested = gates is None or stack.key in gates
-            entries[stack.key] = Entry(stack.variant, intent.previous, failed, was_tested, statuses)
+            entries[stack.key] = StackRecord(stack.variant, intent.previous, failed, was_tested, statuses)
     try:
         save_last_runs(session, snapshot)  # of the stacks that are about to be forgotten
         snapshot.state.replace(intent.leaving, entries)

@@ -222,7 +222,7 @@ class Transaction:
     def _scope(self) -> traffic.SwitchScope:
         models = tuple(stack.spec.model for stack in self._incoming if stack.spec.model)
         return traffic.SwitchScope(
-            keys=self._plan.snapshot.state.others([*self._intent.leaving, *self._intent.incoming]),
-            is_all=not self._plan.outgoing,
-            coming=self._resolved.settings.served_names if self._resolved else models,
+            spared_stacks=self._plan.snapshot.state.others([*self._intent.leaving, *self._intent.incoming]),
+            stops_nothing=not self._plan.outgoing,
+            incoming_names=self._resolved.settings.served_names if self._resolved else models,
         )

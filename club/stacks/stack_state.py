@@ -5,7 +5,7 @@ from typing import Literal
 
 from club.rig.containers import Container
 from club.stacks.stack import Stack
-from club.stacks.state import Entry, StoppedBy
+from club.stacks.state import StackRecord, StoppedBy
 
 # `running` is only for callers that have not asked the engine. It stands for serving, starting or unhealthy.
 StateName = Literal[
@@ -37,7 +37,7 @@ class StackState:
         return self.name == "stopped" and self.stopped_by == "idle"
 
 
-def stack_state(stack: Stack | None, record: Entry | None, is_healthy: bool | None, now: float) -> StackState:
+def stack_state(stack: Stack | None, record: StackRecord | None, is_healthy: bool | None, now: float) -> StackState:
     """`record` is None for a stack that is not current, and `is_healthy` if its engine was not asked."""
     if stack is None:
         return StackState("missing")

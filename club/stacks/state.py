@@ -14,7 +14,7 @@ StoppedBy = Literal["user", "idle"]
 Phase = Literal["tested", "untested", "failed"]
 
 
-class Entry(msgspec.Struct, frozen=True):
+class StackRecord(msgspec.Struct, frozen=True):
     variant: str
     replaced: tuple[str, ...] = ()  # the stopped stacks that a rollback returns to
     failed: bool = False  # left in place by --no-rollback
@@ -36,7 +36,7 @@ class Entry(msgspec.Struct, frozen=True):
 
 class State(msgspec.Struct):
     format: int = stored.FORMAT
-    current: dict[str, Entry] = {}  # by stack key, the latest last
+    current: dict[str, StackRecord] = {}  # by stack key, the latest last
 
     @classmethod
     def load(cls, home: Home, stacks: Mapping[str, Stack]) -> "State":
@@ -44,7 +44,7 @@ class State(msgspec.Struct):
         state = stored.decode(stored.read(path), cls, path) or cls._from_containers(stacks)
         for key, stack in stacks.items():  # started by hand
             if stack.container.is_up and key not in state.current:
-                state.current[key] = Entry(stack.variant)
+                state.current[key] = StackRecord(stack.variant)
         return state
 
     @classmethod
@@ -55,7 +55,7 @@ class State(msgspec.Struct):
             return cls()
         latest = max(booted, key=lambda stack: (stack.container.is_up, stack.container.started_at))
         stopped = [stack.key for stack in booted if not stack.container.is_up and stack is not latest]
-        return cls(current={latest.key: Entry(latest.variant, tuple(stopped[-1:]))})
+        return cls(current={latest.key: StackRecord(latest.variant, tuple(stopped[-1:]))})
 
     def save(self, home: Home) -> None:
         stored.save(home.state / "state.json", self)
@@ -80,7 +80,9 @@ class State(msgspec.Struct):
     def record_undo(self, intent: Intent, restored: Iterable[Stack]) -> None:
         """After a switch was undone, with these stacks serving again."""
         restored = list(restored)
-        back = {stack.key: self.current.get(stack.key, Entry(stack.variant)) for stack in restored if stack.is_ours}
+        back = {
+            stack.key: self.current.get(stack.key, StackRecord(stack.variant)) for stack in restored if stack.is_ours
+        }
         dropped = [key for key in intent.incoming if key not in intent.leaving]
         if restored:
             dropped += [key for key in intent.leaving if self._was_skipped(key, intent)]
@@ -95,12 +97,12 @@ class State(msgspec.Struct):
             return False
         return entry.failed or bool(set(entry.replaced) & set(intent.restore))
 
-    def replace(self, leaving: Iterable[str], incoming: Mapping[str, Entry]) -> None:
+    def replace(self, leaving: Iterable[str], incoming: Mapping[str, StackRecord]) -> None:
         gone = {*leaving, *incoming}
         self.current = {key: entry for key, entry in self.current.items() if key not in gone} | dict(incoming)
 
 
-def _is_unusable(entry: Entry, stack: Stack | None) -> bool:
+def _is_unusable(entry: StackRecord, stack: Stack | None) -> bool:
     if entry.failed or stack is None:
         return True
     has_crashed = stack.container.status != "running" or stack.container.restarts > 0

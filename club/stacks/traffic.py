@@ -25,9 +25,9 @@ _MAX_NOTE_BYTES = 64 * 1024
 
 
 class SwitchScope(msgspec.Struct, frozen=True):
-    keys: tuple[str, ...] = ()
-    is_all: bool = False  # the switch stops nothing
-    coming: tuple[str, ...] = ()  # the served names of what it starts
+    spared_stacks: tuple[str, ...] = ()  # their keys
+    stops_nothing: bool = False
+    incoming_names: tuple[str, ...] = ()  # the model names of what it starts
 
 
 def _opened(home: Home, name: str) -> int:
@@ -42,7 +42,7 @@ def pause_traffic(home: Home, scope: SwitchScope | None = None) -> Iterator[None
     with suppress(OSError):
         barrier = _opened(home, "barrier")
         os.ftruncate(barrier, 0)  # before the lock is taken, so that an earlier switch's note is never read
-        os.write(barrier, msgspec.json.encode(scope) if scope and scope.keys else b"")
+        os.write(barrier, msgspec.json.encode(scope) if scope and scope.spared_stacks else b"")
     try:
         if barrier is not None:
             wait_until(lambda: try_lock(barrier, fcntl.LOCK_EX), _GLANCE_S)

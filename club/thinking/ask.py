@@ -85,7 +85,8 @@ def streamed(
 
 
 def _plan_then_answer(client: Client, body: Json, grammar: str, show: Callable[[Piece], None]) -> Reply:
-    plan = client.stream(plan_request(body, client.engine.grammar_fields(grammar)), SILENCE_LIMIT_S, show, True)
+    planning = plan_request(body, client.engine.grammar_fields(grammar))
+    plan = client.stream(planning, SILENCE_LIMIT_S, show, thinks_first=True)
     request = answer_request(body, plan.reasoning, plan.completion_tokens)
     if request is None or plan.finish_reason == "length":
         return replace(plan, finish_reason="length")

@@ -29,7 +29,8 @@ def suit_weights(variant: Variant, values: dict[str, Any], sources: dict[str, st
     found = describe(path)
     defaults = _defaults(variant, found, values)
     for key in defaults.keys() & inherited:
-        values[key], sources[key] = defaults[key], f"the model {variant.model.name if found is None else path.name}"
+        values[key] = defaults[key]
+        sources[key] = f"the model {variant.model.name if found is None else path.name}"
     variant = replace(variant, model=_model(variant, found, values.get("context", 0)))
     cannot_fire = found and found.template and not found.template.takes_grammars and not values.get("chat_template")
     if cannot_fire and variant.has_built_in_gates and {"fire", "budget"} & set(variant.gates):

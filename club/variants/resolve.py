@@ -108,7 +108,8 @@ class Resolver:
         warnings += about_weights + _apply_budget(engine, values, sources, users)
         _suit_drafting(values, sources, users)
         if values.get("cpu_image") and values.get("gpu") == ("none",) and not _has("image", users):
-            values["image"], sources["image"] = values["cpu_image"], sources["cpu_image"]
+            values["image"] = values["cpu_image"]
+            sources["image"] = sources["cpu_image"]
         warnings += _suit_wsl(engine, values, sources) if self.environment.is_wsl else []
         settings = Settings(**values)
         for conflict in conflicts(variant, engine, settings):
@@ -198,9 +199,11 @@ def _overridden(users: Sequence[Override], sources: Mapping[str, str]) -> tuple[
 
 def _suit_drafting(values: dict[str, Any], sources: dict[str, str], users: Sequence[Override]) -> None:
     if values.get("draft_model") and not _has("drafter", users):
-        values["drafter"], sources["drafter"] = "model", sources["draft_model"]
+        values["drafter"] = "model"
+        sources["drafter"] = sources["draft_model"]
         if not values.get("draft") and not _has("draft", users):
-            values["draft"], sources["draft"] = _USUAL_DRAFT, sources["draft_model"]
+            values["draft"] = _USUAL_DRAFT
+            sources["draft"] = sources["draft_model"]
     # A variant's prefix caching is safe only for as long as it does not draft.
     if (
         values.get("draft")

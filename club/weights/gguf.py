@@ -98,7 +98,8 @@ class _Reader:
             return self.text()
         if kind != _ARRAY:
             raise ValueError("unknown type")
-        kind, count = self.number("I"), self.count()
+        kind = self.number("I")
+        count = self.count()
         if kind == _STRING:
             self._skip_strings(count)
             return count

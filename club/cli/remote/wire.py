@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 FLAG = "--over-ssh"
 STARTED = b"club has started on the rig\n"  # on stderr, and not shown
-DATA, END, INTERRUPT = b"D", b"E", b"I"
+DATA = b"D"
+END = b"E"
+INTERRUPT = b"I"
 
 
 def encode_call(program: str, arguments: Sequence[str], has_terminal: bool) -> str:

@@ -109,5 +109,6 @@ class Sandbox:
                 command, cwd=folder, env=_VARIABLES, capture_output=True, timeout=self.seconds + _GRACE_S
             )
         except subprocess.TimeoutExpired:
-            return ConfinedResult("", True, False)
-        return ConfinedResult((ran.stdout or ran.stderr).decode(errors="replace"), False, False)
+            return ConfinedResult("", timed_out=True, out_of_memory=False)
+        output = (ran.stdout or ran.stderr).decode(errors="replace")
+        return ConfinedResult(output, timed_out=False, out_of_memory=False)

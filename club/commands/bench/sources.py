@@ -18,7 +18,10 @@ from club.errors import BadInput, ClubError, missing_extra, shorten, suggest
 from club.pull.download import download
 from club.pull.hub import Hub
 
-BUILT_IN, HUMANEVAL, LIVECODEBENCH = NAMES = ("builtin", "humaneval+", "lcb")
+BUILT_IN = "builtin"
+HUMANEVAL = "humaneval+"
+LIVECODEBENCH = "lcb"
+NAMES = (BUILT_IN, HUMANEVAL, LIVECODEBENCH)
 MAX_PROBLEMS = 10_000
 _MAX_LINE_CHARS = 256 << 20  # a LiveCodeBench row carries its private tests
 _ALIASES = {"built-in": BUILT_IN, "humanevalplus": HUMANEVAL, "livecodebench": LIVECODEBENCH, "lcb-v6": LIVECODEBENCH}

@@ -133,7 +133,8 @@ class Store:
 
 def _hidden_like(new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
     """An earlier release stored the engine's arguments with their secrets."""
-    hidden, stored_then = new.get("engine_arguments"), old.get("engine_arguments")
+    hidden = new.get("engine_arguments")
+    stored_then = old.get("engine_arguments")
     if not (isinstance(hidden, list) and isinstance(stored_then, list) and len(hidden) == len(stored_then)):
         return old
     pairs = zip(hidden, stored_then, strict=True)

@@ -106,7 +106,7 @@ def _arm(name: str, answers: Answers, baseline: Answers, lenient: bool) -> ArmSu
         passed=passed,
         total=len(rows),
         interval=wilson(passed, len(rows)),
-        passed_as_received=sum(passes(row, False) for row in rows),
+        passed_as_received=sum(passes(row, lenient=False) for row in rows),
         passed_lenient=sum(row.lenient for row in rows),
         mean_think_tokens=_ratio(sum(thinking), len(thinking)),
         mean_total_tokens=tokens / len(rows),

@@ -92,8 +92,10 @@ class Tour:
             self._progress.note(f"Fix: {rolled_back.problem.hint}")
             self._progress.done(f"Rolled back: {rolled_back.details['outcome']}")
             self._heading("4. Clean up")
-            return DemoResult(True, gates, [GateResult(**gate) for gate in rolled_back.details["gates"]])
-        return DemoResult(True, gates, [])
+            return DemoResult(
+                docker=True, gates=gates, broken_gates=[GateResult(**gate) for gate in rolled_back.details["gates"]]
+            )
+        return DemoResult(docker=True, gates=gates, broken_gates=[])
 
     def _as_process(self, home: Home, good: ResolvedVariant, broken: ResolvedVariant) -> DemoResult:
         self._heading(f"1. Run the gates on {_GOOD}: real llama.cpp, on the CPU")
@@ -104,7 +106,9 @@ class Tour:
                 self._show_thinking(context, good)
         self._heading(f"3. Run them on {_BROKEN}, which looks healthy but has thinking turned off")
         with self._serving(home, broken) as context:
-            return DemoResult(False, gates, run_gates(context, broken.variant.gates, self._progress))
+            return DemoResult(
+                docker=False, gates=gates, broken_gates=run_gates(context, broken.variant.gates, self._progress)
+            )
 
     @contextmanager
     def _serving(self, home: Home, resolved: ResolvedVariant) -> Iterator[GateContext]:

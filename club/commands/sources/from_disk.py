@@ -48,7 +48,7 @@ def _projector(model: Path, sizes: dict[str, int]) -> Weights | None:
     """A folder may hold several models, and a projector works only with one of its own width."""
     left = dict(sizes)
     while name := projector_among(left):
-        if first_problem([model, model.with_name(name)], "weights", True) is None:
+        if first_problem([model, model.with_name(name)], "weights", is_gguf=True) is None:
             own = gguf.read_header(model).metadata
             width = own.get(f"{own.get('general.architecture')}.embedding_length")
             if gguf.read_header(model.with_name(name)).metadata.get("clip.vision.projection_dim") == width:

@@ -53,7 +53,8 @@ def saved_report(context: Context, names: Sequence[str]) -> SpeedReport:
 
 def speed(context: Context, server: Server, options: SpeedOptions) -> SpeedReport:
     target = server.find(context)
-    client, stack = target.client, target.stack
+    client = target.client
+    stack = target.stack
     run = _described(context, target)
     depths = _depths(options.depths, client.context)
     if depths:
@@ -124,7 +125,8 @@ def _depths(wanted: Sequence[int] | bool, context: int | None) -> list[int]:
 
 def _described(context: Context, target: Target) -> Run:
     """It is meant to be shared, so it holds no secret and no home path."""
-    client, stack = target.client, target.stack
+    client = target.client
+    stack = target.stack
     secrets = Secrets([*context.environment().secrets, client.api_key])
     model = redacted(target.spec.model or next(iter(client.model_names), ""), secrets)
     run = Run(id=new_id(context.home), variant=None, model=model, engine=client.engine.name, context=client.context)
@@ -132,7 +134,9 @@ def _described(context: Context, target: Target) -> Run:
         session = context.session()
         entry = session.read_stacks().state.current.get(stack.key)
         cards = GpuSnapshot.read(context.host).cards if stack.container.cards else None
-        run.variant, run.image, run.gates = stack.variant, stack.container.image, (entry and entry.gates) or {}
+        run.variant = stack.variant
+        run.image = stack.container.image
+        run.gates = (entry and entry.gates) or {}
         run.settings = {
             key: redacted(value, secrets) for key, value in load_overrides(session.folder(stack.key)).items()
         }

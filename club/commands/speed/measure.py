@@ -100,7 +100,8 @@ def acceptance(timings: Sequence[Timing]) -> float | None:
 
 
 def _row(workload: Workload, streams: int, samples: _Samples, at_depth: bool) -> Row:
-    timings, readings = samples.timings, samples.readings
+    timings = samples.timings
+    readings = samples.readings
     prefill = [timing.prefill_tps for timing in timings]
     decode = [round(tps, 2) for timing in timings if (tps := timing.decode_tps)]
     decode_tps = round(median(decode), 2) if decode else None

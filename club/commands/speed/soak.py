@@ -40,7 +40,8 @@ def converse(meter: Meter, turns: int) -> Iterator[Turn]:
     for number in range(turns):
         meter.progress.working("Soaking", f"turn {number + 1} of {turns}")
         if not messages or earlier + max(growth, 3 * step) + tokens + SPARE_TOKENS > longest:
-            messages, earlier = [{"role": "user", "content": f"{nonce()}. Read the notes, and sum up each file."}], 0
+            messages = [{"role": "user", "content": f"{nonce()}. Read the notes, and sum up each file."}]
+            earlier = 0
         body = {"messages": messages, "tools": _TOOLS, "temperature": 0, "max_tokens": tokens, **thinking_fields(False)}
         timing = timed(client, body)
         readings = Readings()

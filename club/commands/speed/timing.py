@@ -29,7 +29,8 @@ class Timing:
 
     @property
     def decode_tps(self) -> float | None:
-        tokens, writing_s = self.reply.completion_tokens - 1, self.seconds - self.ttft_s
+        tokens = self.reply.completion_tokens - 1
+        writing_s = self.seconds - self.ttft_s
         if tokens < 1 or writing_s <= 0:
             return None
         return float(self.reply.timings.get("predicted_per_second") or tokens / writing_s)

@@ -57,7 +57,8 @@ def tune(context: Context, variant: str, tries: Tries, settings: SettingsArgumen
     if not resolver.is_known(variant):
         raise BadInput("unknown_variant", f"There is no variant {shorten(variant)}.", "See `club list` and `club add`.")
     resolved = resolve_for_this_machine(context, resolver, variant)
-    name, flags = resolved.variant.name, as_flags(settings)
+    name = resolved.variant.name
+    flags = as_flags(settings)
     kept = storable(from_flags(flags)) if options.save else {}
     tried = _combinations(tries, resolved)
     context.progress.warn(_forecast(context, resolved, len(tried), options))

@@ -40,7 +40,8 @@ class Monitor:
 
     def _read(self) -> RigStatus:
         try:
-            status, self.problem = read_status(self._session), None
+            status = read_status(self._session)
+            self.problem = None
         except ClubError as error:
             status = RigStatus([], None, None, [], read_cards(self._session.host))
             self.problem = f"{error} {error.problem.hint}"

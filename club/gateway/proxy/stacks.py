@@ -74,18 +74,18 @@ class UpstreamSnapshot:
 
         It gets the latest one that was not added by --keep, as long as there is such a stack.
         """
-        upstreams = [up for up in reversed(self.serving.values()) if among is None or up.key in among.keys]
+        upstreams = [up for up in reversed(self.serving.values()) if among is None or up.key in among.spared_stacks]
         if selector.variant:
             return next((upstream for upstream in upstreams if upstream.spec.variant == selector.variant), None)
         for upstream in upstreams:
             if selector.base in map(str.lower, upstream.names):
                 return upstream
-        is_coming = among and selector.base in map(str.lower, among.coming)
+        is_coming = among and selector.base in map(str.lower, among.incoming_names)
         if is_coming or selector.variants_with_name or selector.base in self.names:
             return None
         if main := next((upstream for upstream in upstreams if not upstream.added_by_keep), None):
             return main
-        is_being_replaced = among and not among.is_all
+        is_being_replaced = among and not among.stops_nothing
         return None if is_being_replaced or self._absent_main_stacks else next(iter(upstreams), None)
 
     @property
@@ -142,7 +142,7 @@ class Upstreams:
 
     async def snapshot_during_switch(self, scope: SwitchScope, generation: int) -> UpstreamSnapshot:
         """It is kept apart from `last`, because it lacks the old stack and the new one is not tested yet."""
-        if not scope.keys:
+        if not scope.spared_stacks:
             return UpstreamSnapshot()
         async with self._reading:
             version = self._version(generation)

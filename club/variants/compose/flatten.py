@@ -66,13 +66,17 @@ def _refuse_unsupported(path: Path, service: Document) -> None:
     mode = str(service.get("network_mode", "bridge"))
     replicas = (service.get("deploy") or {}).get("replicas", service.get("scale", 1))
     if not service.get("image"):
-        what, hint = "`build` without `image`", "Add `image: NAME`, and run `docker compose build` first."
+        what = "`build` without `image`"
+        hint = "Add `image: NAME`, and run `docker compose build` first."
     elif mode != "bridge":
-        what, hint = f"`network_mode: {mode}`", "Remove it, and publish the engine's port under `ports`."
+        what = f"`network_mode: {mode}`"
+        hint = "Remove it, and publish the engine's port under `ports`."
     elif replicas != 1:
-        what, hint = "several replicas", "Run one, and use `club switch --keep` for another beside it."
+        what = "several replicas"
+        hint = "Run one, and use `club switch --keep` for another beside it."
     elif service.get("volumes_from"):
-        what, hint = "`volumes_from`", "List the mounts under `volumes`."
+        what = "`volumes_from`"
+        hint = "List the mounts under `volumes`."
     else:
         return
     raise BadInput("unsupported_compose_file", f"{path}: club does not support {what}.", hint)

@@ -86,12 +86,14 @@ def published_ports(service: ComposeService, settings: Settings) -> dict[Port, s
 
 def changes(resolved: ResolvedVariant) -> list[str]:
     """How the container differs from what `docker compose up` would make."""
-    service, settings = resolved.service, resolved.settings
+    service = resolved.service
+    settings = resolved.settings
     if service is None:
         return []
     definition = service.definition
     found = []
-    before, after = Port(service.port["host_ip"], service.port["published"]), Port(settings.bind, settings.port)
+    before = Port(service.port["host_ip"], service.port["published"])
+    after = Port(settings.bind, settings.port)
     if before != after:
         undo = f" (--set bind={before.address} undoes that)" if before.address != after.address else ""
         found.append(f"it is published on {after}, not {before}{undo}")

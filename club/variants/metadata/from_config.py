@@ -23,7 +23,9 @@ _KNOWN = frozenset(
     | {"glm4", "glm4_moe", "glm4_moe_lite", "deepseek_v2", "deepseek_v3", "olmo2", "olmo3"}
 )
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "cohere2": 4}  # for configs from before `layer_types`
-_FULL, _WINDOW, _RECURRENT = "full_attention", "sliding_attention", "linear_attention"
+_FULL = "full_attention"
+_WINDOW = "sliding_attention"
+_RECURRENT = "linear_attention"
 _DRAFTERS_TABLES = (rb'(?:"mtp|layers\.\d+)\.embed_tokens\.', rb"\.shared_head\.head\.")
 _GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
 
@@ -119,9 +121,11 @@ def _layer_types(kind: str, config: Mapping[str, Any]) -> list[str]:
             raise Unknown
         return listed[:own]
     if config.get("linear_num_value_heads"):
-        other, period = _RECURRENT, config.get("full_attention_interval", 4)
+        other = _RECURRENT
+        period = config.get("full_attention_interval", 4)
     elif kind in _WINDOW_PERIODS:
-        other, period = _WINDOW, config.get("sliding_window_pattern") or _WINDOW_PERIODS[kind]
+        other = _WINDOW
+        period = config.get("sliding_window_pattern") or _WINDOW_PERIODS[kind]
     else:
         has_window = config.get("sliding_window") and config.get("use_sliding_window", True)
         return [_WINDOW if has_window else _FULL] * own
