@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,10 @@ from club.variants.resolved import ResolvedVariant
 _NOT_FOR_EVERY_ENGINE = frozenset({"service"}).union(*(engine.own_settings for engine in ENGINES.values()))
 _USUAL_DRAFT = 3
 _REQUIRED = ("image", "weights", "served_names")
+_FOR_FILES = (  # the settings that decide which files and images a variant uses
+    *("model_dir", "weights", "vision", "projector", "draft", "drafter", "draft_model", "chat_template"),
+    *("image", "cpu_image", "gpu", "service", "mounts", "extra_args", "env"),
+)
 
 
 class Resolver:
@@ -49,6 +54,13 @@ class Resolver:
         self._count_cards = count_cards
         self._config = UserConfig(home)
         self._flags = list(flags)
+        self._is_for_files = False
+
+    def for_files_only(self) -> "Resolver":
+        """Its variants tell which files and images they use, even if they could not boot. They must not be run."""
+        resolver = copy(self)
+        resolver._is_for_files = True
+        return resolver
 
     def add_flag(self, flag: Override) -> None:
         self._flags.append(flag)
@@ -112,7 +124,7 @@ class Resolver:
             sources["image"] = sources["cpu_image"]
         warnings += _suit_wsl(engine, values, sources) if self.environment.is_wsl else []
         settings = Settings(**values)
-        for conflict in conflicts(variant, engine, settings):
+        for conflict in () if self._is_for_files else conflicts(variant, engine, settings):
             message = f"{sources[conflict.key]}: {conflict.key}: {conflict.message}"
             raise BadInput("bad_setting", message, conflict.hint)
         warnings += engine.warnings(settings)
@@ -147,6 +159,9 @@ class Resolver:
         values: dict[str, Any] = {}
         warnings = []
         values["model_dir"], sources["model_dir"] = self._default_model_dir(variant)
+        if self._is_for_files:
+            needed = sources.keys() & {*_FOR_FILES, *_REQUIRED}
+            overrides = [override for override in overrides if override.key in needed]
         for override in overrides:
             if override.key in sources:
                 values[override.key] = _merged(override, values)

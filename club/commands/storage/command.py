@@ -31,7 +31,7 @@ class Removal:
 
 
 def disk(context: Context) -> DiskUse:
-    found, problems = _inventory(context, context.resolver(), ())
+    found, problems = _inventory(context, context.resolver().for_files_only(), ())
     for problem in problems:
         context.progress.warn(f"What this uses is not known: {problem.message}")
     return DiskUse([stored.item for stored in found], total_bytes(found))
@@ -40,7 +40,7 @@ def disk(context: Context) -> DiskUse:
 def _inventory(
     context: Context, resolver: Resolver, more: Sequence[ResolvedVariant]
 ) -> tuple[list[Stored], list[Problem]]:
-    """Also returns the problems of the variants that cannot be read."""
+    """Also returns the problems of the variants whose files cannot be known."""
     variants, problems = resolve_all(resolver)
     recipes = read_recipes(resolver, problems)
     uses = {recipe.name: use_of_recipe(recipe, resolver.model_dir_of(recipe)) for recipe in recipes}
@@ -49,7 +49,7 @@ def _inventory(
 
 
 def rm(context: Context, targets: Sequence[str], yes: bool, dry_run: bool) -> Removal:
-    resolver = context.resolver()
+    resolver = context.resolver().for_files_only()
     variants = [resolver.resolve(target) for target in targets if resolver.is_known(target)]
 
     def complete_inventory() -> list[Stored]:
