@@ -11,7 +11,7 @@ from club.base.paths import COMPOSE_FILE
 from club.errors import BadInput
 from club.fit.history import shape_of
 from club.local.plan import NewStack, Plan
-from club.local.volumes import with_lasting_volumes
+from club.local.volumes import remember_volumes, with_lasting_volumes
 from club.rig.compose import PROJECT_LABEL
 from club.stacks.inputs import Inputs, copy_small_files
 from club.stacks.overrides import save_overrides
@@ -71,6 +71,7 @@ class ComposeFiles:
         copy_small_files(folder, self.new.resolved, self.text)
         self.inputs.save(folder)
         save_overrides(folder, self.new.resolved, shape_of(self.new.resolved))
+        remember_volumes(session.home, self.new)
         variables = secret_variables(self.new.resolved)
         session.runtime.create(session.compose, folder / COMPOSE_FILE, variables, keep_open=[lock])
         return _find_created(session, key)

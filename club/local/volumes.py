@@ -1,13 +1,19 @@
 """Gives each boot of a compose file the anonymous volumes of the last one, as `docker compose up` does.
 
 Compose takes them over from the container that it replaces. It cannot here, since every boot is a project of its own.
+A volume that Docker named is recorded, since only its containers tell whose it is, and they may all be removed.
 """
 
 import hashlib
 import posixpath
 import re
 from dataclasses import replace
+from pathlib import Path
 
+import msgspec
+
+from club.base import stored
+from club.base.paths import Home
 from club.local.plan import NewStack
 from club.rig.compose import PROJECT_LABEL, SERVICE_LABEL
 from club.rig.containers import Container
@@ -18,6 +24,11 @@ from club.variants.compose.service import ComposeService
 
 _ORIGIN_LABEL = LABEL_PREFIX + "project"  # the project that the container would be in without club
 _DOCKERS_OWN_NAME = re.compile("[0-9a-f]{64}")
+
+
+class _TakenOver(msgspec.Struct):
+    format: int = stored.FORMAT
+    volumes: dict[str, str] = {}  # Docker's name for each, by PROJECT/SERVICE:TARGET
 
 
 def with_lasting_volumes(session: Session, new: NewStack) -> NewStack:
@@ -32,7 +43,7 @@ def with_lasting_volumes(session: Session, new: NewStack) -> NewStack:
     declared = dict(service.document["volumes"])
     for index, mount in enumerate(mounts):
         if _is_anonymous(mount):
-            key, declaration = _lasting_volume(service, posixpath.normpath(mount["target"]), earlier)
+            key, declaration = _lasting_volume(session, service, posixpath.normpath(mount["target"]), earlier)
             declared[key] = declaration
             mounts[index] = mount | {"source": key}
     labels = (service.definition.get("labels") or {}) | {_ORIGIN_LABEL: service.document["name"]}
@@ -40,6 +51,42 @@ def with_lasting_volumes(session: Session, new: NewStack) -> NewStack:
     services = service.document["services"] | {service.name: definition}
     service = replace(service, document=service.document | {"services": services, "volumes": declared})
     return replace(new, resolved=replace(new.resolved, service=service))
+
+
+def remember_volumes(home: Home, new: NewStack) -> None:
+    """`new` is from `with_lasting_volumes`. Call it under the lock."""
+    service = new.resolved.service
+    if service is None or _ORIGIN_LABEL not in (service.definition.get("labels") or {}):
+        return
+    before = _load(home)
+    volumes = dict(before)
+    for mount in service.definition["volumes"]:
+        target = posixpath.normpath(mount["target"])
+        if mount.get("source") == _key(service, target):
+            declaration = service.document["volumes"][mount["source"]]
+            if declaration.get("external"):
+                volumes[_place(service, target)] = declaration["name"]
+            else:
+                volumes.pop(_place(service, target), None)
+    if volumes != before:
+        stored.save(_path(home), _TakenOver(volumes=volumes))
+
+
+def _path(home: Home) -> Path:
+    return home.state / "volumes.json"
+
+
+def _load(home: Home) -> dict[str, str]:
+    path = _path(home)
+    return (stored.decode(stored.read(path), _TakenOver, path) or _TakenOver()).volumes
+
+
+def _place(service: ComposeService, target: str) -> str:
+    return f"{service.document['name']}/{service.name}:{target}"
+
+
+def _key(service: ComposeService, target: str) -> str:
+    return f"{service.name}-{hashlib.sha256(target.encode()).hexdigest()[:8]}"
 
 
 def _is_anonymous(mount: Document) -> bool:
@@ -73,13 +120,20 @@ def _earlier_containers(session: Session, service: ComposeService, variant: str)
     return sorted(containers, key=lambda container: container.started_at, reverse=True)
 
 
-def _lasting_volume(service: ComposeService, target: str, earlier: list[Container]) -> tuple[str, Document]:
+def _lasting_volume(
+    session: Session, service: ComposeService, target: str, earlier: list[Container]
+) -> tuple[str, Document]:
     """Its key in the file, and its declaration."""
-    key = f"{service.name}-{hashlib.sha256(target.encode()).hexdigest()[:8]}"
+    key = _key(service, target)
     own_name = f"{service.document['name']}_{key}"
+    remembered = _load(session.home).get(_place(service, target))
     for name in (container.volumes.get(target, "") for container in earlier):
         if name == own_name:
-            break
+            return key, {"name": own_name}
         if _DOCKERS_OWN_NAME.fullmatch(name):
             return key, {"name": name, "external": True}
+    if remembered and session.runtime.has_volume(remembered):
+        return key, {"name": remembered, "external": True}
+    if remembered:
+        session.progress.warn(f"The volume {remembered[:12]} is gone, so {service.name} gets a new one at {target}.")
     return key, {"name": own_name}

@@ -113,6 +113,11 @@ class DockerRuntime(Runtime):
             volumes = self.api.df()["Volumes"] or ()
         return {each["Name"]: max(0, each["UsageData"]["Size"]) for each in volumes if each["Name"].startswith(prefix)}
 
+    def has_volume(self, name: str) -> bool:
+        with self.calling(f"inspect the volume {name}", may_be_gone=True):
+            return bool(self.api.inspect_volume(name))
+        return False
+
     def volume_folders(self) -> dict[str, str]:
         with self.calling("list its volumes"):
             volumes = self.api.volumes()["Volumes"] or ()

@@ -94,6 +94,8 @@ class Runtime(Protocol):
     def volumes(self, prefix: str) -> dict[str, int]:
         """The size of each volume whose name begins so."""
 
+    def has_volume(self, name: str) -> bool: ...
+
     def volume_folders(self) -> dict[str, str]:
         """By name, the host folder of each volume that stands for one, as with the options `o=bind,device=FOLDER`."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from club.base import shell
 from club.base.paths import Home
 from club.engines import ENGINE_NAMES, Engine, engine_named
 from club.engines.base import flag_values
@@ -51,12 +52,22 @@ class Stack:
 
     @property
     def api_key(self) -> str | None:
-        in_command = flag_values(self.container.command, "--api-key")
-        return in_command[0].partition(",")[0] if in_command else self.container.variables.get(self.engine.key_variable)
+        command = self._command_line
+        variables = shell.script_variables(command, self.container.variables)
+        given = next(iter(flag_values(shell.split_scripts(command), "--api-key")), "")
+        in_command = shell.expanded(given, command, variables).partition(",")[0]
+        in_variable = variables.get(self.engine.key_variable)
+        if shell.has_script(command) and in_command.startswith(("$", "`")):  # only the script can work it out
+            return in_variable or in_command
+        return in_command or in_variable
+
+    @property
+    def _command_line(self) -> tuple[str, ...]:
+        return (*self.container.entrypoint, *self.container.command)
 
     @property
     def served_names(self) -> list[str]:
-        names = (self.spec.model, *self.engine.served_names_in(self.container.command))
+        names = (self.spec.model, *self.engine.served_names_in(self._command_line))
         return list(dict.fromkeys(filter(None, names)))
 
     def shares_with(self, other: "Stack") -> bool:

@@ -113,6 +113,7 @@ def assert_tidy(rig, daemon, model=None):
         "history.json",
         "history.sqlite3",
         "downloads.json",
+        "volumes.json",
         "speed",
         "last-runs",
     }

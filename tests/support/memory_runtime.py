@@ -27,6 +27,7 @@ _numbers = itertools.count(1000)
 class MemoryRuntime(Runtime):
     def __init__(self):
         self.by_id = {}
+        self.volume_names = set()
         self.failing_calls = 0  # so many more calls find no engine
         self.refuses_next = False
         self.before = self.after = lambda effect: None  # create, policy, stop, start or remove
@@ -66,6 +67,9 @@ class MemoryRuntime(Runtime):
 
     def volumes(self, prefix):
         return {}
+
+    def has_volume(self, name):
+        return name in self.volume_names
 
     def volume_folders(self):
         return {}

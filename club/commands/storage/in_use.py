@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
+from club.base import shell
 from club.base.files import read_text
 from club.errors import BadInput
 from club.rig.containers import Container
@@ -27,8 +28,6 @@ _END_OF_PATH = re.compile(r"""[\s=,:;"'\]})]|$""")
 _MOST_PATH_CHARS = 1024
 _MOST_LINKS = 40
 _MOST_ENTRIES = 10_000  # of a folder that is searched for links
-# A shell, a script or a configuration file may name files that the command line does not.
-_SCRIPT = re.compile(r"(^|/)(ba|da|z)?sh$|\.sh$")
 _CONFIGURATION = re.compile(r"\.(ya?ml|ini)$")
 
 
@@ -59,9 +58,10 @@ def use_of_container(container: Container, volume_folders: Mapping[str, str]) ->
 
 
 def _names_all_its_models(container: Container, words: Sequence[str]) -> bool:
+    """A shell, a script or a configuration file may name files that the command line does not."""
     is_from_template = StackSpec.from_labels(container.labels).context is not None
     works_in_model_dir = PurePosixPath(container.working_dir).is_relative_to(_MODEL_DIR)
-    has_script = any(map(_SCRIPT.search, (*container.entrypoint, *container.command)))
+    has_script = shell.has_script((*container.entrypoint, *container.command))
     return is_from_template and not (works_in_model_dir or has_script or any(map(_CONFIGURATION.search, words)))
 
 

@@ -3,14 +3,13 @@
 import math
 import posixpath
 import re
-import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from club.base import shell
 from club.base.secrets import find_secrets
 from club.engines import ENGINES, GENERIC, Engine
 from club.engines.base import flag_values
@@ -65,19 +64,11 @@ class ComposeService:
     @cached_property
     def has_script(self) -> bool:
         """If so, the flags that the engine really gets are decided in the container."""
-        return any(re.search(r"(^|/)(ba|da|z)?sh$|\.sh$", word) for word in self._given_words[:2])
+        return shell.has_script(self._given_words)
 
     @cached_property
     def _command_words(self) -> list[str]:
-        """The command line, with any shell script in it split into words too."""
-        words: list[str] = []
-        for word in self._given_words:
-            if self.has_script and words and re.fullmatch("-[a-z]*c", words[-1]):
-                with suppress(ValueError):
-                    words += shlex.split(word.replace("\\\n", " "), comments=True)
-            else:
-                words.append(word)
-        return words
+        return shell.split_scripts(self._given_words)
 
     @cached_property
     def _config_words(self) -> list[str] | None:

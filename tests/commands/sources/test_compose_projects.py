@@ -263,7 +263,8 @@ def test_removing_a_container_keeps_its_anonymous_volumes(daemon, project):
     [container] = project.by_hand()
     volume = project.volumes(container)["/data"]
     daemon.remove(container.id)
-    assert volume in existing_volumes(daemon)
+    assert daemon.has_volume(volume)
+    assert not daemon.has_volume(f"{project.name}-absent")
 
 
 @pytest.mark.slow
