@@ -15,7 +15,7 @@ from club.base.secrets import Secrets
 from club.engines import ENGINE_NAMES, GENERIC, Engine, engine_named
 from club.engines.activity import Activity
 from club.engines.base import TEMPLATE_OPTIONS, EngineStatus, Json, thinking_fields
-from club.engines.replies import Reply, read_reply
+from club.engines.replies import Reply, read_reply, stream_with_usage
 from club.engines.streams import Piece, StreamReader
 from club.errors import BadInput, ClubError, shorten
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
@@ -231,7 +231,7 @@ class Client:
         self, body: Json, silence_s: float, show: Callable[[Piece], None] = lambda _: None, thinks_first: bool = False
     ) -> Reply:
         reader = StreamReader(self.engine, thinks_first)
-        body = body | {"stream": True, "stream_options": {"include_usage": True}}
+        body = body | stream_with_usage()
         with self._generating(CHAT_PATH, body, silence_s) as response:
             for line in response.iter_lines(chunk_size=None):
                 data = line.removeprefix(b"data:").strip()

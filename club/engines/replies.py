@@ -19,6 +19,16 @@ class Reply:
     timings: Json = field(default_factory=dict)  # llama-server's own, of a stream
 
 
+def stream_with_usage(options: Json | None = None) -> Json:
+    """The request fields for a stream that ends with its token counts. `options` are further `stream_options`."""
+    return {"stream": True, "stream_options": (options or {}) | {"include_usage": True}}
+
+
+def make_usage(prompt: int, completion: int, cached: int | None = None) -> Json:
+    usage: Json = {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
+    return usage if cached is None else usage | {"prompt_tokens_details": {"cached_tokens": cached}}
+
+
 def cached_tokens(usage: Json) -> int:
     return int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
 

@@ -124,12 +124,17 @@ class ConfigFile:
 
 def differing(values: Json, keys: Json) -> Iterator[str]:
     """The dotted names of the keys that `values` sets to something else."""
+    return (name for name, _ in _differences(values, keys))
+
+
+def _differences(values: Json, keys: Json) -> Iterator[tuple[str, object]]:
+    """Each dotted name, with the value that is wanted there."""
     for key, wanted in keys.items():
         value = values.get(key)
         if isinstance(value, dict) and isinstance(wanted, dict):
-            yield from (f"{key}.{name}" for name in differing(value, wanted))
+            yield from ((f"{key}.{name}", inner) for name, inner in _differences(value, wanted))
         elif value is not None and value != wanted:
-            yield key
+            yield key, wanted
 
 
 def _located(name: str) -> str:
@@ -140,12 +145,7 @@ def _located(name: str) -> str:
 
 
 def _not_tables(values: Json, keys: Json) -> Iterator[str]:
-    for key, wanted in keys.items():
-        value = values.get(key)
-        if isinstance(wanted, dict) and isinstance(value, dict):
-            yield from (f"{key}.{name}" for name in _not_tables(value, wanted))
-        elif isinstance(wanted, dict) and value is not None:
-            yield key
+    return (name for name, wanted in _differences(values, keys) if isinstance(wanted, dict))
 
 
 def _changes(values: Json, keys: Json) -> Json:

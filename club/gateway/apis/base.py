@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import ClassVar
 
 from club.engines.base import Json
+from club.engines.replies import stream_with_usage
 from club.gateway.apis import sse
 from club.gateway.config import GatewayConfig
 from club.gateway.refusal import EngineRefusal, Refusal
@@ -116,4 +117,4 @@ def with_and_without_v1(routes: Mapping[str, Action]) -> Mapping[str, Action]:
 
 
 def streaming_fields(body: Json) -> Json:
-    return {"stream": True, "stream_options": {"include_usage": True}} if body.get("stream") else {}
+    return stream_with_usage() if body.get("stream") else {}

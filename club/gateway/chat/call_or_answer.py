@@ -9,7 +9,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from club.engines.base import Engine, Json
-from club.engines.replies import reasoning_in
+from club.engines.replies import cached_tokens, make_usage, reasoning_in, stream_with_usage
 from club.engines.streams import InlineTags
 from club.thinking.plan_then_answer import answer_request
 
@@ -18,7 +18,6 @@ Send = Callable[[Json], Chunks]
 CountTokens = Callable[[str], Awaitable[int]]
 MAX_PREAMBLE_CHARS = 1000  # models often announce a call in a sentence or two
 _JSON_STARTS = ("{", "[", "```json")
-_STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 _FOR_THE_ANSWER = ("logprobs", "top_logprobs")  # llama-server refuses them in a stream with tools
 _FOR_THE_THINKING = ("structured_outputs", "thinking_budget_tokens", "thinking_token_budget")
 
@@ -36,7 +35,7 @@ def call_or_answer(send: Send, step: SchemaStep, count_tokens: CountTokens, body
     """Stands in for `send`. A request in which no tool can be called is a plan's, and goes through as it is."""
     if body.get("tool_choice") == "none":
         return send(body)
-    chunks = _both_steps(send, step, count_tokens, body | _STREAMED)
+    chunks = _both_steps(send, step, count_tokens, body | stream_with_usage())
     return chunks if body.get("stream") else as_one_reply(chunks)
 
 
@@ -54,7 +53,7 @@ async def _both_steps(send: Send, step: SchemaStep, count_tokens: CountTokens, b
     request = None if draft.ran_out_while_thinking else _schema_request(body, step, draft, thinking_tokens)
     if request is None:
         yield draft.identity | {"choices": [{"index": 0, "delta": {}, "finish_reason": "length"}]}
-        yield draft.identity | {"choices": [], "usage": draft.usage or _usage(0, thinking_tokens)}
+        yield draft.identity | {"choices": [], "usage": draft.usage or make_usage(0, thinking_tokens)}
         return
     is_continued = len(request["messages"]) > len(body["messages"])
     async with aclosing(send(request)) as chunks:
@@ -131,19 +130,11 @@ def _without(holder: Json, keys: tuple[str, ...]) -> Json:
     return {key: value for key, value in holder.items() if key not in keys}
 
 
-def _usage(prompt_tokens: int, completion_tokens: int) -> Json:
-    total = prompt_tokens + completion_tokens
-    return {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens, "total_tokens": total}
-
-
 def _with_thinking_as_output(usage: Json, thinking_tokens: int) -> Json:
     """The second request has counted the thinking as part of its prompt."""
-    counts = _usage(usage["prompt_tokens"] - thinking_tokens, usage["completion_tokens"] + thinking_tokens)
-    cached = min((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0, counts["prompt_tokens"])
-    return counts | {
-        "prompt_tokens_details": {"cached_tokens": cached},
-        "completion_tokens_details": {"reasoning_tokens": thinking_tokens},
-    }
+    prompt = usage["prompt_tokens"] - thinking_tokens
+    counts = make_usage(prompt, usage["completion_tokens"] + thinking_tokens, min(cached_tokens(usage), prompt))
+    return counts | {"completion_tokens_details": {"reasoning_tokens": thinking_tokens}}
 
 
 async def as_one_reply(chunks: Chunks) -> Chunks:

@@ -9,9 +9,8 @@ from contextlib import aclosing
 
 from club.engines.base import Engine, Json
 from club.engines.llamacpp.engine import LlamaCpp
+from club.engines.replies import make_usage, stream_with_usage
 from club.gateway.chat.call_or_answer import Chunks
-
-_STREAMED = {"stream": True, "stream_options": {"include_usage": True}, "timings_per_token": True}
 
 
 def is_needed(body: Json, engine: Engine) -> bool:
@@ -19,7 +18,8 @@ def is_needed(body: Json, engine: Engine) -> bool:
 
 
 def engine_request(body: Json) -> Json:
-    return {key: value for key, value in body.items() if key != "stop"} | _STREAMED
+    without_stop = {key: value for key, value in body.items() if key != "stop"}
+    return without_stop | stream_with_usage() | {"timings_per_token": True}
 
 
 def stop_sequences(body: Json) -> list[str]:
@@ -65,11 +65,4 @@ def _split(text: str, sequences: Sequence[str], *, is_text_over: bool) -> tuple[
 
 def _usage(timings: Json) -> Json:
     cached = timings.get("cache_n", 0)
-    prompt = cached + timings.get("prompt_n", 0)
-    generated = timings.get("predicted_n", 0)
-    return {
-        "prompt_tokens": prompt,
-        "completion_tokens": generated,
-        "total_tokens": prompt + generated,
-        "prompt_tokens_details": {"cached_tokens": cached},
-    }
+    return make_usage(cached + timings.get("prompt_n", 0), timings.get("predicted_n", 0), cached)

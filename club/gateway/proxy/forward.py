@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 
 from club.engines.client import Client, ServerError
-from club.engines.replies import reasoning_in
+from club.engines.replies import reasoning_in, stream_with_usage
 from club.gateway.apis.base import Action, NativeApi, TranslatedApi
 from club.gateway.chat import other_routes
 from club.gateway.chat.call_or_answer import Chunks, Send, as_one_reply
@@ -76,8 +76,8 @@ class Forwarder:
         translation = await self._translate(api, chat, selector, upstream)
         exchange.set_headers(_headers(api, translation))
         if translation.body.get("stream"):  # a client that did not ask for the usage does not get it
-            options = (translation.body.get("stream_options") or {}) | {"include_usage": True}
-            translation = replace(translation, body=translation.body | {"stream_options": options})
+            streaming = stream_with_usage(translation.body.get("stream_options"))
+            translation = replace(translation, body=translation.body | streaming)
         send = partial(self._relay.chat, exchange.request, upstream)
         if api.has_exact_answers and exact_answers.is_needed(translation.body, upstream.engine):
             chunks = _exact_answer(send, upstream, translation)

@@ -7,7 +7,7 @@ from functools import partial
 
 from club.engines.base import Json
 from club.engines.client import ServerError
-from club.engines.replies import reasoning_in
+from club.engines.replies import reasoning_in, stream_with_usage
 from club.gateway.chat.call_or_answer import Chunks, Send, call_or_answer
 from club.gateway.chat.translate import Translation
 from club.gateway.proxy.background import in_background
@@ -77,7 +77,7 @@ async def _within_context(send: Send, upstream: Upstream, body: Json) -> Chunks:
 async def _plan_then_answer(send: Send, body: Json, grammar_fields: Json) -> Chunks:
     is_stream = bool(body.get("stream"))
     if is_stream:
-        body = body | {"stream_options": {"include_usage": True}}
+        body = body | stream_with_usage()
     plan = _Step()
     async with aclosing(send(plan_request(body, grammar_fields))) as chunks:
         async for chunk in chunks:

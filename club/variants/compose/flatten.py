@@ -19,7 +19,7 @@ _BIND_OPTIONS = {
 def flatten(compose: Compose, project: Project, name: str | None) -> tuple[str, Document]:
     """The service's name, and the files as one: with every variable filled in, in one spelling for every Compose."""
     path = project.files[0]
-    document = _unescaped(compose.config(project))
+    document = replace_in_values(compose.config(project), "$$", "$")
     services = document.get("services") or {}
     name = _chosen(path, list(services), name or _chosen_by_profile(project, services))
     service = services[name]
@@ -36,12 +36,12 @@ def flatten(compose: Compose, project: Project, name: str | None) -> tuple[str, 
     return name, document
 
 
-def _unescaped(value: Any) -> Any:
+def replace_in_values(value: Any, old: str, new: str) -> Any:
     if isinstance(value, dict):
-        return {key: _unescaped(inner) for key, inner in value.items()}
+        return {key: replace_in_values(inner, old, new) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_unescaped(inner) for inner in value]
-    return value.replace("$$", "$") if isinstance(value, str) else value
+        return [replace_in_values(inner, old, new) for inner in value]
+    return value.replace(old, new) if isinstance(value, str) else value
 
 
 def _chosen_by_profile(project: Project, services: Document) -> str | None:

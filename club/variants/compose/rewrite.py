@@ -10,7 +10,7 @@ from club.engines.settings import Settings
 from club.rig.containers import Port
 from club.variants.card_variables import device_ids
 from club.variants.compose.cards import CUDA_MASK, HOOK_MASK, cdi_name
-from club.variants.compose.flatten import Document
+from club.variants.compose.flatten import Document, replace_in_values
 from club.variants.compose.service import ComposeService
 from club.variants.references import References, secrets_of
 from club.variants.resolved import ResolvedVariant
@@ -56,7 +56,8 @@ def rewrite(
     document = {"services": {service.name: definition}, **references.mark(_used_top_level(service, networks))}
     origin = "".join(char if char.isprintable() else " " for char in " and ".join(map(str, service.paths)))
     comment = f"# From {origin}\n# Rendered by club {__version__}. Edit that file, not this one.\n"
-    return Rewritten(comment + references.fill(yamlfile.dump(_escaped(document))), references.variables)
+    escaped = replace_in_values(document, "$", "$$")  # or Compose would expand it again
+    return Rewritten(comment + references.fill(yamlfile.dump(escaped)), references.variables)
 
 
 def _environment(service: ComposeService, cards: Sequence[str], variables: Mapping[str, str]) -> dict[str, str]:
@@ -153,12 +154,3 @@ def _hand_over_cards(definition: Document, devices: Sequence[str], driver: str) 
         reservations["devices"] = [{"driver": driver, "capabilities": ["gpu"], "device_ids": list(devices)}]
     if resources := resources | ({"reservations": reservations} if reservations else {}):
         definition["deploy"] = {"resources": resources}
-
-
-def _escaped(value: Any) -> Any:
-    """Keeps Compose from expanding a `$` again."""
-    if isinstance(value, dict):
-        return {key: _escaped(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_escaped(inner) for inner in value]
-    return value.replace("$", "$$") if isinstance(value, str) else value

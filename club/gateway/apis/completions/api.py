@@ -6,6 +6,7 @@ from types import MappingProxyType
 import msgspec
 
 from club.engines.base import Json
+from club.engines.replies import stream_with_usage
 from club.gateway.apis import sse
 from club.gateway.apis.base import Action, NativeApi
 
@@ -23,7 +24,7 @@ class CompletionsApi(NativeApi):
         """vLLM counts a stream's tokens only if it is asked to."""
         options = self.request.get("stream_options") or {}
         self._hides_usage = self.is_streamed and isinstance(options, dict) and not options.get("include_usage")
-        return {"stream_options": options | {"include_usage": True}} if self._hides_usage else {}
+        return stream_with_usage(options) if self._hides_usage else {}
 
     def relayed(self, event: bytes) -> bytes:
         chunk = sse.data_of(event)
