@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from club.gates.verdicts import GateResult
-from club.stacks.last_run import KeyHash
-from club.stacks.launch import Launch
+from club.stacks.launch import KeyHash, Launch
 from club.stacks.stack import Stack
 
 

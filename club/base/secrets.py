@@ -51,6 +51,13 @@ def is_distinctive(secret: str) -> bool:
     return len(secret) >= 12 or (len(secret) >= 8 and re.search("[0-9]", secret) is not None)
 
 
+def is_same_key(key: str, sent: str) -> bool:
+    """The time that it takes does not show where they differ."""
+    from hmac import compare_digest
+
+    return compare_digest(key.encode(errors="replace"), sent.encode(errors="replace"))
+
+
 def find_secrets(value: object) -> list[str]:
     """Those in text, in a list of arguments, or in mappings of these, such as variables or a compose file."""
     found = (secret.strip() for secret in _find(value))

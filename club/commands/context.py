@@ -83,14 +83,22 @@ class Context:
         interrupts = Interrupts(self.owns_process)
         return ClusterBackend(ClusterSession(Cluster(kube), self.home, self.progress, interrupts, as_flags(settings)))
 
-    def resolver(self, settings: SettingsArgument = (), cards: int | None = None, quiet: bool = False) -> Resolver:
+    def resolver(
+        self,
+        settings: SettingsArgument = (),
+        cards: int | None = None,
+        quiet: bool = False,
+        environment: Environment | None = None,
+    ) -> Resolver:
         """`cards` stands in for the number of cards in this rig. With `quiet`, `resolve` warns about .env files."""
         from club.variants.overrides import from_flags
         from club.variants.resolve import Resolver
 
         self.secrets.add(find_secrets(as_flags(settings)))
         overrides = from_flags(as_flags(settings))
-        resolver = Resolver(self.home, self.environment(), overrides, lambda: cards or self._count_cards())
+        resolver = Resolver(
+            self.home, environment or self.environment(), overrides, lambda: cards or self._count_cards()
+        )
         for warning in (*resolver.warnings(), *(() if quiet else resolver.file_warnings())):
             self.progress.warn(warning)
         return resolver

@@ -23,7 +23,7 @@ def switch(
     if terms := options.gateway_terms:
         resolver, resolved, options = resolve_as_last_run(context, variant, flags, options, terms.known_keys)
     else:
-        resolver, resolved, options = resolve_by_hand(context, variant, flags, options)
+        resolver, resolved, options = resolve_by_hand(context, variant, flags, options, save)
     options = replace(options, force=resolver.environment.is_on("FORCE") or options.force)
     resolved = backend.adapt(resolver, resolved, options)
     to_save = _settings_to_save(resolved, settings) if save else {}

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from club.errors import ClubError
 from club.gates.verdicts import GateResult
@@ -52,8 +53,9 @@ def _save(
             statuses: dict[str, str] = {gate.name: gate.status for gate in (gates or {}).get(stack.key, ())}
             was_tested = gates is None or stack.key in gates
             entries[stack.key] = StackRecord(stack.variant, intent.previous, failed, was_tested, statuses)
+    before = State(current={key: snapshot.state.current[key] for key in snapshot.state.others(intent.incoming)})
     try:
-        save_last_runs(session, snapshot)  # of the stacks that are about to be forgotten
+        save_last_runs(session, replace(snapshot, state=before))  # of the stacks that are about to be forgotten
         snapshot.state.replace(intent.leaving, entries)
         save_last_runs(session, snapshot)
         snapshot.state.save(session.home)

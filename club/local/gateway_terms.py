@@ -3,7 +3,7 @@
 from club.backend.options import GatewayTerms
 from club.errors import Refused
 from club.local.plan import Plan
-from club.stacks.last_run import KeyHash
+from club.stacks.launch import KeyHash
 from club.stacks.snapshot import Snapshot
 from club.stacks.stack import Stack
 

@@ -59,7 +59,7 @@ def _advising_a_switch(session: Session, stack: Stack, plan: Plan) -> Iterator[S
     """A container's settings are fixed, so a hint to change one needs the switch that would make a new container."""
     launch = Launch.load(session.folder(stack.key))
     hidden = (*launch.secret_settings, *(["api_key"] if launch.key_source == "--set" else []))
-    assignments = (*launch.settings, *(f"{name}=..." for name in hidden))
+    assignments = (*launch.flags, *(f"{name}=..." for name in hidden))
     try:
         yield replace(session, assignments=assignments)
     except ClubError as error:

@@ -2,6 +2,7 @@
 
 from club.backend.failures import failures_as_refusals
 from club.backend.options import SwitchOptions, SwitchResult, addresses
+from club.base.optional import optional_step
 from club.local.commit import clean_up
 from club.local.compose_files import ComposeFiles
 from club.local.gateway_terms import check_terms
@@ -9,6 +10,7 @@ from club.local.late_gates import run_missing_gates
 from club.local.preflight import preflight, read_and_plan
 from club.local.recovery import recover
 from club.local.transaction import Transaction
+from club.stacks.last_run import note_launch
 from club.stacks.session import Session
 from club.variants.resolved import ResolvedVariant
 
@@ -25,7 +27,11 @@ def switch(session: Session, resolved: ResolvedVariant, options: SwitchOptions) 
             if same is None:
                 preflight(session, plan, options)
         if same:
-            return run_missing_gates(session, same, options)
+            result = run_missing_gates(session, same, options)
+            if not options.gateway_terms:
+                with optional_step():
+                    note_launch(session, same, options.launch)
+            return result
         with Transaction(session, plan, options) as transaction:  # undoes the switch on any exception
             transaction.create(files, lock)
             transaction.read_weights_ahead()

@@ -16,6 +16,10 @@ from club.errors import BadInput
 _NAMES = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
 _OLD_NAMES = ("docker-compose.yml", "docker-compose.yaml", "compose.yml", "compose.yaml")
 _OVERRIDE_NAMES = tuple(f"{stem}.override.{end}" for stem in ("compose", "docker-compose") for end in ("yml", "yaml"))
+_OWN_VARIABLES = (
+    *("COMPOSE_FILE", "COMPOSE_PATH_SEPARATOR", "COMPOSE_PROFILES", "COMPOSE_PROJECT_NAME"),
+    *("COMPOSE_ENV_FILES", "COMPOSE_DISABLE_ENV_FILE"),
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,24 @@ def is_project(folder: Path) -> bool:
     """A COMPOSE_FILE in the shell that points elsewhere does not make every folder one."""
     listed = _listed_files(folder, os.environ, is_old=False)
     return bool(_first_of(folder, _NAMES)) or any(file.is_relative_to(folder) and file.is_file() for file in listed)
+
+
+def variable_names(files: Sequence[Path]) -> set[str]:
+    """Those that Compose may read for these files, the .env beside them, and the files that they name in turn."""
+    names = set(_OWN_VARIABLES)
+    waiting = [*files, *(file.with_name(".env") for file in files)]
+    seen = set()
+    while waiting:
+        file = Path(os.path.realpath(waiting.pop()))
+        if file in seen:
+            continue
+        seen.add(file)
+        with suppress(BadInput, OSError):
+            text = re.sub(r"(?m)^[ \t]*#.*", "", read_text(file) if file.is_file() else "").replace("$$", "")
+            names.update(re.findall(r"\$\{?([A-Za-z_]\w*)", text))
+            words = re.findall(r"[\w./-]+", text)
+            waiting += [file.parent / word for word in words if word.endswith((".yml", ".yaml", ".env"))]
+    return names
 
 
 def _first_of(folder: Path, names: Sequence[str]) -> tuple[Path, ...]:

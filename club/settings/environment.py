@@ -21,6 +21,8 @@ class Environment:
         writable: Path = Path(".env"),
     ) -> None:
         """`files` come weakest first. `checkout` is club-3090's, if club runs in one."""
+        self.of_process = dict(environ)
+        self.files = [path.absolute() for path in files]
         self.checkout = checkout
         self.writable = writable  # the file that `--set-default` writes
         self.variables: dict[str, Variable] = {}

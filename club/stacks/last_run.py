@@ -1,11 +1,9 @@
 """How each variant last ran. It outlives the container, so that the gateway can bring a variant back the same."""
 
 import hashlib
-import hmac
 import os
 import re
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -13,25 +11,10 @@ import msgspec
 from club.base import stored
 from club.base.paths import Home
 from club.errors import Refused
-from club.stacks.launch import Launch
+from club.stacks.launch import KeyHash, Launch
 from club.stacks.session import Session
 from club.stacks.snapshot import Snapshot
 from club.stacks.stack import Stack
-
-
-class KeyHash(msgspec.Struct, frozen=True):
-    """Enough to recognise a key, and not to recover it."""
-
-    salt: bytes
-    scrypt: bytes
-
-    @classmethod
-    def of(cls, key: str) -> "KeyHash":
-        salt = os.urandom(16)
-        return cls(salt, _scrypt(key, salt))
-
-    def matches(self, key: str | None) -> bool:
-        return key is not None and hmac.compare_digest(_scrypt(key, self.salt), self.scrypt)
 
 
 class LastRun(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,20 +41,31 @@ def load_last_run(home: Home, variant: str) -> LastRun | None:
 
 
 def last_run_of(session: Session, snapshot: Snapshot, variant: str) -> LastRun | None:
-    """From its latest container or from its record, whichever is newer. Raises Refused."""
+    """From its latest container or from its record, whichever is newer. Raises Refused.
+
+    A stack that has not passed its gates leaves the settings as they were. Only its key counts, if it has one.
+    """
     stacks = [stack for stack in _committed(snapshot) if stack.variant == variant]
     if not stacks:
         return load_last_run(session.home, variant)
-    stack = max(stacks, key=lambda stack: stack.container.started_at)
+    current = snapshot.state.current
+    stack = max(stacks, key=lambda stack: (stack.key in current, stack.container.started_at))
     recorded = stored.load_if_possible(_path(session.home, variant), LastRun)
-    if recorded and (recorded.stack == stack.key or recorded.started_at > stack.container.started_at):
+    is_proved = current[stack.key].phase == "tested" if stack.key in current else recorded is None
+    is_recorded = recorded is not None and recorded.stack == stack.key
+    if recorded and (not is_proved if is_recorded else recorded.started_at > stack.container.started_at):
         return recorded
+    launch = Launch.load(session.folder(stack.key))
+    api_key = recorded.api_key if recorded else None
+    if stack.api_key and not (api_key and api_key.matches(stack.api_key)):
+        api_key = KeyHash.of(stack.api_key)
+    if is_proved:
+        api_key = api_key if stack.api_key else None
+    else:
+        earlier = recorded.launch if recorded else Launch()
+        launch = msgspec.structs.replace(earlier, key_source=launch.key_source or earlier.key_source)
     return LastRun(
-        variant=variant,
-        stack=stack.key,
-        started_at=stack.container.started_at,
-        launch=Launch.load(session.folder(stack.key)),
-        api_key=KeyHash.of(stack.api_key) if stack.api_key else None,
+        variant=variant, stack=stack.key, started_at=stack.container.started_at, launch=launch, api_key=api_key
     )
 
 
@@ -91,16 +85,18 @@ def save_last_runs(session: Session, snapshot: Snapshot) -> None:
                 stored.save(path, last_run)
 
 
+def note_launch(session: Session, stack: Stack, launch: Launch) -> None:
+    """For a switch that found `stack` to be what it asked for."""
+    folder = session.folder(stack.key)
+    msgspec.structs.replace(launch, added_by_keep=Launch.load(folder).added_by_keep).save(folder)
+    save_last_runs(session, session.read_stacks())
+
+
 def _committed(snapshot: Snapshot) -> list[Stack]:
     stacks = snapshot.existing(snapshot.state.kept)
-    return [stack for stack in stacks if stack.is_ours and snapshot.state_of(stack.key).name != "failed"]
+    return [stack for stack in stacks if stack.is_ours]
 
 
 def _path(home: Home, variant: str) -> Path:
     readable = re.sub("[^a-z0-9]+", "-", variant)[:40]
     return last_runs_folder(home) / f"{readable}-{hashlib.sha256(os.fsencode(variant)).hexdigest()[:8]}.json"
-
-
-@lru_cache(64)
-def _scrypt(key: str, salt: bytes) -> bytes:
-    return hashlib.scrypt(key.encode(errors="replace"), salt=salt, n=2**14, r=8, p=1, dklen=32)

@@ -1,12 +1,12 @@
 """Who may use the gateway. It holds for every route, before anything is read or done."""
 
-import hmac
 import ipaddress
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from club.base.secrets import is_same_key
 from club.gateway.config import GatewayConfig
 from club.gateway.refusal import Refusal
 
@@ -48,9 +48,7 @@ def sent_keys(headers: Mapping[str, str]) -> list[str]:
 
 
 def has_key(headers: Mapping[str, str], keys: Iterable[str]) -> bool:
-    return any(
-        hmac.compare_digest(sent.encode(errors="replace"), key.encode()) for key in keys for sent in sent_keys(headers)
-    )
+    return any(is_same_key(key, sent) for key in keys for sent in sent_keys(headers))
 
 
 @lru_cache(16)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from club.base.progress import Progress
 from club.commands.context import Context
-from club.commands.launch import canonical_name
+from club.commands.launch import canonical_name, environment_of
 from club.errors import ClubError
 from club.fit.report import verdict
 from club.fit.rig_facts import read_rig
@@ -85,9 +85,10 @@ class Variants:
         found = {}
         for name in names:
             with suppress(ClubError):
-                if (last_run := load_last_run(self._context.home, name)) and last_run.launch.settings:
-                    flags = (*self.settings_for(name), *last_run.launch.settings)
-                    found[name] = self._context.resolver(flags).resolve(name)
+                if last_run := load_last_run(self._context.home, name):
+                    flags = (*self.settings_for(name), *last_run.launch.flags)
+                    environment = environment_of(self._context, last_run.launch)
+                    found[name] = self._context.resolver(flags, environment=environment).resolve(name)
         return found
 
     def would_serve(self, variant: str, model: str) -> bool:

@@ -4,11 +4,11 @@ A client needs the key of the stack or variant that it names. If a variant has n
 stacks that it could replace, whatever state they are in; with no stack at all, that of the one that ran last.
 """
 
-import hmac
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from club.base.secrets import is_same_key
 from club.errors import Refused
 from club.stacks.last_run import last_run_of, latest_run
 from club.stacks.session import Session
@@ -54,8 +54,4 @@ def _key_of_last_run(session: Session, rig: Snapshot, variant: str) -> list[KeyC
 
 
 def _exactly(key: str | None) -> list[KeyCheck]:
-    return [partial(_is_same, key)] if key else []
-
-
-def _is_same(key: str, sent: str) -> bool:
-    return hmac.compare_digest(key.encode(errors="replace"), sent.encode(errors="replace"))
+    return [partial(is_same_key, key)] if key else []

@@ -1,6 +1,5 @@
 """Resolves a variant that runs a compose file. The file gives the defaults of the few settings that apply."""
 
-import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -46,7 +45,7 @@ def read_service(
     """`given` are the values of the settings, and their sources."""
     assert variant.compose is not None
     values, sources = given
-    variables = dict(os.environ)
+    variables = dict(environment.of_process)
     if variant.recipe:  # switch.sh exports its settings files. Any other file reads only the .env beside it.
         variables = {name: variable.value for name, variable in environment.variables.items()}
         variables |= {name: value for name, value in variant.recipe.variables.items() if not environment.get(name)}
