@@ -49,7 +49,7 @@ def test_each_variant_passes_its_text_gates(club, variant):
 
 
 def test_full_length_lines_a_schema_and_a_slow_grammar(club):
-    """With -s, it prints the speeds that docs/speed.md quotes."""
+    """With -s, it prints the speeds of both forms."""
 
     def ask(*more):
         return club.json(
