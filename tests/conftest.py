@@ -134,7 +134,7 @@ def _rigs(daemon, current_compose):
     made = []
 
     def make(folder):
-        club = Cli(folder)
+        club = Cli(folder, in_process=True)
         club.env["COMPOSE_BIN"] = current_compose
         club.env["CLUB_CPU_IMAGE"] = current_engine.TESTED_IMAGE  # the makers' own would have to be pulled
         if current_engine.IS_TESTED:

@@ -33,8 +33,8 @@ class Backend(Protocol):
     def adapt(self, resolver: Resolver, resolved: ResolvedVariant, options: SwitchOptions) -> ResolvedVariant:
         """The variant as it would run here. Raises BadInput for a setting that cannot apply."""
 
-    def switch(self, resolver: Resolver, typed: str, resolved: ResolvedVariant, options: SwitchOptions) -> SwitchResult:
-        """`typed` is the name that was resolved. If it fails, the error's class says what still serves."""
+    def switch(self, resolver: Resolver, resolved: ResolvedVariant, options: SwitchOptions) -> SwitchResult:
+        """If it fails, the error's class says what still serves."""
 
     def rollback(self, stack: str | None, options: SwitchOptions) -> SwitchResult: ...
 

@@ -40,13 +40,13 @@ class ClusterBackend:
         if namespace not in (None, cluster.namespace):
             message = f"{resolved.sources['namespace']}: namespace is {namespace}, which --kube does not name."
             raise BadInput("bad_setting", message, f"Use --kube {cluster.context}/{namespace}.")
-        return resolved
+        if not options.pull or resolved.service:
+            return resolved
+        resolver.add_flag(Override("fetch_weights", "on", "--pull"))
+        return resolver.resolve(resolved.asked_as)
 
-    def switch(self, resolver: Resolver, typed: str, resolved: ResolvedVariant, options: SwitchOptions) -> SwitchResult:
+    def switch(self, resolver: Resolver, resolved: ResolvedVariant, options: SwitchOptions) -> SwitchResult:
         session = self.session
-        if options.pull and not resolved.service:
-            resolver.add_flag(Override("fetch_weights", "on", "--pull"))
-            resolved = resolver.resolve(resolved.variant.name if resolved.variant.typed else typed)
         given = resolved.settings
         with failures_as_refusals():
             made = workload_for(resolved, session.home, resolver.environment, session.progress)

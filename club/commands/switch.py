@@ -31,7 +31,7 @@ def switch(
     overrides = overrides_of(resolved) | backend.history_settings(())
     event = PendingEvent(resolved.variant.name, settings=overrides, is_wanted=not options.dry_run)
     with recorded(context, "switch", event):
-        result = event.take(backend.switch(resolver, variant, resolved, options))
+        result = event.take(backend.switch(resolver, resolved, options))
     if to_save and not result.dry_run:
         path = save_settings(context.home, result.variant, to_save)
         return replace(result, notes=[*result.notes, f"Saved {', '.join(to_save)} in {path}."])

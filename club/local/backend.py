@@ -29,11 +29,11 @@ class LocalBackend:
         resolved.refuse_cluster_settings()
         return on_cpu_without_driver(self.session, resolver, resolved)
 
-    def switch(self, resolver: Resolver, typed: str, resolved: ResolvedVariant, options: SwitchOptions) -> SwitchResult:
+    def switch(self, resolver: Resolver, resolved: ResolvedVariant, options: SwitchOptions) -> SwitchResult:
         from club.local.run_variant import download_and_switch
 
         session = replace(self.session, compose_bin=resolver.environment.get("COMPOSE_BIN"))
-        return download_and_switch(session, resolver, typed, resolved, options)
+        return download_and_switch(session, resolver, resolved, options)
 
     def rollback(self, stack: str | None, options: SwitchOptions) -> SwitchResult:
         from club.local.rollback import rollback
@@ -86,4 +86,4 @@ def on_cpu_without_driver(session: Session, resolver: Resolver, resolved: Resolv
         return resolved
     session.progress.warn("No NVIDIA driver is installed, so the model runs on the CPU.")
     resolver.add_flag(Override("gpu", "none", "this machine"))
-    return resolver.resolve(resolved.variant.name)
+    return resolver.resolve(resolved.asked_as)

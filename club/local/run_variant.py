@@ -18,7 +18,7 @@ from club.variants.resolved import ResolvedVariant
 
 
 def download_and_switch(
-    session: Session, resolver: Resolver, typed: str, resolved: ResolvedVariant, options: SwitchOptions
+    session: Session, resolver: Resolver, resolved: ResolvedVariant, options: SwitchOptions
 ) -> SwitchResult:
     # A broken template is bad input, whatever state the rig is in.
     render(resolved, session.home, (), labels_for(resolved, session.home, ()))
@@ -27,7 +27,7 @@ def download_and_switch(
         with failures_as_refusals():
             excused = download(session, resolved, resolver.environment, options)
         if not (resolved.service or resolved.variant.typed):  # the weights can be read now
-            resolved = resolver.resolve(typed)
+            resolved = resolver.resolve(resolved.asked_as)
     if options.dry_run:
         return replace(dry_run(session, resolved, options, excused), notes=changes(resolved))
     result = require_conclusive(switch(session, resolved, options))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 CDI_PREFIX = "nvidia.com/gpu="
@@ -110,7 +111,7 @@ class Container:
             image=config.get("Image") or "",
             mounts=tuple(
                 Mount(mount.get("Source") or "", mount["Destination"], mount.get("Name"))
-                for mount in found.get("Mounts") or ()
+                for mount in sorted(found.get("Mounts") or (), key=itemgetter("Destination"))  # Docker's order varies
             ),
             entrypoint=tuple(config.get("Entrypoint") or ()),
             working_dir=config.get("WorkingDir") or "",

@@ -102,7 +102,8 @@ class Resolver:
             variant = Variant.of_recipe(self.recipes.recipe(meaning.variant))
         else:
             variant = self.catalog.variant(meaning.variant)
-        return self._resolve_compose_file(variant) if variant.compose else self._resolve_template(variant, meaning)
+        found = self._resolve_compose_file(variant) if variant.compose else self._resolve_template(variant, meaning)
+        return replace(found, asked_as=name)
 
     def _resolve_template(self, variant: Variant, meaning: ResolvedName) -> ResolvedVariant:
         engine = _engine_of(variant, ENGINES)

@@ -44,6 +44,7 @@ class ResolvedVariant:
     on_wsl: bool = False
     service: ComposeService | None = None  # of a compose file that takes the template's place
     service_files: Mapping[str, Path] = field(default_factory=dict)
+    asked_as: str = ""  # the name that resolves to it again; an alias has settings of its own
 
     @cached_property
     def files(self) -> dict[str, ModelFile]:

@@ -128,7 +128,7 @@ def test_status_has_live_figures_and_save_keeps_settings(rig):
     timings = [chat(rig.url, "word " * 200, max_tokens=40).json()["timings"] for _ in range(2)]
     [stack] = rig.json("status").json["stacks"]
     assert (stack["model"], stack["context"], stack["requests_running"]) == ("tiny-mtp", 2048, 0)
-    assert set(stack["overrides"]) == {"port", "context", "skip_gates"}
+    assert set(stack["overrides"]) - {"image", "cpu_image"} == {"port", "context", "skip_gates"}  # those are the rig's
     assert stack["generated_tokens"] == 8 + 2 * 40
     assert stack["tokens_per_s"] > 0 < stack["draft_acceptance"] <= 1
     cached, read = (sum(each[key] for each in timings) for key in ("cache_n", "prompt_n"))

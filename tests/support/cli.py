@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,7 +87,7 @@ class Cli:
     def __call__(self, *arguments, code=0, timeout=300, **options):
         variables = self.env | (options.get("env") or {})
         needs_process = options.keys() - {"env", "program"} or variables.keys() & _READ_AT_START
-        if self.in_process and not needs_process:
+        if self.in_process and not needs_process and threading.current_thread() is threading.main_thread():
             return self._run_here(options.get("program", "club"), arguments, variables).checked(code)
         return self.finish(self.start(*arguments, **options), code, timeout)
 
