@@ -178,6 +178,7 @@ def rig(make_rig, tmp_path):
 @pytest.fixture
 def proxy(rig, daemon):
     proxy = DockerProxy(daemon.endpoint)
+    rig.in_process = False  # its faults send signals to club
     rig.env["DOCKER_HOST"] = proxy.endpoint
     yield proxy
     proxy.close()

@@ -28,6 +28,7 @@ def install(club):
 
 
 def test_its_stacks_are_seen_kept_and_rolled_back(rig, daemon, current_compose):
+    rig.env.pop("LLAMACPP_IMAGE", None)  # its stacks keep their own image
     install(rig)
     for file in sorted(rig.home.state.glob("stacks/*/compose.yaml")):
         daemon.create(Compose.find(current_compose), file, {}, ())

@@ -28,6 +28,7 @@ def listens(port):
 @pytest.fixture
 def laptop(rig, make_rig, tmp_path):
     """It knows `rig`; `bare`, which has no club; and `off`, where nothing listens."""
+    rig.in_process = False
     folder, port = tmp_path / "ssh", reserve_port()
     folder.mkdir()
     keys = ""
@@ -55,6 +56,7 @@ def laptop(rig, make_rig, tmp_path):
     if os.getuid() == 0:
         Path("/run/sshd").mkdir(exist_ok=True)
     laptop = make_rig(tmp_path / "laptop")
+    laptop.in_process = False  # ssh writes to the real standard output
     laptop.env["PATH"] = f"{folder}:{laptop.env['PATH']}"
     with subprocess.Popen([needs_program("/usr/sbin/sshd"), "-D", "-f", folder / "sshd"]) as sshd:
         try:

@@ -20,7 +20,7 @@ def boot_log(engine_program, arguments, path):
     with path.open("w") as log:
         process = subprocess.Popen([engine_program, *arguments, "-lv", "4"], stdout=log, stderr=log)
     try:
-        wait_until(lambda: "server is listening" in path.read_text(errors="replace") or process.poll() is not None, 60)
+        wait_until(lambda: "listening on" in path.read_text(errors="replace") or process.poll() is not None, 60)
         assert process.poll() is None, path.read_text(errors="replace")[-3000:]
     finally:
         process.kill()

@@ -34,7 +34,7 @@ def test_chat_then_mtp_swaps_real_containers_and_passes_every_gate(rig, each_com
     assert (stack["variant"], stack["state"], stack["previous"]) == ("demo/mtp", "serving", ["demo/chat"])
     assert [variant["name"] for variant in rig.json("list").json["variants"] if variant["running"]] == ["demo/mtp"]
     assert rig.json("verify").gates == second.gates
-    assert "server is listening" in rig("logs").out
+    assert "listening on" in rig("logs").out
 
     assert rig.json("down").json["stopped"] == ["demo/mtp"]
     assert rig.containers() == []
@@ -92,7 +92,7 @@ def test_a_crash_at_boot_is_explained_and_undone(rig, headless_model):
     [back] = rig.containers()
     assert (back.id, back.restart_policy) == (old.id, "unless-stopped")
     assert chat(rig.url).ok
-    assert rig("logs").out.count("server is listening") == 1, "only the latest boot"
+    assert rig("logs").out.count("listening on") == 1, "only the latest boot"
 
 
 @pytest.mark.parametrize(

@@ -94,12 +94,13 @@ class Cli:
     def _run_here(self, program, arguments, variables):
         out = io.StringIO()
         err = io.StringIO()
-        on_hang_up = signal.getsignal(signal.SIGHUP)
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)}
         with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
             patch.chdir(self.folder)
             with mock.patch.dict(os.environ, variables, clear=True):
                 code = run(program, [str(argument) for argument in arguments])
-        signal.signal(signal.SIGHUP, on_hang_up)
+        for number, handler in handlers.items():  # club leaves them ignored as it exits, and a child would inherit that
+            signal.signal(number, handler)
         return Ran(code, out.getvalue(), err.getvalue())
 
     def json(self, *arguments, **options):

@@ -14,6 +14,7 @@ from club.settings.environment import Environment
 from club.variants.render import render
 from club.variants.resolve import Resolver
 
+from support import current_engine
 from support.current_engine import TESTED_IMAGE
 from support.gateway import gateway
 from support.hub import Hub
@@ -73,7 +74,8 @@ def test_a_hand_written_file_is_switched_to_and_rolled_back_from(rig, tiny_model
     before = path.read_bytes()
     ran = rig.json("switch", "./mine/compose.yml")
     assert ran.gates == dict.fromkeys(("serves", "parse", "fire", "mtp"), "pass")
-    assert (ran.json["variant"], ran.json["url"], ran.json["model"]) == ("compose/mine", rig.url, "tiny.gguf")
+    model = "/w/tiny.gguf" if current_engine.IS_TESTED else "tiny.gguf"  # what llama.cpp calls one with no alias
+    assert (ran.json["variant"], ran.json["url"], ran.json["model"]) == ("compose/mine", rig.url, model)
     for change in (f"on 127.0.0.1:{rig.port}, not 0.0.0.0", "unless-stopped, not always", "not named by-hand"):
         assert change in ran.json["notes"][0]
     assert {port.address for port in rig.running()[0].ports} == {"127.0.0.1"}
@@ -83,7 +85,7 @@ def test_a_hand_written_file_is_switched_to_and_rolled_back_from(rig, tiny_model
     broken = own_file(rig, tiny_model, "--nonsense", "broken.yml")
     assert rig.json("switch", broken, code=4).json["serving"] == ["compose/mine"]
     assert rig.states() == {"compose/mine": "serving"}
-    assert "server is listening" in rig("logs").out
+    assert "listening on" in rig("logs").out
     assert KEY not in stored_text(rig) + rig("render", path).out + rig("logs").out
     assert path.read_bytes() == before
 
