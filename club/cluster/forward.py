@@ -29,8 +29,11 @@ def pod_client(session: ClusterSession, pod: Pod, engine: Engine, api_key: str |
             except ConnectionError as error:
                 failures.append(str(error))
                 return
-            with suppress(OSError), closing(remote):
-                _relay(self.request, remote)
+            with closing(remote):
+                with suppress(OSError):
+                    _relay(self.request, remote)
+                with suppress(OSError):
+                    _hang_up(remote)
 
     class Server(socketserver.ThreadingTCPServer):
         daemon_threads = True
@@ -54,3 +57,10 @@ def _relay(local: socket.socket, remote: socket.socket) -> None:
             if not data:
                 return
             (remote if source is local else local).sendall(data)
+
+
+def _hang_up(remote: socket.socket) -> None:
+    """Closing it with data unread would reset the client library's end, whose thread then dies with a traceback."""
+    remote.shutdown(socket.SHUT_WR)
+    while remote.recv(65536):
+        pass
