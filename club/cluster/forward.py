@@ -1,5 +1,6 @@
 """Reaches one pod from this machine, as `kubectl port-forward` does. The Service plays no part in it."""
 
+import atexit
 import select
 import socket
 import socketserver
@@ -11,6 +12,9 @@ from club.cluster.pods import Pod
 from club.cluster.session import ClusterSession
 from club.engines import Engine
 from club.engines.client import Client
+
+_LIBRARY_THREAD = "Kubernetes port forward"  # how its names begin
+_CLOSING_S = 4
 
 
 class PodClient(Client):
@@ -64,3 +68,11 @@ def _hang_up(remote: socket.socket) -> None:
     remote.shutdown(socket.SHUT_WR)
     while remote.recv(65536):
         pass
+
+
+@atexit.register
+def _wait_for_forwards_to_close() -> None:
+    """The client library closes each in a daemon thread, and Python can abort if it exits under one."""
+    for thread in threading.enumerate():
+        if thread.name.startswith(_LIBRARY_THREAD):
+            thread.join(_CLOSING_S)
