@@ -8,6 +8,7 @@ from club.base.waiting import wait_until
 from club.engines.client import Client
 from club.rig.compose import Compose
 
+from support import current_engine
 from support.faults import served
 from support.tools import CACHE, ROOT
 
@@ -28,7 +29,7 @@ def install(club):
 
 
 def test_its_stacks_are_seen_kept_and_rolled_back(rig, daemon, current_compose):
-    rig.env.pop("LLAMACPP_IMAGE", None)  # its stacks keep their own image
+    current_engine.use_demo_image(rig)  # its stacks run that one
     install(rig)
     for file in sorted(rig.home.state.glob("stacks/*/compose.yaml")):
         daemon.create(Compose.find(current_compose), file, {}, ())

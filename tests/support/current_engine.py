@@ -76,3 +76,9 @@ def image(daemon):
         changes = ["ENV LLAMA_ARG_HOST=0.0.0.0 LLAMA_ARG_PORT=8080", 'ENTRYPOINT ["/app/llama-server"]']
         import_image(daemon, IMAGE, files, changes)
     return IMAGE
+
+
+def use_demo_image(rig):
+    """For a test about that image, whichever build is tested."""
+    rig.env.pop("LLAMACPP_IMAGE", None)
+    rig.env["CLUB_CPU_IMAGE"] = DEMO_ENGINE.image

@@ -1,5 +1,6 @@
 """`club disk` and `club rm`."""
 
+from support import current_engine
 from support.architectures import write_model
 
 
@@ -8,7 +9,7 @@ def why_kept(ran, path):
 
 
 def test_only_what_no_stack_and_no_other_variant_needs_is_deleted(rig, pulled):
-    rig.env.pop("LLAMACPP_IMAGE", None)  # the demo's own image is one of the items
+    current_engine.use_demo_image(rig)  # it is one of the items
     items = {item["name"]: item for item in rig.json("disk").json["items"]}
     assert (items[str(pulled)]["bytes"], items[str(pulled)]["used_by"]) == (pulled.stat().st_size, ["one", "two"])
     assert items["club-demo-engine:b9222"]["bytes"] > 10**7
