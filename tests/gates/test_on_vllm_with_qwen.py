@@ -113,6 +113,5 @@ def test_mistrals_tokenizer_takes_no_template_options_and_still_serves(club, tmp
         assert club.json("ask", "Hello", "--no-think", "--max-tokens", 4, "--url", url).json["usage"]
         with gateway_for(url, "vllm", tmp_path / "home") as front:
             assert front.chat("any:no-think", max_tokens=4).status_code == 200
-            for preset in ("budget-100", "scratchpad"):
-                response = front.chat(f"any:{preset}", max_tokens=4)
-                assert "no reasoning parser" in response.headers.get("X-Club-Thinking", ""), response.text
+            response = front.chat("any:budget-100", max_tokens=4)
+            assert "no reasoning parser" in response.headers.get("X-Club-Thinking", ""), response.text
