@@ -25,6 +25,11 @@ class CommonSettings:
     model_dir: Path = setting(Path(), read.path, "Folder that holds the weights.")
     weights: str = setting("", read.file_name, "File or folder under model_dir, or an absolute path.")
     served_names: tuple[str, ...] = setting((), read.names, "Model names that clients use.")
+    task: str = setting(
+        "chat",
+        read.one_of("chat", "embed", "rerank", "complete"),
+        "What the model does: chat, embed, rerank or complete (fill in the middle).",
+    )
     context: int = setting(
         32768, read.context, "Context length in tokens, as in 32768 or 32k; auto is the longest that fits."
     )
@@ -56,6 +61,12 @@ class CommonSettings:
     )
     restart: str = setting(
         "unless-stopped", read.one_of("unless-stopped", "no"), "Docker's restart policy: unless-stopped or no."
+    )
+    pin: bool = setting(False, read.on_off, "Keep running through later switches, unless one names this port.")
+    idle: int | None = setting(
+        None,
+        read.optional(read.whole(0, 31_536_000)),
+        "Seconds without a request after which the gateway unloads it; 0 is never, none follows --idle.",
     )
     extra_args: tuple[str, ...] = setting((), read.arguments, "Extra engine arguments, added at the end.", private=True)
     env: tuple[tuple[str, str], ...] = setting(

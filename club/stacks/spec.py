@@ -18,6 +18,7 @@ class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     gates: str = "serves parse fire mtp"
     model: str | None = None
     weights: str | None = None  # on the host
+    task: str = "chat"
     context: int | None = None
     reasoning: bool | None = None
     draft: int | None = None
@@ -29,6 +30,10 @@ class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     skip_gates: str = ""
     vram_mib: int = 0  # the least that must be free on each card
     restart: str = "unless-stopped"
+    pin: bool = False
+    idle: int | None = None
+    sleep: bool = False
+    keep_cache: bool = False
     boot_timeout: int = 600
     gate_timeout: int = 180
     drain_timeout: int = 60

@@ -20,3 +20,6 @@ class LlamaCppSettings:
     cpu_image: str | None = setting(
         None, read.optional(read.image), "The image for gpu=none, which is then also used without an NVIDIA driver."
     )
+    keep_cache: bool = setting(
+        False, read.on_off, "Save the conversations at a stop, and restore them at the next start."
+    )

@@ -33,3 +33,4 @@ class VllmSettings:
         None, read.optional(read.word), "Parser that separates thinking from the answer."
     )
     tool_parser: str | None = setting(None, read.optional(read.word), "Parser for tool calls.")
+    sleep: bool = setting(False, read.on_off, "Sleep instead of stopping when it is replaced or idle.")
