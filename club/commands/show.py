@@ -12,8 +12,8 @@ from club.commands.resolving import resolve
 from club.engines.settings import FIELDS
 from club.errors import BadInput, ClubError, shorten, suggest
 from club.settings.values import AUTO_CONTEXT, Secret
-from club.variants.compose.rewrite import changes
 from club.variants.resolved import ResolvedVariant
+from club.variants.rewrite_compose import changes
 
 _FILE_NAMES = {"compose": COMPOSE_FILE, "kubernetes": "kubernetes.yaml"}
 

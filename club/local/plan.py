@@ -13,8 +13,8 @@ from club.rig.runtime import Image
 from club.stacks.snapshot import Snapshot
 from club.stacks.stack import Stack, names
 from club.variants.card_variables import SKIP_CUDA_CHECK, card_mask
-from club.variants.compose.rewrite import published_ports
 from club.variants.resolved import ResolvedVariant
+from club.variants.rewrite_compose import published_ports
 
 
 @dataclass(frozen=True)

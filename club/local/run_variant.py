@@ -11,10 +11,10 @@ from club.local.downloads import download, lacks_files
 from club.local.switch import dry_run, switch
 from club.settings.environment import Environment
 from club.stacks.session import Session
-from club.variants.compose.rewrite import changes
 from club.variants.render import render
 from club.variants.resolve import Resolver
 from club.variants.resolved import ResolvedVariant
+from club.variants.rewrite_compose import changes
 
 
 def download_and_switch(

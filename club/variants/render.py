@@ -17,10 +17,10 @@ from club.base.paths import Home, built_in, is_built_in
 from club.engines.settings import Settings
 from club.errors import BadInput
 from club.variants.card_variables import device_ids
-from club.variants.compose.rewrite import rewrite
 from club.variants.mounts import mounted_files
 from club.variants.references import References, secrets_of
 from club.variants.resolved import ResolvedVariant
+from club.variants.rewrite_compose import rewrite
 
 
 class _Verbatim(str):

@@ -17,13 +17,13 @@ from club.settings.club3090 import SHARED, Variables, for_model
 from club.settings.environment import Environment
 from club.variants.catalog import Catalog, Variant
 from club.variants.compose.recipes import PREFIX as RECIPE_PREFIX, Recipe, Recipes
-from club.variants.compose.resolve import COMPOSE_SETTINGS, file_settings, read_service, resolved_service
 from club.variants.config import UserConfig
 from club.variants.conflicts import conflicts
 from club.variants.from_environment import environment_overrides, environment_warnings, file_warnings
 from club.variants.names import Names, ResolvedName
 from club.variants.other_weights import suit_weights
 from club.variants.overrides import Override
+from club.variants.resolve_compose import COMPOSE_SETTINGS, file_settings, read_service, resolved_service
 from club.variants.resolved import ResolvedVariant
 
 _NOT_FOR_EVERY_ENGINE = frozenset({"service"}).union(*(engine.own_settings for engine in ENGINES.values()))

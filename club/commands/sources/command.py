@@ -22,11 +22,11 @@ from club.fit.forecast import Verdict
 from club.fit.named_cards import named_cards
 from club.fit.rig_facts import read_rig
 from club.pull.hub import Hub
-from club.variants.compose.rewrite import changes
 from club.variants.metadata.description import Description
 from club.variants.other_weights import model_slug
 from club.variants.overrides import from_flags
 from club.variants.resolve import Resolver
+from club.variants.rewrite_compose import changes
 from club.variants.saved import storable
 
 _PATIENCE_S = 5

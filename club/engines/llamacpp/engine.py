@@ -12,8 +12,7 @@ from club.engines.llamacpp.dialect import LLAMACPP_DIALECT
 from club.engines.llamacpp.failures import LLAMACPP_FAILURES
 from club.engines.llamacpp.memory import BYTES_FOR_32, LlamaCppMemory
 from club.engines.llamacpp.schemas import compilable, with_listed_fractions
-from club.engines.llamacpp.settings import LlamaCppSettings
-from club.engines.settings import Settings
+from club.engines.settings import LlamaCppSettings, Settings
 from club.gbnf.dialect import Dialect
 from club.settings.club3090 import SettingVariable, spellings
 

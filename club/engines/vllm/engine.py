@@ -9,12 +9,11 @@ from typing import ClassVar
 
 from club.engines.activity import Activity, metric_totals, share
 from club.engines.base import TEMPLATE_OPTIONS, Conflict, Drafts, Engine, EngineStatus, Json, flag_values
-from club.engines.settings import Settings
+from club.engines.settings import Settings, VllmSettings
 from club.engines.vllm.dialect import XGRAMMAR_DIALECT
 from club.engines.vllm.failures import VLLM_FAILURES
 from club.engines.vllm.memory import HEAD_BYTES, VllmMemory
 from club.engines.vllm.schemas import compilable
-from club.engines.vllm.settings import VllmSettings
 from club.gbnf.dialect import Dialect
 from club.settings.club3090 import SettingVariable, Unsupported, spellings, unsupported
 
