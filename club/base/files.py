@@ -12,7 +12,7 @@ from typing import NamedTuple
 from club.errors import BadInput
 
 MAX_CONFIG_BYTES = 256 * 1024
-_BYTE_ORDER_MARKS = {BOM_UTF8: "utf-8", BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}
+_EMPTY_FILES = {b"": "utf-8", BOM_UTF8: "utf-8", BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}
 
 
 class Decoded(NamedTuple):
@@ -34,12 +34,10 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
 
 
 def decode(raw: bytes, path: Path) -> Decoded:
-    if raw.isascii() and b"\0" not in raw:  # importing the library would add 0.1 s to most commands
-        return Decoded(raw.decode(), "utf-8", b"")
-    if raw in _BYTE_ORDER_MARKS:  # the library logs a warning for an empty text
-        return Decoded("", _BYTE_ORDER_MARKS[raw], raw)
+    if raw in _EMPTY_FILES:  # the library takes an empty text for a failure
+        return Decoded("", _EMPTY_FILES[raw], raw)
 
-    from json import detect_encoding  # tells UTF-16 without a byte-order mark from UTF-8
+    from json import detect_encoding
 
     from bs4.dammit import UnicodeDammit
 

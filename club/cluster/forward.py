@@ -65,6 +65,7 @@ def _relay(local: socket.socket, remote: socket.socket) -> None:
 
 def _hang_up(remote: socket.socket) -> None:
     """Closing it with data unread would reset the client library's end, whose thread then dies with a traceback."""
+    remote.settimeout(_CLOSING_S)
     remote.shutdown(socket.SHUT_WR)
     while remote.recv(65536):
         pass

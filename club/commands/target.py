@@ -48,7 +48,7 @@ class Server:
 
 
 def _target_of(stack: Stack, api_key: str | None) -> Target:
-    return Target(Client(stack.url, api_key or stack.api_key, stack.engine), stack)
+    return Target(stack.client(api_key), stack)
 
 
 def _parse_key(given: str | None, source: str) -> str | None:

@@ -57,11 +57,10 @@ class LocalBackend:
 
     def verify(self, stack: str | None, request: GateRequest) -> Verification:
         from club.backend.verification import verify_server
-        from club.engines.client import Client
         from club.gates.of_stack import gate_context
 
         chosen = self.session.read_stacks().select_one(stack)
-        client = Client(chosen.url, request.api_key or chosen.api_key, chosen.engine)
+        client = chosen.client(request.api_key)
         container = gate_context(self.session, chosen).container
         return verify_server(client, chosen.spec, request, self.session.progress, container)
 

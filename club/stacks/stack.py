@@ -76,8 +76,8 @@ class Stack:
         theirs = other.container
         return bool(set(mine.cards) & set(theirs.cards)) or any(a.collides(b) for a in mine.ports for b in theirs.ports)
 
-    def client(self) -> Client:
-        return Client(self.url, self.api_key, self.engine)
+    def client(self, api_key: str | None = None) -> Client:
+        return Client(self.url, api_key or self.api_key, self.engine)
 
 
 def home_containers(runtime: Runtime, home: Home) -> list[Container]:

@@ -3,9 +3,9 @@
 import os
 import re
 import subprocess
-import tarfile
-import tempfile
 from pathlib import Path
+
+from club.pull.demo.images import import_files
 
 from support.tools import CACHE
 
@@ -17,14 +17,4 @@ def libraries_of(*programs):
 
 
 def import_image(daemon, name, files, changes):
-    """`files` maps a place in the image to a file or folder here. `changes` are Dockerfile instructions."""
-    with tempfile.NamedTemporaryFile(dir=CACHE, suffix=".tar") as file:
-        with tarfile.open(fileobj=file, mode="w") as archive:
-            for place, path in files.items():
-                archive.add(path, str(place))
-            scratch = tarfile.TarInfo("tmp")
-            scratch.type = tarfile.DIRTYPE
-            scratch.mode = 0o1777
-            archive.addfile(scratch)
-        file.flush()
-        daemon.import_image(Path(file.name), name, changes)
+    import_files(daemon, name, {str(place): path for place, path in files.items()}, changes, CACHE)

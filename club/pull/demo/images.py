@@ -79,13 +79,20 @@ def pack(prefix: Path, recipe: Recipe, runtime: Runtime, extra_files: Mapping[st
     glibc = [path for pattern in _GLIBC for path in (prefix / _SYSROOT / "lib64").glob(pattern)]
     files = {str(path.relative_to(prefix)): path for pattern in recipe.files for path in prefix.glob(pattern)}
     files |= {f"lib64/{path.name}": path.resolve() for path in glibc} | dict(extra_files)
-    with tempfile.NamedTemporaryFile(dir=prefix, suffix=".tar") as file:
+    import_files(runtime, recipe.image, files, ["ENV LD_LIBRARY_PATH=/lib:/lib64", *recipe.changes], prefix)
+
+
+def import_files(
+    runtime: Runtime, image: str, files: Mapping[str, Path], changes: Sequence[str], scratch_folder: Path
+) -> None:
+    """`files` maps a place in the image to a file or folder here. `changes` are Dockerfile instructions."""
+    with tempfile.NamedTemporaryFile(dir=scratch_folder, suffix=".tar") as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
-            for name, path in files.items():
-                archive.add(path, name)
-            scratch = tarfile.TarInfo("tmp")
-            scratch.type = tarfile.DIRTYPE
-            scratch.mode = 0o1777
-            archive.addfile(scratch)
+            for place, path in files.items():
+                archive.add(path, place)
+            tmp = tarfile.TarInfo("tmp")
+            tmp.type = tarfile.DIRTYPE
+            tmp.mode = 0o1777
+            archive.addfile(tmp)
         file.flush()
-        runtime.import_image(Path(file.name), recipe.image, ["ENV LD_LIBRARY_PATH=/lib:/lib64", *recipe.changes])
+        runtime.import_image(Path(file.name), image, changes)
