@@ -3,7 +3,7 @@
 import mmap
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,9 @@ _MAX_DIMENSIONS = 8
 _MAX_ENTRIES = 100_000  # of metadata, and of tensors
 _MAX_KEPT_ITEMS = 4096
 _MAX_KEPT_BYTES = 1 << 20
+_MAX_VOCABULARY_BYTES = 32 << 20
+_TOKENS = "tokenizer.ggml.tokens"
+_LIST_START = 16  # bytes: its type, the type of its items, and their number
 
 
 class CutOff(Exception):
@@ -37,10 +40,25 @@ class Header:
     least_bytes: int  # where the last tensor ends
     metadata: Mapping[str, Any]  # a list of strings is given by its length; a very long value is None
     tensor_bytes: Mapping[str, int]
+    vocabulary: bytes = field(default=b"", repr=False)  # as it is stored: each token's length, then its text
 
     @property
     def has_mtp_head(self) -> bool:
         return any(name.endswith(".nextn_predict_layers") and value for name, value in self.metadata.items())
+
+    def has_token(self, text: str) -> bool:
+        return struct.pack("<Q", len(text.encode())) + text.encode() in self.vocabulary
+
+    def token(self, number: object) -> str | None:
+        """None if there is no token of that number."""
+        if not isinstance(number, int) or number < 0:
+            return None
+        reader = _Reader(self.vocabulary, 0)
+        try:
+            reader.skip_strings(number)
+            return reader.text()
+        except CutOff:
+            return None
 
 
 def read_header(path: Path) -> Header:
@@ -55,14 +73,21 @@ def parse_header(data: mmap.mmap | bytes) -> Header:
         raise ValueError("unknown version")
     tensor_count = reader.count(_MAX_ENTRIES)
     pairs = reader.count(_MAX_ENTRIES)
-    metadata = {reader.text() or "": reader.value(reader.number("I")) for _ in range(pairs)}
+    metadata = {}
+    vocabulary = b""
+    for _ in range(pairs):
+        key = reader.text() or ""
+        start = reader.at
+        metadata[key] = reader.value(reader.number("I"))
+        if key == _TOKENS and reader.at - start <= _MAX_VOCABULARY_BYTES:
+            vocabulary = data[start + _LIST_START : reader.at]
     tensors = [reader.tensor() for _ in range(tensor_count)]
     alignment = metadata.get("general.alignment") or 32
     if not isinstance(alignment, int):
         raise ValueError("an impossible alignment")
     padding = -reader.at % alignment if tensors else 0
     end = max((offset + size for _, offset, size in tensors), default=0)
-    return Header(reader.at + padding + end, metadata, {name: size for name, _, size in tensors})
+    return Header(reader.at + padding + end, metadata, {name: size for name, _, size in tensors}, vocabulary)
 
 
 @dataclass
@@ -101,7 +126,7 @@ class _Reader:
         kind = self.number("I")
         count = self.count()
         if kind == _STRING:
-            self._skip_strings(count)
+            self.skip_strings(count)
             return count
         if kind not in _NUMBERS:
             raise ValueError("unknown type")
@@ -110,7 +135,7 @@ class _Reader:
         is_short = count <= _MAX_KEPT_ITEMS
         return list(struct.unpack_from(f"<{count}{_NUMBERS[kind]}", self.data, start)) if is_short else None
 
-    def _skip_strings(self, count: int) -> None:
+    def skip_strings(self, count: int) -> None:
         # A vocabulary and its merges are half a million strings, so this loop is kept bare.
         at = self.at
         data = self.data

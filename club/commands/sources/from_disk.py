@@ -6,7 +6,7 @@ from pathlib import Path
 from club.commands.sources.candidates import Candidate, GgufFile, gguf_files, projector_among
 from club.errors import BadInput
 from club.variants.metadata.description import Description
-from club.variants.metadata.on_disk import describe
+from club.variants.metadata.on_disk import describe, folder_name
 from club.variants.schema import Weights
 from club.weights import gguf
 from club.weights.defects import first_problem
@@ -20,8 +20,7 @@ def local_candidates(path: Path) -> list[Candidate]:
         path = path.parent
     if (path / "config.json").is_file() and not _only_holds_gguf(path):
         weights = Weights(str(path), size_bytes=size_on_disk(path))
-        name = path.parents[1].name.rpartition("--")[2] if path.parent.name == "snapshots" else path.name
-        return [Candidate(name, None, "vllm", weights, None, partial(_described, path))]
+        return [Candidate(folder_name(path), None, "vllm", weights, None, partial(_described, path))]
     folder = path if path.is_dir() else path.parent
     sizes = {file.name: file.stat().st_size for file in folder.glob("*.gguf") if file.is_file()}
     files = gguf_files(sizes)

@@ -86,7 +86,7 @@ class Repository:
             file = self._files.get(name)
             return self._read(file, 0, MAX_FILE_BYTES) if file and 0 < (file.size or 0) <= MAX_FILE_BYTES else None
 
-        found = describe_checkpoint(read)
+        found = describe_checkpoint(read, self._repo.partition("/")[2])
         if found is None:
             message = f"config.json in {self._repo} is not valid, or is over {MAX_FILE_BYTES >> 20} MiB."
             raise BadInput("broken_weights", message, "Choose another repository.")

@@ -20,7 +20,7 @@ class Description:
     template: TemplateTraits | None = None  # None if it has no chat template
     has_mtp_head: bool = False
     has_vision: bool = False
-    generates_text: bool = True
+    task: str | None = "chat"  # None if club cannot serve it
     has_own_code: bool = False  # which only --trust-remote-code would run
     host_mib: int = 0
     sampling: Mapping[str, float] = field(default_factory=dict)  # by setting

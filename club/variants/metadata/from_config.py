@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 
 from club.engines.memory import MIB, Architecture
-from club.variants.metadata.chat_template import TemplateTraits, read_template
+from club.variants.metadata.chat_template import read_template
 from club.variants.metadata.description import MAX_LAYERS, Description, Unknown, context_length, count, sampling
+from club.variants.metadata.task import checkpoint_task
 from club.weights.files import INDEX
 
 MAX_FILE_BYTES = 32 << 20  # the index of a large mixture of experts takes over 10 MB
@@ -27,11 +28,10 @@ _FULL = "full_attention"
 _WINDOW = "sliding_attention"
 _RECURRENT = "linear_attention"
 _DRAFTERS_TABLES = (rb'(?:"mtp|layers\.\d+)\.embed_tokens\.', rb"\.shared_head\.head\.")
-_GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
 
 
-def describe_checkpoint(read: Read) -> Description | None:
-    """None without a readable config.json."""
+def describe_checkpoint(read: Read, name: str = "") -> Description | None:
+    """None without a readable config.json. `name` is its folder's or its repository's."""
     config = _json(read("config.json"))
     if not config:
         return None
@@ -46,15 +46,16 @@ def describe_checkpoint(read: Read) -> Description | None:
         architecture = _architecture(kind, text, has_mtp_head)
         if has_mtp_head:
             architecture = msgspec.structs.replace(architecture, mtp_tables_mib=_mtp_tables_mib(text, index))
-    classes = str(config.get("architectures") or _GENERATORS)
+    tokenizer_config = _json(read("tokenizer_config.json"))
+    template = _template(read, tokenizer_config)
     return Description(
         kind=kind,
         max_context=context_length(text.get("max_position_embeddings") or text.get("n_positions")),
         architecture=architecture,
-        template=_template(read),
+        template=None if template is None else read_template(template),
         has_mtp_head=has_mtp_head,
         has_vision="vision_config" in config,
-        generates_text=any(name in classes for name in _GENERATORS) and not config.get("is_encoder_decoder"),
+        task=checkpoint_task(name, config, tokenizer_config, template, read),
         has_own_code="auto_map" in config and kind not in _KNOWN,
         sampling=sampling(_json(read("generation_config.json"))),
     )
@@ -67,16 +68,13 @@ def _json(raw: bytes | None) -> dict[str, Any]:
     return {}
 
 
-def _template(read: Read) -> TemplateTraits | None:
+def _template(read: Read, tokenizer_config: Mapping[str, Any]) -> str | None:
     if raw := read("chat_template.jinja"):
-        return read_template(raw.decode(errors="replace"))
-    for name in ("tokenizer_config.json", "chat_template.json"):
-        template = _json(read(name)).get("chat_template")
-        if isinstance(template, list):  # one for chat and one for tools
-            template = "".join(str(each.get("template")) for each in template if isinstance(each, dict))
-        if isinstance(template, str):
-            return read_template(template)
-    return None
+        return raw.decode(errors="replace")
+    template = tokenizer_config.get("chat_template") or _json(read("chat_template.json")).get("chat_template")
+    if isinstance(template, list):  # one for chat and one for tools
+        return "".join(str(each.get("template")) for each in template if isinstance(each, dict))
+    return template if isinstance(template, str) else None
 
 
 def _mtp_tables_mib(config: Mapping[str, Any], index: bytes) -> int:

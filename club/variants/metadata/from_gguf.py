@@ -10,6 +10,7 @@ import msgspec
 from club.engines.memory import MIB, Architecture
 from club.variants.metadata.chat_template import read_template
 from club.variants.metadata.description import MAX_LAYERS, Description, Unknown, context_length, count, only, sampling
+from club.variants.metadata.task import gguf_task
 from club.weights.gguf import Header
 
 # llama.cpp has rules of its own for many architectures, so one that is not listed here is unknown.
@@ -40,7 +41,7 @@ def describe_gguf(header: Header) -> Description:
         architecture=architecture,
         template=read_template(template) if isinstance(template, str) else None,
         has_mtp_head=header.has_mtp_head,
-        generates_text=kind != "clip" and own.get("attention.causal", True) is not False,
+        task=gguf_task(header, kind),
         host_mib=_host_mib(header),
         sampling=sampling(advised | {"temperature": advised.get("temp")}),
     )
