@@ -146,7 +146,7 @@ def _model_draft(
     sizings = [size(candidate, sample) for candidate in candidates]
     chosen = candidates[choose.best(sizings)]
     found = chosen.describe()
-    if not found.generates_text:
+    if found.task not in ("chat", "complete"):
         hint = "Name the language model. A projector beside it is found by itself."
         raise BadInput("not_a_chat_model", f"{origin} is a {shorten(found.kind)} model, which writes no text.", hint)
     sizing = size(chosen, found)
