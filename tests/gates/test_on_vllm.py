@@ -12,8 +12,8 @@ from club.gates.context import QUESTION
 from club.gateway.chat.request import read_chat_request
 from club.gateway.chat.target import ModelSelector
 from club.gateway.chat.translate import translate
-from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import Refusal
+from club.gateway.upstreams.upstream import Upstream
 from club.settings.values import BUDGET_MESSAGE
 from club.stacks.spec import StackSpec
 from club.thinking.grammars import GrammarFile

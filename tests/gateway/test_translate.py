@@ -10,9 +10,9 @@ from club.engines.client import Client
 from club.gateway.chat.request import read_chat_request
 from club.gateway.chat.translate import translate
 from club.gateway.proxy.models import Models, Presets
-from club.gateway.proxy.upstream import Upstream
-from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
+from club.gateway.upstreams.upstream import Upstream
+from club.gateway.upstreams.variants import Variants
 from club.stacks.spec import StackSpec
 from club.thinking.effort import DEFAULT_PRESETS, template_levels
 

@@ -86,24 +86,30 @@ def refusal(response):
     return response.status_code, response.json()["error"]["code"]
 
 
-@contextmanager
 def gateway_for(url, engine, folder, options=None, **spec):
     """The real gateway in a thread, in front of a server that is a plain process. `options` are GatewayConfig's."""
     runtime = MemoryRuntime()
-    context = Context(Home.locate({"CLUB_HOME": str(folder)}), None, Progress())
-    context.use(runtime, MemoryHost(runtime))
-    labels = {HOME_LABEL: context.home.label, **StackSpec("test/served", engine, **spec).labels()}
+    home = Home.locate({"CLUB_HOME": str(folder)})
+    labels = {HOME_LABEL: home.label, **StackSpec("test/served", engine, **spec).labels()}
     runtime.adopt(labels, int(url.rpartition(":")[2]))
+    return gateway_in_thread(home, runtime, MemoryHost(runtime), **(options or {}))
+
+
+@contextmanager
+def gateway_in_thread(home, runtime, host, executor=None, **options):
+    """The real gateway, on this runtime and host. `options` are fields of GatewayConfig."""
+    context = Context(home, None, Progress())
+    context.use(runtime, host)
     address = Port("127.0.0.1", reserve_port())
     config = GatewayConfig(address, None, frozenset(), False, (), 0, 60, 64, 32, DEFAULT_PRESETS, THINKING_NAMES)
-    config = replace(config, **(options or {}))
+    config = replace(config, **options)
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
 
     async def start():
-        application = routes.Gateway(context, config, lambda line: log.write(f"{line}\n".encode())).application()
-        runner = web.AppRunner(application, handler_cancellation=True)
+        served = routes.Gateway(context, config, lambda line: log.write(f"{line}\n".encode()), executor)
+        runner = web.AppRunner(served.application(), handler_cancellation=True)
         await runner.setup()
         await web.TCPSite(runner, address.address, address.number).start()
         return runner

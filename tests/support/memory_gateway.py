@@ -1,26 +1,12 @@
 """The real gateway in a thread, in front of the in-memory rig."""
 
-import asyncio
 import json
-import threading
-from contextlib import contextmanager
 from dataclasses import replace
-from tempfile import TemporaryFile
 
-from aiohttp import web
-
-from club.base.progress import Progress
-from club.commands.context import Context
 from club.errors import ClubError
-from club.gateway.apis.chat import THINKING_NAMES
-from club.gateway.config import GatewayConfig
-from club.gateway.proxy import routes
 from club.gateway.supervisor.policy import Failure
-from club.rig.containers import Port
-from club.thinking.effort import DEFAULT_PRESETS
 
-from support.gateway import Gateway
-from support.ports import reserve_port
+from support.gateway import gateway_in_thread
 
 
 def add_variant(memory, name, **settings):
@@ -56,31 +42,6 @@ class InProcess:
         return None
 
 
-@contextmanager
 def memory_gateway(memory, **options):
     """`options` are fields of GatewayConfig."""
-    context = Context(memory.home, None, Progress())
-    context.use(memory.runtime, memory.host)
-    address = Port("127.0.0.1", reserve_port())
-    usual = GatewayConfig(address, None, frozenset(), False, (), 0, 30, 64, 32, DEFAULT_PRESETS, THINKING_NAMES)
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-
-    async def start():
-        config = replace(usual, **options)
-        gateway = routes.Gateway(context, config, lambda line: log.write(f"{line}\n".encode()), InProcess(memory))
-        runner = web.AppRunner(gateway.application(), handler_cancellation=True)
-        await runner.setup()
-        await web.TCPSite(runner, address.address, address.number).start()
-        return runner
-
-    with TemporaryFile("a+b") as log:
-        runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
-        try:
-            yield Gateway(address.number, None, log)
-        finally:
-            asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            loop.close()
+    return gateway_in_thread(memory.home, memory.runtime, memory.host, InProcess(memory), **options)

@@ -12,7 +12,7 @@ from club.engines.client import Client, ServerError
 from club.gateway.chat.request import read_chat_request
 from club.gateway.chat.target import ModelSelector
 from club.gateway.chat.translate import translate
-from club.gateway.proxy.upstream import Upstream
+from club.gateway.upstreams.upstream import Upstream
 from club.stacks.spec import StackSpec
 
 

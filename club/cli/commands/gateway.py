@@ -19,7 +19,7 @@ from club.engines.client import base_url
 from club.errors import BadInput, missing_extra, shorten, suggest
 from club.gateway.apis.chat import THINKING_NAMES
 from club.gateway.config import GatewayConfig, PeerAddress
-from club.gateway.proxy.guard import is_loopback
+from club.gateway.guard import is_loopback
 from club.gateway.proxy.models import Presets
 from club.gateway.unit import unit
 from club.rig.containers import Port

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from club.engines.activity import share
 from club.errors import ClubError
-from club.gateway.proxy.background import in_background
+from club.gateway.background import in_background
 from club.stacks.session import Session
 from club.stacks.status import RigStatus, read_cards, read_status
 

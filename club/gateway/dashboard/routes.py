@@ -14,15 +14,15 @@ from club.base.progress import Progress
 from club.commands.context import Context
 from club.commands.listing import list_variants
 from club.errors import ClubError
+from club.gateway.background import in_background
 from club.gateway.chat.fields import read_object
 from club.gateway.dashboard.metrics import Metrics
 from club.gateway.dashboard.monitor import Monitor
-from club.gateway.proxy.background import in_background
-from club.gateway.proxy.guard import sent_keys
-from club.gateway.proxy.usage import Usage
+from club.gateway.guard import sent_keys
 from club.gateway.refusal import Refusal
 from club.gateway.supervisor.policy import Action, Verb
 from club.gateway.supervisor.supervisor import Supervisor, Ticket
+from club.gateway.usage import Usage
 from club.stacks.records import Records
 
 PREFIX = "/club"

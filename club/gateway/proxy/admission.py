@@ -6,18 +6,18 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from club.gateway.background import in_background
 from club.gateway.chat.target import ModelSelector
 from club.gateway.config import GatewayConfig
-from club.gateway.proxy.background import in_background
-from club.gateway.proxy.guard import sent_keys
+from club.gateway.guard import sent_keys
 from club.gateway.proxy.peers import NO_WAIT
-from club.gateway.proxy.stacks import Absent, Upstreams, UpstreamSnapshot
-from club.gateway.proxy.upstream import Upstream
-from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
 from club.gateway.supervisor.executor import Executor
 from club.gateway.supervisor.policy import Action
 from club.gateway.supervisor.supervisor import Supervisor, Ticket, refusal_for
+from club.gateway.upstreams.stacks import Absent, Upstreams, UpstreamSnapshot
+from club.gateway.upstreams.upstream import Upstream
+from club.gateway.upstreams.variants import Variants
 from club.stacks.session import Session
 from club.stacks.traffic import TrafficLock
 

@@ -12,21 +12,21 @@ from aiohttp import web
 from club.engines.client import Client, ServerError
 from club.engines.replies import reasoning_in, stream_with_usage
 from club.gateway.apis.base import Action, NativeApi, TranslatedApi
+from club.gateway.background import in_background
 from club.gateway.chat import other_routes
 from club.gateway.chat.call_or_answer import Chunks, Send, as_one_reply
 from club.gateway.chat.request import ChatRequest, read_chat_request
 from club.gateway.chat.target import ModelSelector
 from club.gateway.chat.translate import Translation, translate
 from club.gateway.proxy import exact_answers
-from club.gateway.proxy.background import in_background
 from club.gateway.proxy.exchange import IGNORED_HEADER, THINKING_HEADER, Exchange
 from club.gateway.proxy.generation import count_tokens, generate, slot_fields
 from club.gateway.proxy.models import Models
 from club.gateway.proxy.relay import Relay
-from club.gateway.proxy.stacks import Upstreams
-from club.gateway.proxy.upstream import Upstream
-from club.gateway.proxy.usage import Usage
 from club.gateway.refusal import Refusal
+from club.gateway.upstreams.stacks import Upstreams
+from club.gateway.upstreams.upstream import Upstream
+from club.gateway.usage import Usage
 from club.thinking import effort
 
 _NO_PRESET = "default"

@@ -8,11 +8,11 @@ from functools import partial
 from club.engines.base import Json
 from club.engines.client import ServerError
 from club.engines.replies import reasoning_in, stream_with_usage
+from club.gateway.background import in_background
 from club.gateway.chat.call_or_answer import Chunks, Send, call_or_answer
 from club.gateway.chat.translate import Translation
-from club.gateway.proxy.background import in_background
-from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import EngineRefusal, PromptTooLong
+from club.gateway.upstreams.upstream import Upstream
 from club.thinking.plan_then_answer import LIMIT_FIELDS, answer_request, plan_request, total_timings, total_usage
 
 _TOO_LONG = re.compile(r"exceeds the available context size|maximum context length|maximum model length|max_model_len")

@@ -7,13 +7,13 @@ from weakref import WeakKeyDictionary
 from club.commands.presets import can_think, has_thinking_gate, usable_presets
 from club.engines.base import Json
 from club.engines.client import GATEWAY_OWNER
+from club.gateway.background import in_background
 from club.gateway.chat.target import ModelSelector
 from club.gateway.proxy.admission import Admission
-from club.gateway.proxy.background import in_background
 from club.gateway.proxy.models import Models
 from club.gateway.proxy.peers import Peer, Peers
-from club.gateway.proxy.stacks import UpstreamSnapshot
-from club.gateway.proxy.upstream import Upstream
+from club.gateway.upstreams.stacks import UpstreamSnapshot
+from club.gateway.upstreams.upstream import Upstream
 
 
 class Listing:

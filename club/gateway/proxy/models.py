@@ -8,8 +8,8 @@ from pathlib import Path
 from club.base.paths import Home
 from club.errors import ClubError, shorten, suggest
 from club.gateway.chat.target import ModelSelector
-from club.gateway.proxy.variants import Stamp, Variants, stamp
 from club.gateway.refusal import Refusal
+from club.gateway.upstreams.variants import Stamp, Variants, stamp
 from club.thinking import effort, presets
 from club.thinking.grammars import GrammarFile, grammar_paths, load_grammar
 from club.thinking.request import ThinkingMode

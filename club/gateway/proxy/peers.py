@@ -16,10 +16,10 @@ from club.engines import GENERIC
 from club.engines.base import Json
 from club.engines.client import Client, ServerError
 from club.errors import ClubError, Refused
+from club.gateway.background import in_background
 from club.gateway.config import PeerAddress
-from club.gateway.proxy.background import in_background
 from club.gateway.proxy.models import MAX_NAME_CHARS
-from club.gateway.proxy.upstream import Upstream
+from club.gateway.upstreams.upstream import Upstream
 from club.stacks.spec import StackSpec
 
 FROM_PEER = "X-Club-From-Peer"  # such a request is never passed on again, so no loop can form

@@ -12,10 +12,10 @@ from yarl import URL
 
 from club.engines.base import Json
 from club.engines.client import CHAT_PATH
+from club.gateway import guard
 from club.gateway.config import PeerAddress
-from club.gateway.proxy import guard
-from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import EngineRefusal, Refusal
+from club.gateway.upstreams.upstream import Upstream
 
 Answer = AbstractAsyncContextManager[aiohttp.ClientResponse]  # raises EngineLost
 IDLE_S = 2  # both engines close an idle connection after 5

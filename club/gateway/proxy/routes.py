@@ -9,14 +9,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from club.commands.context import Context
+from club.gateway import guard
 from club.gateway.apis.base import Action, Api
 from club.gateway.apis.registry import APIS
 from club.gateway.config import GatewayConfig
 from club.gateway.dashboard.routes import OPEN_PATHS, Dashboard
-from club.gateway.proxy import guard
 from club.gateway.proxy.admission import Admission, engine_paused
 from club.gateway.proxy.bodies import Bodies
-from club.gateway.proxy.events import follow_events
 from club.gateway.proxy.exchange import IGNORED_HEADER, THINKING_HEADER, Exchange
 from club.gateway.proxy.forward import Forwarder
 from club.gateway.proxy.in_flight import InFlight
@@ -26,10 +25,11 @@ from club.gateway.proxy.peers import FROM_PEER, Peers
 from club.gateway.proxy.relay import Relay
 from club.gateway.proxy.routing import Router
 from club.gateway.proxy.stack_sender import StackSender
-from club.gateway.proxy.usage import Usage
-from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
 from club.gateway.supervisor.executor import Executor, ProcessExecutor
+from club.gateway.upstreams.events import follow_events
+from club.gateway.upstreams.variants import Variants
+from club.gateway.usage import Usage
 
 _EXCHANGE = web.RequestKey("exchange", Exchange)
 _LOG_DELAY_S = 0.002  # so that the reply goes out first

@@ -14,8 +14,8 @@ from club.gateway.proxy.forward import Forwarder
 from club.gateway.proxy.peers import FROM_PEER, NO_WAIT, Peer, Peers, name_among
 from club.gateway.proxy.relay import EngineLost, Relay
 from club.gateway.proxy.stack_sender import LocalNames, StackSender
-from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
+from club.gateway.upstreams.variants import Variants
 
 _WORTH_ANOTHER_TRY = (502, 503, 504)
 FROZEN_S = 15.0  # without a piece of a reply, and without an answer to the question which models it has

@@ -14,8 +14,8 @@ from club.gateway.proxy.forward import Forwarder
 from club.gateway.proxy.in_flight import InFlight
 from club.gateway.proxy.peers import FROM_PEER
 from club.gateway.proxy.relay import EngineLost
-from club.gateway.proxy.upstream import Upstream
 from club.gateway.refusal import Refusal
+from club.gateway.upstreams.upstream import Upstream
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterable
 
-from club.gateway.proxy.background import in_background
-from club.gateway.proxy.upstream import Upstream
+from club.gateway.background import in_background
+from club.gateway.upstreams.upstream import Upstream
 
 
 class IdleWatch:

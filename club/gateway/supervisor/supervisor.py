@@ -9,10 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from club.backend.options import GatewayTerms
+from club.gateway.background import in_background
 from club.gateway.config import GatewayConfig
-from club.gateway.proxy.background import in_background
-from club.gateway.proxy.stacks import UpstreamSnapshot
-from club.gateway.proxy.variants import Variants
 from club.gateway.refusal import Refusal
 from club.gateway.supervisor.executor import Executor
 from club.gateway.supervisor.idle import IdleWatch
@@ -28,6 +26,8 @@ from club.gateway.supervisor.policy import (
     is_possible,
     recent_failure,
 )
+from club.gateway.upstreams.stacks import UpstreamSnapshot
+from club.gateway.upstreams.variants import Variants
 from club.stacks import lock
 from club.stacks.session import Session
 

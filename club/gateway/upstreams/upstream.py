@@ -11,8 +11,8 @@ from club.gates.on_request import gate_context_for
 from club.gates.run import run_gates
 from club.gateway.chat.target import Converted
 from club.gateway.chat.template import ChatTemplate
-from club.gateway.proxy.slots import Slots
 from club.gateway.refusal import Refusal
+from club.gateway.upstreams.slots import Slots
 from club.gbnf.dialect import GrammarError
 from club.gbnf.lint import dead_ends
 from club.stacks.spec import StackSpec

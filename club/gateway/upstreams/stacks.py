@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from club.errors import ClubError
+from club.gateway.background import in_background
 from club.gateway.chat.target import ModelSelector
-from club.gateway.proxy.background import in_background
-from club.gateway.proxy.upstream import Upstream
-from club.gateway.proxy.variants import Stamp, stamp
+from club.gateway.upstreams.upstream import Upstream
+from club.gateway.upstreams.variants import Stamp, stamp
 from club.stacks.launch import Launch
 from club.stacks.session import Session
 from club.stacks.snapshot import Snapshot

@@ -10,8 +10,8 @@ from functools import partial
 from club.base.paths import Home
 from club.engines.base import Json
 from club.engines.replies import reasoning_in
+from club.gateway.background import in_background
 from club.gateway.chat.call_or_answer import Chunks
-from club.gateway.proxy.background import in_background
 from club.stacks.records import Records, TokenTotals
 
 _RECENT = 50

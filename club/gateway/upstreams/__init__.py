@@ -1,0 +1,1 @@
+"""What the gateway knows of this rig: its stacks, and the variants that it could start."""
