@@ -17,6 +17,9 @@ class GatewayTerms(msgspec.Struct, frozen=True):
     known_keys: tuple[str, ...] = ()  # one of these may be the key that the variant last ran with
     is_on_demand: bool = False  # if not, somebody pressed the dashboard's button
     max_wait_s: int = 0  # on demand: how long it waits for other clients' replies to end
+    # On demand, only the stacks with these keys may go, and of those as few as will do. Least recently used first.
+    evictable: tuple[str, ...] = ()
+    evictable_busy: tuple[str, ...] = ()  # with requests in flight, so they go only if the others are not enough
 
     def __repr__(self) -> str:
         return "GatewayTerms(...)"

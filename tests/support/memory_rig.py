@@ -12,6 +12,9 @@ from support.ports import reserve_port
 
 VARIANT = "test/plain"
 _EMPTY_GGUF = b"GGUF" + struct.pack("<IQQ", 3, 0, 0)
+_EMPTY_SAFETENSORS = struct.pack("<Q", 2) + b"{}"
+_ARCHITECTURE = {"attention_layers": 16, "kv_heads": 8, "head_size": 128, "vocabulary": 1000}
+_OVERHEAD_MIB = {"llamacpp": 480, "vllm": 2400}
 
 
 class MemoryRig:
@@ -32,6 +35,37 @@ class MemoryRig:
 
     def switch(self, model, settings=None, **flags):
         return self.club.switch(VARIANT, settings={"served_names": model, **(settings or {})}, **flags)
+
+    def add_model(self, name, weights_mib, engine="llamacpp", context=4096, **settings):
+        """Writes the variant `my/NAME`, which takes memory of the simulated card. The rig's port is only its default.
+
+        It needs its weights, 1 MiB for every 16 tokens of context, and 480 MiB (on vLLM, 2,400).
+        """
+        weights = self.weights.with_name(name if engine == "vllm" else f"{name}.gguf")
+        if engine == "vllm":
+            weights.mkdir(exist_ok=True)
+            (weights / "config.json").write_text("{}")
+        with (weights / "model.safetensors" if engine == "vllm" else weights).open("wb") as sparse:
+            sparse.write(_EMPTY_SAFETENSORS if engine == "vllm" else _EMPTY_GGUF)
+            sparse.truncate(weights_mib << 20)
+        model = {
+            "name": name,
+            "max_context": 262144,
+            "architecture": _ARCHITECTURE,
+            "weights": [{"path": weights.name}],
+        }
+        usual = {"image": "engine", "model_dir": str(weights.parent), "weights": weights.name, "served_names": name}
+        env = {"BASE_MIB": weights_mib + _OVERHEAD_MIB[engine]}
+        settings = usual | {"context": context, "read_ahead": False, "env": env} | settings
+        path = self.home.config / "variants" / "my" / f"{name}.yaml"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps({"engine": engine, "model": model, "gates": ["serves"], "settings": settings}))
+        (self.home.config / "config.yaml").write_text(json.dumps({"settings": {"port": self.port}}))
+        return f"my/{name}"
+
+    def running(self):
+        """The port of each running container, by its model's name."""
+        return {each.labels["club.model"]: each.ports[0].number for each in self.runtime.containers(stopped_too=False)}
 
     def served(self, port=None):
         container = self.runtime.serving_on(port or self.port)

@@ -2,8 +2,12 @@
 
 A running container answers on its port like a minimal llama-server. With `--nonsense` among its arguments it exits at
 once, and with `--mute` it is healthy but generates nothing.
+
+On a card, a container takes `SimulatedCards.takes_mib`, unless its variable BASE_MIB says what it needs besides its
+cache. Then it behaves like its engine: it exits if there is too little, and vLLM also fills what its share allows.
 """
 
+import errno
 import itertools
 import time
 from contextlib import ExitStack, contextmanager
@@ -11,6 +15,7 @@ from dataclasses import replace
 
 import yaml
 
+from club.engines.base import flag_values
 from club.errors import ClubError
 from club.rig.cards import Card, Cards, Holder
 from club.rig.compose import PROJECT_LABEL, Compose
@@ -22,11 +27,43 @@ from support.nvml import IDLE_3090_MIB, uuid
 from support.servers import answering
 
 _numbers = itertools.count(1000)
+_TOTAL_MIB = 24576
+_TOKENS_IN_A_MIB = 16
+_CLUBS_OWN_PORTS = range(8020, 9000)
+
+
+class SimulatedCards:
+    """What each container holds of the RTX 3090s that it was handed."""
+
+    def __init__(self, runtime):
+        self._runtime = runtime
+        self.takes_mib = 20000
+        self.taken_mib = {}  # by container id, on each of its cards
+
+    def holders(self, card):
+        users = [each for each in list(self._runtime.by_id.values()) if each.is_up and card in each.cards]
+        return tuple(Holder(int(each.id), self.taken_mib.get(each.id, self.takes_mib)) for each in users)
+
+    def free_mib(self, card):
+        return IDLE_3090_MIB - sum(holder.mib for holder in self.holders(card))
+
+    def allocate(self, container):
+        """Before the container counts as up. False if it runs out of memory."""
+        if "BASE_MIB" not in container.variables or not container.cards:
+            return True
+        needs = takes = int(container.variables["BASE_MIB"]) + int(container.labels["club.context"]) // _TOKENS_IN_A_MIB
+        available = min(map(self.free_mib, container.cards))
+        if container.labels["club.engine"] == "vllm":  # its share excludes CUDA's 440 MiB, and it leaves 1 GiB free
+            [share] = flag_values(container.command, "--gpu-memory-utilization") or [1]
+            available = takes = min(int(float(share) * (_TOTAL_MIB - 451)) + 440, available - 1024)
+        self.taken_mib[container.id] = takes
+        return needs <= available
 
 
 class MemoryRuntime(Runtime):
     def __init__(self):
         self.by_id = {}
+        self.vram = SimulatedCards(self)
         self.volume_names = set()
         self.failing_calls = 0  # so many more calls find no engine
         self.refuses_next = False
@@ -88,7 +125,8 @@ class MemoryRuntime(Runtime):
 
     def log(self, container, tail=None, follow=False, since=None):
         if container.id in self.by_id and self.by_id[container.id].exit_code:
-            yield b"error: invalid argument: --nonsense\n"
+            has_bad_argument = "--nonsense" in container.command
+            yield b"error: invalid argument: --nonsense\n" if has_bad_argument else b"CUDA error: out of memory\n"
 
     def create(self, compose, file, secrets, keep_open):
         with self._effect("create"):
@@ -104,12 +142,17 @@ class MemoryRuntime(Runtime):
                 return
             if any(self.serving_on(port.number) for port in container.ports):
                 raise _refusal("port is already allocated")
+            has_memory = self.vram.allocate(container)
             self._change(container, status="running", started_at=time.time(), exit_code=0)
-            if "--nonsense" in container.command:
+            if "--nonsense" in container.command or not has_memory:
                 self._change(container, status="exited", finished_at=time.time(), exit_code=1)
-            for port in {port.number for port in container.ports} - self._ports:
-                self._servers.enter_context(answering(self._answer, port))
-                self._ports.add(port)
+            for port in container.ports:
+                self.listen(port.number)
+
+    def listen(self, port):
+        if port not in self._ports:
+            self._servers.enter_context(answering(self._answer, port))
+            self._ports.add(port)
 
     def stop(self, container, grace_s):
         with self._effect("stop"):
@@ -202,23 +245,25 @@ def _container(project, name, service, secrets):
 
 
 class MemoryHost(Host):
-    """With RTX 3090s, of which a running container takes `takes_mib`."""
-
     def __init__(self, runtime, cards=1):
         self._runtime = runtime
         self.cards = cards
-        self.takes_mib = 20000
 
     def read_cards(self):
-        cards = []
-        for index in range(self.cards):
-            users = [each for each in self._runtime.by_id.values() if each.is_up and uuid(index) in each.cards]
-            holders = tuple(Holder(int(each.id), self.takes_mib) for each in users)
-            free_mib = IDLE_3090_MIB - self.takes_mib * len(users)
-            cards.append(Card(index, uuid(index), "NVIDIA GeForce RTX 3090", 24576, free_mib, holders))
+        vram = self._runtime.vram
+        cards = [
+            Card(index, card, "NVIDIA GeForce RTX 3090", _TOTAL_MIB, vram.free_mib(card), vram.holders(card))
+            for index, card in enumerate(map(uuid, range(self.cards)))
+        ]
         return Cards(tuple(cards), driver="595.58.03", cuda=(13, 2))
 
     def bind_error(self, port):
+        """A port that club chooses was not reserved, so it is taken at once, before another test can take it."""
+        try:
+            if port.number in _CLUBS_OWN_PORTS:
+                self._runtime.listen(port.number)
+        except OSError:
+            return errno.EADDRINUSE
         return None
 
     def listeners(self, port):
