@@ -10,7 +10,7 @@ from club.rig.compose import Compose
 
 from support import current_engine
 from support.faults import served
-from support.tools import CACHE, ROOT
+from support.tools import CACHE, ROOT, assert_holds
 
 RELEASE = ROOT / "tests" / "releases" / "0.1.0"
 
@@ -55,4 +55,4 @@ def test_a_users_variant_and_template_see_the_same_names(club):
 
 def test_a_benchmark_folder_gives_the_same_report(club):
     folder = install(club)
-    assert club.json("bench", "report", folder / "run").json == json.loads((folder / "report.json").read_text())
+    assert_holds(club.json("bench", "report", folder / "run").json, json.loads((folder / "report.json").read_text()))

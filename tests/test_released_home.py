@@ -22,7 +22,7 @@ from club.pull.ledger import Ledger
 from club.stacks.gateways import running_gateways
 from club.stacks.inputs import Inputs
 
-from support.tools import ROOT
+from support.tools import ROOT, assert_holds
 
 RELEASE = ROOT / "tests" / "releases" / "385bf3d"
 CURRENT = "club-my-own-dabf93"
@@ -36,18 +36,6 @@ def read_json(path):
 
 def without_password(data):
     return json.loads(json.dumps(data).replace(PASSWORD, "(hidden)"))
-
-
-def assert_holds(now, then):
-    """Everything that was there then, whatever has been added since."""
-    if isinstance(then, dict):
-        for key, value in then.items():
-            assert_holds(now[key], value)
-    elif isinstance(then, list):
-        for pair in zip(now, then, strict=True):
-            assert_holds(*pair)
-    else:
-        assert now == then
 
 
 @pytest.fixture

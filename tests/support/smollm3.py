@@ -1,11 +1,14 @@
 """SmolLM3-3B, a trained model that thinks, as a GGUF file."""
 
 import json
+import subprocess
 from pathlib import Path
 
+from club.base.files import replacing
 from club.pull.demo.gguf_file import Vocabulary
 from club.pull.demo.smollm2 import convert
 
+from support import current_engine
 from support.tools import made_once
 
 _REPO = "HuggingFaceTB/SmolLM3-3B"
@@ -23,6 +26,17 @@ def gguf():
         convert(source, path, "smollm3", _vocabulary(source))
 
     return made_once("SmolLM3-3B-Q8_0.gguf", write)
+
+
+def q4_0():
+    """Two to three times as fast on a CPU, where several slots are busy."""
+
+    def write(path):
+        with replacing(path) as scratch:
+            quantize = [current_engine.programs() / "llama-quantize", "--allow-requantize", gguf(), scratch, "Q4_0"]
+            subprocess.run(quantize, check=True, capture_output=True)
+
+    return made_once("SmolLM3-3B-Q4_0.gguf", write)
 
 
 def _vocabulary(source):

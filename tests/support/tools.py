@@ -50,3 +50,15 @@ def compose_binary(version):
 
 def needs_program(name):
     return shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+def assert_holds(now, then):
+    """Everything that was there then, whatever has been added since."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(now[key], value)
+    elif isinstance(then, list):
+        for pair in zip(now, then, strict=True):
+            assert_holds(*pair)
+    else:
+        assert now == then

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from club.cli import output
-from club.cli.options import json_option, running_club, server_options, stack_option, temperature
+from club.cli.commands.bench_report import print_answers
+from club.cli.options import FILE, json_option, running_club, server_options, stack_option, temperature
 from club.cli.reports import print_report
 
 
@@ -24,9 +25,15 @@ from club.cli.reports import print_report
 @click.option(
     "--problems",
     multiple=True,
-    default=["builtin"],
     metavar="A,B",
     help="Problem sets: builtin (the default), humaneval+, lcb, or files.",
+)
+@click.option(
+    "--prompts",
+    multiple=True,
+    type=FILE,
+    metavar="FILE",
+    help="Your own prompts, in place of coding problems: text, or JSON Lines with optional expected answers.",
 )
 @click.option(
     "--arms",
@@ -46,9 +53,11 @@ from club.cli.reports import print_report
 )
 @click.option("--temperature", type=temperature, default=0, metavar="T", help="Sampling temperature. Default: 0.")
 @click.option(
+    "--parallel", type=click.IntRange(1, 256), default=1, metavar="N", help="Send N requests at once. Default: 1."
+)
+@click.option(
     "--time-limit",
     type=click.IntRange(1, 3600),
-    default=30,
     metavar="S",
     help="Seconds that each answer's code may run. Default: 30.",
 )
@@ -58,12 +67,13 @@ from club.cli.reports import print_report
 @server_options
 @json_option
 def run(folder: Path, as_json: bool, **options: Any) -> None:
-    """Ask each problem in each arm (way of thinking), run the code in a sandbox, and report."""
+    """Ask coding problems, or your own prompts, in each arm (way of thinking), and report."""
     with running_club() as club:
         report = club.bench_run(folder, **options)
 
     def as_text() -> None:
+        print_answers(report)
         print_report(report)
-        output.stdout(f"\nFor a plot and every reply: club bench report {shlex.quote(str(folder))} --html report.html")
+        output.stdout(f"\nFor a page with every reply: club bench report {shlex.quote(str(folder))} --html report.html")
 
     output.result(as_json, report.data(), as_text)

@@ -14,7 +14,6 @@ FREE = "free"
 TERSE = "prompt-terse"
 _PUBLISHED = ":published"
 _ALIASES = {"off": presets.NO_THINK, "thinking-off": presets.NO_THINK, "terse": TERSE, "budget": presets.LISTED[1]}
-_TASK = "You write Python. Answer with code that is correct and fast enough, in a fenced code block."
 _BE_TERSE = "Think in three short lines and no more: what is wanted, how you will do it, and which edge cases matter."
 
 
@@ -23,9 +22,9 @@ class Arm:
     name: str
     mode: ThinkingMode
 
-    @property
-    def system(self) -> str:
-        return " ".join(filter(None, (_TASK, _BE_TERSE if self.name == TERSE else self.mode.system)))
+    def system(self, task: str) -> str:
+        """The problem's own system message, and then how to think."""
+        return " ".join(filter(None, (task, _BE_TERSE if self.name == TERSE else self.mode.system)))
 
 
 def read_arms(typed: Sequence[str], home: Home, as_published: bool) -> list[Arm]:

@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from club.base.interrupts import Interrupts
+from club.base.paths import absolute
 from club.commands.bench import sources
 from club.commands.bench.arms import Arm, read_arms
 from club.commands.bench.problems import CodingProblem
+from club.commands.bench.prompts import Prompt, read_prompts
 from club.commands.bench.report import BenchReport
 from club.commands.bench.results import read_results
 from club.commands.bench.run import Runner
 from club.commands.bench.sandbox import IMAGE, Sandbox, owner_of
-from club.commands.bench.setup import USUAL_MAX_TOKENS, Setup, identity
+from club.commands.bench.scoring import AnswerScorer, CodeScorer, Scorer
+from club.commands.bench.setup import USUAL_MAX_TOKENS, Problem, Setup, identity
 from club.commands.bench.store import Store
 from club.commands.context import Context
 from club.commands.grammar_choice import grammar_errors
@@ -25,36 +28,54 @@ from club.pull.hub import Hub
 from club.stacks.stack import Stack
 from club.thinking.request import ThinkingRequest
 
+_USUAL_TIME_LIMIT_S = 30
+
 
 @dataclass(frozen=True)
 class Questions:
     problems: Sequence[str]
+    prompts: Sequence[str]
     arms: Sequence[str]
     as_published: bool
     limit: int | None
     max_tokens: int | None
     temperature: float
+    parallel: int
 
 
 @dataclass(frozen=True)
 class Scoring:
-    time_limit: int
-    sandbox_image: str | None
-    unsafe_on_host: bool
+    time_limit: int | None = None
+    sandbox_image: str | None = None
+    unsafe_on_host: bool = False
 
 
 def run(context: Context, folder: Path, server: Server, questions: Questions, scoring: Scoring) -> BenchReport:
+    if questions.prompts and (questions.problems or scoring != Scoring()):
+        message = "--prompts runs no code, so it does not go with --problems or the sandbox's options."
+        raise BadInput("usage", message, "Make a run of each, with a folder of its own.")
+    if questions.parallel < 1:
+        raise BadInput("usage", f"--parallel cannot be {questions.parallel}.", "Give 1 or more.")
     store = Store(folder)
     report_command = f"club bench report {shlex.quote(str(folder))}"
     with Interrupts(context.owns_process).handled():
-        setup = _setup(context, server, questions)
-        sandbox = _sandbox(context, folder, scoring)
+        arms = _load_arms(context, questions)
+        scorer: Scorer
+        if questions.prompts:
+            prompts = _load_prompts(context, questions)
+            setup = _setup(context, server, questions, arms, list(prompts.values()))
+            scorer = AnswerScorer(prompts)
+        else:
+            problems = _load_problems(context, questions)
+            setup = _setup(context, server, questions, arms, list(problems.values()))
+            scorer = CodeScorer(problems, _sandbox(context, folder, scoring))
         with store.claimed():
-            described = store.merged(setup.describe(sandbox))
-            setup.check(sandbox, {problem for problem, _ in store.replies()}, context.progress)
+            described = store.merged(setup.describe(scorer.settings))
+            setup.check(context.progress)
+            scorer.prepare({problem for problem, _ in store.replies()}, context.progress)
             store.save(described)
             try:
-                failures = Runner(setup, store, sandbox, context.progress).run()
+                failures = Runner(setup, store, scorer, context.progress).run()
             except KeyboardInterrupt:
                 hint = f"The same command resumes. `{report_command}` shows what there is."
                 raise Interrupted("interrupted", "Interrupted.", hint) from None
@@ -65,9 +86,7 @@ def run(context: Context, folder: Path, server: Server, questions: Questions, sc
     return BenchReport(read_results([folder]))
 
 
-def _setup(context: Context, server: Server, questions: Questions) -> Setup:
-    arms = _load_arms(context, questions)
-    problems = _load_problems(context, questions)
+def _setup(context: Context, server: Server, questions: Questions, arms: list[Arm], problems: list[Problem]) -> Setup:
     target = server.find(context)
     client = target.client
     requests = []
@@ -91,6 +110,7 @@ def _setup(context: Context, server: Server, questions: Questions) -> Setup:
         arms=list(zip(arms, requests, strict=True)),
         max_tokens=questions.max_tokens or min(USUAL_MAX_TOKENS, (client.context or 2 * USUAL_MAX_TOKENS) // 2),
         temperature=questions.temperature,
+        parallel=questions.parallel,
         hardware=_hardware(context, target.stack) if target.stack else None,
     )
 
@@ -111,27 +131,37 @@ def _load_arms(context: Context, questions: Questions) -> list[Arm]:
     return arms
 
 
-def _load_problems(context: Context, questions: Questions) -> list[CodingProblem]:
+def _load_prompts(context: Context, questions: Questions) -> dict[str, Prompt]:
+    found: dict[str, Prompt] = {}
+    for file in dict.fromkeys(questions.prompts):
+        for prompt in read_prompts(absolute(file), context.progress)[: questions.limit]:
+            if found.setdefault(prompt.key, prompt) != prompt:
+                raise BadInput("bad_prompts", f"Two files give the prompt {prompt.key}.", "Rename one of the files.")
+    return found
+
+
+def _load_problems(context: Context, questions: Questions) -> dict[str, CodingProblem]:
     hub = Hub(context.environment(), context.progress)
     names: list[str] = []
-    for listed in questions.problems:
+    for listed in questions.problems or [sources.BUILT_IN]:
         names += [listed] if Path(listed[:255]).is_file() else listed.split(",")
     found: dict[str, CodingProblem] = {}
     for name in dict.fromkeys(name.strip() for name in names):
         for problem in sources.load(name, context.home.cache, hub, context.progress)[: questions.limit]:
             if found.setdefault(problem.key, problem) != problem:
                 raise BadInput("bad_problems", f"Two files give the problem {problem.key}.", "Rename one of the files.")
-    return list(found.values())
+    return found
 
 
 def _sandbox(context: Context, folder: Path, scoring: Scoring) -> Sandbox:
+    seconds = scoring.time_limit or _USUAL_TIME_LIMIT_S
     if scoring.unsafe_on_host:
         context.progress.warn("The model's code will run as you, with your files and your network.")
-        return Sandbox(None, context.home.cache, owner_of(folder), scoring.time_limit)
+        return Sandbox(None, context.home.cache, owner_of(folder), seconds)
     try:
         context.runtime.connect()
     except ClubError as error:
         hint = f"{error.problem.hint} Or, at your own risk, add --unsafe-on-host."
         raise ClubError(error.problem.code, f"The model's code needs a container to run in. {error}", hint) from None
     image = scoring.sandbox_image or IMAGE.image
-    return Sandbox(context.runtime, context.home.cache, owner_of(folder), scoring.time_limit, image)
+    return Sandbox(context.runtime, context.home.cache, owner_of(folder), seconds, image)

@@ -6,9 +6,11 @@ from itertools import cycle
 from math import ceil, floor, hypot, log10
 from pathlib import Path
 
+from club.commands.bench.answers import by_problem
 from club.commands.bench.result import Result
 from club.commands.bench.summary import ArmSummary, passes
 from club.commands.reports.sections import COLOURS, PLOT_BOX, Section, html
+from club.commands.reports.statistics import wilson
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = PLOT_BOX
 _LABEL_WIDTH = 20
@@ -26,12 +28,11 @@ class _Point:
 
 
 def page(sections: Iterable[Section], rows: Iterable[Result], arms: list[ArmSummary], lenient: bool) -> str:
-    problems: dict[tuple[str, str], list[Result]] = {}
-    for row in rows:
-        problems.setdefault((row.set, row.problem), []).append(row)
+    scored = [arm for arm in arms if arm.total]
+    plot = _plot(scored) if scored else {"points": []}
     template = Path(__file__).with_name("page.html.j2")
     return html(
-        template, "club bench", sections, problems=problems, passes=lambda row: passes(row, lenient), **_plot(arms)
+        template, "club bench", sections, problems=by_problem(rows), passes=lambda row: passes(row, lenient), **plot
     )
 
 
@@ -40,8 +41,9 @@ def _plot(arms: list[ArmSummary]) -> dict[str, object]:
     tokens = [max(1, arm.mean_total_tokens) for arm in arms]
     first = log10(min(tokens) / 1.5)
     last = log10(max(tokens) * 1.5)
-    least = floor(min(arm.interval[0] for arm in arms) * 10)
-    most = max(least + 1, ceil(max(arm.interval[1] for arm in arms) * 10))
+    intervals = [wilson(arm.passed, arm.total) for arm in arms]
+    least = floor(min(low for low, _ in intervals) * 10)
+    most = max(least + 1, ceil(max(high for _, high in intervals) * 10))
 
     def x(count: float) -> float:
         return round(_LEFT + (log10(count) - first) / (last - first) * (_RIGHT - _LEFT), 1)
@@ -50,9 +52,9 @@ def _plot(arms: list[ArmSummary]) -> dict[str, object]:
         return round(_BOTTOM - (share * 10 - least) / (most - least) * (_BOTTOM - _TOP), 1)
 
     points: list[_Point] = []
-    for arm, count, colour in zip(arms, tokens, cycle(COLOURS)):
+    for arm, count, (low, high), colour in zip(arms, tokens, intervals, cycle(COLOURS)):
         at = x(count), y(arm.passed / arm.total)
-        points.append(_Point(arm, colour, *at, y(arm.interval[0]), y(arm.interval[1]), _free_x(*at, points)))
+        points.append(_Point(arm, colour, *at, y(low), y(high), _free_x(*at, points)))
     marks = [step * 10**power for power in range(8) for step in (1, 2, 3, 5)]
     return {
         "points": points,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from hashlib import sha256
 from textwrap import dedent
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -14,6 +14,8 @@ _LIVECODEBENCH_SINCE = "2025-01-01"
 
 
 class CodingProblem(msgspec.Struct, frozen=True):
+    system: ClassVar = "You write Python. Answer with code that is correct and fast enough, in a fenced code block."
+
     set: str
     id: str
     question: str  # the user message

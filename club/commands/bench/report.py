@@ -4,17 +4,22 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from club.commands.bench.answers import by_problem
 from club.commands.bench.results import Results
 from club.commands.bench.summary import ArmSummary, Summary, choose_baseline, summarise
 from club.commands.reports.sections import Section, Table, cell, markdown
 
-_LEGEND = (
+_ACCURACY_LEGEND = (
     "Pass@1 counts {scoring}. Intervals are Wilson's, at 95%; p is from an exact McNemar test on the problems that"
-    " both arms have. Tokens and seconds are means, and each 'vs' column is the change from {baseline}."
+    " both arms have."
+)
+_COST_LEGEND = (
+    "Tokens and seconds are means, and each 'vs' column is the change from {baseline}. Thinking can move into the"
+    " answer, so judge a saving by the total."
 )
 _SHOWN_SETTINGS = ("context", "max_tokens", "temperature", "time_limit")
-_STRICT = "what a client would have received; lenient also takes code from thinking that was cut off"
-_LENIENT = "leniently, as club-3090 did: code from thinking that was cut off passes too"
+_STRICT = "what a client would have received; lenient also takes an answer from thinking that was cut off"
+_LENIENT = "leniently, as club-3090 did: an answer in thinking that was cut off passes too"
 
 
 class BenchReport:
@@ -27,6 +32,7 @@ class BenchReport:
         self.by_set = [
             summarise(name, [row for row in results.rows if row.set == name], self.baseline, lenient) for name in sets
         ]
+        self.answers = by_problem(row for row in results.rows if row.is_prompt)
 
     def data(self) -> dict[str, Any]:
         overall = asdict(self.overall)
@@ -36,6 +42,7 @@ class BenchReport:
             "arms": overall["arms"],
             "comparisons": overall["comparisons"],
             "sets": [asdict(summary) for summary in self.by_set],
+            "prompts": [answers.data() for answers in self.answers],
             "runs": self.results.settings,
             "notes": self.results.notes,
         }
@@ -45,8 +52,12 @@ class BenchReport:
             yield Section(summary.title, self._tables(summary), [compared.words for compared in summary.comparisons])
         runs = [self._describe_run(label) for label in self.results.settings]
         broken = [f"{arm.not_obeyed} replies did not follow {arm.name}." for arm in self.overall.arms if arm.not_obeyed]
-        legend = _LEGEND.format(scoring=_LENIENT if self.lenient else _STRICT, baseline=self.baseline)
-        yield Section("Notes", [], [*runs, *self.results.notes, *broken, legend])
+        legend = [_COST_LEGEND.format(baseline=self.baseline)]
+        if any(arm.total for arm in self.overall.arms):
+            legend.insert(0, _ACCURACY_LEGEND.format(scoring=_LENIENT if self.lenient else _STRICT))
+        if unscored := sum(not answers.asked.is_scored for answers in self.answers):
+            legend.insert(0, f"{unscored} prompt(s) have no expected answer, and count for tokens and seconds only.")
+        yield Section("Notes", [], [*runs, *self.results.notes, *broken, *legend])
 
     def _describe_run(self, label: str) -> str:
         settings = self.results.settings[label]
@@ -58,6 +69,8 @@ class BenchReport:
         facts += [
             f"{name.replace('_', ' ')} {settings[name]}" for name in _SHOWN_SETTINGS if settings.get(name) is not None
         ]
+        if settings["parallel"] != 1:
+            facts.append(f"{settings['parallel']} requests at once, which slows each of them")
         return f"{label}: {', '.join(facts)}."
 
     def _tables(self, summary: Summary) -> list[Table]:
@@ -66,6 +79,8 @@ class BenchReport:
         cost = [
             "Arm",
             "Think tokens",
+            versus,
+            "Answer tokens",
             versus,
             "Total tokens",
             versus,
@@ -79,14 +94,18 @@ class BenchReport:
             [c.arm, c.against, *map(str, (c.problems, len(c.rescued), len(c.lost))), f"{c.p:.2g}", c.verdict]
             for c in summary.comparisons
         ]
-        tables: list[Table] = [[accuracy, *map(self._accuracy, summary.arms)], [cost, *map(_cost, summary.arms)]]
-        return [*tables, [paired, *compared]] if compared else tables
+        tables: list[Table] = [
+            [accuracy, *(self._accuracy(arm, arm.interval) for arm in summary.arms if arm.interval)],
+            [cost, *map(_cost, summary.arms)],
+            [paired, *compared],
+        ]
+        return [table for table in tables if table[1:]]
 
-    def _accuracy(self, arm: ArmSummary) -> list[str]:
+    def _accuracy(self, arm: ArmSummary, interval: tuple[float, float]) -> list[str]:
         other = arm.passed_as_received if self.lenient else arm.passed_lenient
         return [
             *(arm.name, f"{arm.passed} of {arm.total}", f"{arm.passed / arm.total:.1%}"),
-            *("{:.0%} to {:.0%}".format(*arm.interval), f"{other} ({other / arm.total:.1%})"),
+            *("{:.0%} to {:.0%}".format(*interval), f"{other} ({other / arm.total:.1%})"),
             ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in arm.failures.items()) or "-",
         ]
 
@@ -96,7 +115,8 @@ class BenchReport:
         return page(self.sections(), self.results.rows, self.overall.arms, self.lenient)
 
     def markdown(self) -> str:
-        return markdown("club bench", self.sections())
+        blocks = ["## Answers", *(answers.markdown() for answers in self.answers)] if self.answers else []
+        return markdown("club bench", self.sections()) + "".join(f"\n{block}\n" for block in blocks)
 
 
 def _cost(arm: ArmSummary) -> list[str]:
@@ -105,6 +125,7 @@ def _cost(arm: ArmSummary) -> list[str]:
 
     return [
         *(arm.name, cell(arm.mean_think_tokens, "{:,.0f}"), change(arm.think_compression)),
+        *(cell(arm.mean_answer_tokens, "{:,.0f}"), change(arm.answer_compression)),
         *(f"{arm.mean_total_tokens:,.0f}", change(arm.total_compression), str(arm.hit_cap)),
         *(f"{arm.mean_seconds:.1f}", cell(arm.tokens_per_second, "{:.1f}"), cell(arm.draft_acceptance, "{:.0%}")),
     ]

@@ -11,7 +11,7 @@ from club.commands.bench.result import Result
 from club.commands.bench.store import Store, differences
 from club.errors import BadInput
 
-_MUST_MATCH = ("max_tokens", "temperature", "time_limit")
+_MUST_MATCH = ("max_tokens", "temperature", "time_limit", "parallel")
 
 
 @dataclass
@@ -81,7 +81,7 @@ def _add_run(found: Results, path: Path, label: str, prefix: str, digests: dict[
                     think_tokens=reply.think_tokens,
                     total_tokens=reply.total_tokens,
                     seconds=reply.seconds,
-                    hit_cap=reply.finish_reason == "length",
+                    hit_cap=reply.hit_cap,
                     drafted=reply.drafted,
                     accepted=reply.accepted,
                     obeyed=reply.obeyed,
@@ -89,6 +89,8 @@ def _add_run(found: Results, path: Path, label: str, prefix: str, digests: dict[
                     question=asked.question,
                     reasoning=reply.reasoning,
                     content=reply.content,
+                    is_prompt=asked.is_prompt,
+                    expected=asked.expected,
                 )
             )
     if missing:

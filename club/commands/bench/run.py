@@ -1,19 +1,20 @@
 """Asks back to back. Recording and scoring each have a thread, so that the engine never waits for either."""
 
 import secrets
+import threading
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from queue import SimpleQueue
+from typing import NamedTuple
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from club.base.progress import Progress, duration
-from club.commands.bench import extract
 from club.commands.bench.arms import Arm
-from club.commands.bench.problems import CodingProblem
-from club.commands.bench.sandbox import PASS, Sandbox
-from club.commands.bench.setup import Setup
-from club.commands.bench.store import Score, Store, StoredReply, differences
+from club.commands.bench.scoring import Scorer
+from club.commands.bench.setup import Problem, Setup
+from club.commands.bench.store import Store, StoredReply, differences
 from club.engines.client import ServerError
 from club.errors import ClubError
 from club.gbnf.dialect import GrammarError
@@ -24,27 +25,28 @@ _TRIES = 4
 _FAILURES_IN_A_ROW = 3  # then it is the server, not the question
 
 
-def score(sandbox: Sandbox, problem: CodingProblem, reply: StoredReply) -> Score:
-    code = extract.received(reply.content, problem.entry_point)
-    verdict, detail = sandbox.run(problem, code) if code.strip() else ("no_code", "the answer holds no code")
-    if verdict != PASS and reply.finish_reason == "length" and not extract.is_whole(reply.content, problem.entry_point):
-        verdict = "cut_off"
-        detail = f"the token cap came during the {'answer' if reply.content else 'thinking'}"
-    other = extract.lenient(reply.reasoning, reply.content, problem.entry_point)
-    lenient = verdict == PASS or (other.strip() not in ("", code.strip()) and sandbox.run(problem, other)[0] == PASS)
-    return Score(reply=reply.id, verdict=verdict, detail=detail, lenient=lenient)
+class _Question(NamedTuple):
+    problem: Problem
+    arm: Arm
+    thinking: ThinkingRequest
+
+
+class _Abandoned(Exception):
+    """Ends a request whose run is over."""
 
 
 @dataclass
 class Runner:
     setup: Setup
     store: Store
-    sandbox: Sandbox
+    scorer: Scorer
     progress: Progress
-    _recorder: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
-    _scorer: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
+    _recording: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
+    _scoring: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
     _pending: deque[Future[None]] = field(default_factory=deque)
     _seconds: dict[str, list[float]] = field(default_factory=dict)
+    _answered: SimpleQueue[tuple[_Question, ask.Answer | Exception]] = field(default_factory=SimpleQueue)
+    _is_over: bool = False
 
     def run(self) -> list[ClubError]:
         """Returns an error for each question that is still unanswered."""
@@ -55,11 +57,11 @@ class Runner:
         for problem in self.setup.problems:
             for arm, thinking in self.setup.arms:
                 if (reply := replies.get((problem.key, arm.name))) is None:
-                    todo.append((problem, arm, thinking))
+                    todo.append(_Question(problem, arm, thinking))
                     continue
                 self._seconds.setdefault(arm.name, []).append(reply.seconds)
                 if reply.id not in scores:
-                    self._pending.append(self._scorer.submit(self._score, problem, reply))
+                    self._pending.append(self._scoring.submit(self._score, reply))
         if self._seconds:
             self.progress.note(f"Resuming: {sum(map(len, self._seconds.values()))} replies are there already.")
         try:
@@ -69,31 +71,36 @@ class Runner:
                 self._pending.popleft().result()
             return failures
         finally:
-            self._recorder.shutdown()  # a reply that has come is never thrown away
-            self.sandbox.stopping.set()
-            self._scorer.shutdown(cancel_futures=True)
+            self._is_over = True
+            self._recording.shutdown()  # a reply that has come is never thrown away
+            self.scorer.stop()
+            self._scoring.shutdown(cancel_futures=True)
 
-    def _ask_all(self, todo: list[tuple[CodingProblem, Arm, ThinkingRequest]]) -> list[ClubError]:
+    def _ask_all(self, todo: list[_Question]) -> list[ClubError]:
         failures: list[ClubError] = []
         in_a_row = 0
         total = len(self.setup.problems) * len(self.setup.arms)
-        for number, (problem, arm, thinking) in enumerate(todo):
+        waiting = deque(todo)
+        for done in range(len(todo)):
             self._raise_what_failed()
-            self.progress.working(
-                "Asking", f"{total - len(todo) + number + 1} of {total}{self._estimate(todo[number:])}"
-            )
-            try:
-                answer = self._ask(problem, arm, thinking)
-            except ServerError as error:
-                self.progress.warn(f"{problem.key}, {arm.name}: left unanswered, and not scored. {error}")
-                failures.append(error)
-                in_a_row += error.status != 400
-                if in_a_row == _FAILURES_IN_A_ROW or (error.status is None and not self.setup.client.is_healthy()):
-                    return failures + [error] * (len(todo) - number - 1)
+            while waiting and len(todo) - len(waiting) - done < self.setup.parallel:
+                # A daemon, so that Ctrl-C need not wait for the server.
+                threading.Thread(target=self._ask, args=[waiting.popleft()], daemon=True).start()
+            self.progress.working("Asking", f"{total - len(todo) + done + 1} of {total}{self._estimate(todo[done:])}")
+            question, outcome = self._answered.get()
+            if isinstance(outcome, ask.Answer):
+                in_a_row = 0
+                self._seconds.setdefault(question.arm.name, []).append(outcome.seconds)
+                self._pending.append(self._recording.submit(self._record, question, outcome))
                 continue
-            in_a_row = 0
-            self._seconds.setdefault(arm.name, []).append(answer.seconds)
-            self._pending.append(self._recorder.submit(self._record, problem, arm, thinking, answer))
+            if not isinstance(outcome, ServerError):
+                raise outcome
+            asked = f"{question.problem.key}, {question.arm.name}"
+            self.progress.warn(f"{asked}: left unanswered, and not scored. {outcome}")
+            failures.append(outcome)
+            in_a_row += outcome.status != 400
+            if in_a_row == _FAILURES_IN_A_ROW or (outcome.status is None and not self.setup.client.is_healthy()):
+                return failures + [outcome] * (len(todo) - done - 1)
         return failures
 
     def _raise_what_failed(self) -> None:
@@ -101,20 +108,37 @@ class Runner:
             job = self._pending.popleft()
             job.result() if job.done() else self._pending.append(job)
 
-    def _estimate(self, left: list[tuple[CodingProblem, Arm, ThinkingRequest]]) -> str:
+    def _estimate(self, left: list[_Question]) -> str:
         usual = {name: sum(times) / len(times) for name, times in self._seconds.items()}
-        if any(arm.name not in usual for _, arm, _ in left):
+        if any(question.arm.name not in usual for question in left):
             return ""
-        return f", about {duration(sum(usual[arm.name] for _, arm, _ in left))} left"
+        return f", about {duration(sum(usual[question.arm.name] for question in left) / self.setup.parallel)} left"
 
-    def _ask(self, problem: CodingProblem, arm: Arm, thinking: ThinkingRequest) -> ask.Answer:
+    def _ask(self, question: _Question) -> None:
+        def stop_if_over(_: object) -> None:
+            if self._is_over:
+                raise _Abandoned
+
         may_pass = retry_if_exception(
             lambda error: isinstance(error, ServerError) and error.status not in (400, 401, 403)
         )
-        retrying = Retrying(retry=may_pass, stop=stop_after_attempt(_TRIES), wait=wait_exponential(0.5), reraise=True)
-        return retrying(ask.streamed, self.setup.client, thinking, self.setup.body(problem, arm))
+        retrying = Retrying(
+            retry=may_pass,
+            stop=stop_after_attempt(_TRIES),
+            wait=wait_exponential(0.5),
+            before=stop_if_over,
+            reraise=True,
+        )
+        body = self.setup.body(question.problem, question.arm)
+        outcome: ask.Answer | Exception
+        try:
+            outcome = retrying(ask.streamed, self.setup.client, question.thinking, body, stop_if_over)
+        except Exception as error:  # noqa: BLE001 - the main thread deals with it
+            outcome = error
+        self._answered.put((question, outcome))
 
-    def _record(self, problem: CodingProblem, arm: Arm, thinking: ThinkingRequest, answer: ask.Answer) -> None:
+    def _record(self, question: _Question, answer: ask.Answer) -> None:
+        problem, arm, thinking = question
         self._ensure_same_server()
         answer = ask.counted(self.setup.client, answer)
         given = answer.reply
@@ -136,7 +160,7 @@ class Runner:
         self.store.add(reply)
         if reply.obeyed is False:
             self.progress.warn(f"{problem.key}: the server did not hold the reply to {arm.name}.")
-        self._pending.append(self._scorer.submit(self._score, problem, reply))
+        self._pending.append(self._scoring.submit(self._score, reply))
 
     def _ensure_same_server(self) -> None:
         try:
@@ -160,7 +184,6 @@ class Runner:
             return None
         return True if thinking.can_be_checked else None
 
-    def _score(self, problem: CodingProblem, reply: StoredReply) -> None:
-        scored = score(self.sandbox, problem, reply)
-        if not self.sandbox.stopping.is_set():
-            self.store.add(scored)
+    def _score(self, reply: StoredReply) -> None:
+        if score := self.scorer.score(reply):
+            self.store.add(score)

@@ -1,20 +1,19 @@
 """What a run will do, and the checks that come before it spends hours."""
 
-import re
-import sys
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from club.base.progress import Progress
 from club.base.secrets import Secrets
 from club.commands.bench.arms import FREE, Arm
 from club.commands.bench.problems import CodingProblem
-from club.commands.bench.sandbox import PASS, Sandbox
-from club.commands.bench.sources import NAMES
+from club.commands.bench.prompts import Prompt
 from club.commands.bench.store import Run, StoredProblem
-from club.engines.base import Json
+from club.engines.base import Json, flag_values
 from club.engines.client import Client
 from club.errors import BadInput, ClubError
 from club.gates.on_request import gate_context_for
@@ -27,6 +26,8 @@ from club.thinking.request import ThinkingRequest
 
 USUAL_MAX_TOKENS = 4096  # as in the published run
 _KEPT_MODEL_FACTS = ("root", "meta")
+
+Problem = CodingProblem | Prompt
 
 
 def identity(session: Session, client: Client, stack: Stack | None) -> dict[str, Any]:
@@ -46,47 +47,45 @@ class Setup:
     spec: StackSpec
     server: dict[str, Any]
     server_now: Callable[[], dict[str, Any]]
-    problems: Sequence[CodingProblem]
+    problems: Sequence[Problem]
     arms: Sequence[tuple[Arm, ThinkingRequest]]
     max_tokens: int
     temperature: float
+    parallel: int
     hardware: str | None = None  # None for a server that club did not start
 
-    def body(self, problem: CodingProblem, arm: Arm) -> Json:
-        messages = [{"role": "system", "content": arm.system}, {"role": "user", "content": problem.question}]
+    def body(self, problem: Problem, arm: Arm) -> Json:
+        texts = {"system": arm.system(problem.system), "user": problem.question}
+        messages = [{"role": role, "content": text} for role, text in texts.items() if text]
         return {"messages": messages, "max_tokens": self.max_tokens, "temperature": self.temperature}
 
-    def describe(self, sandbox: Sandbox) -> Run:
-        scoring = {"time_limit": sandbox.seconds, "sandbox": sandbox.image if sandbox.runtime else "none"}
+    def describe(self, scoring: dict[str, Any]) -> Run:
+        requests = {"max_tokens": self.max_tokens, "temperature": self.temperature, "parallel": self.parallel}
+        task = "" if isinstance(self.problems[0], Prompt) else CodingProblem.system
         return Run(
-            settings={**self.server, "max_tokens": self.max_tokens, "temperature": self.temperature, **scoring},
-            arms={arm.name: {"system": arm.system, "fields": thinking.fields} for arm, thinking in self.arms},
-            problems={p.key: StoredProblem(p.set, p.id, p.question, p.digest) for p in self.problems},
+            settings=self.server | requests | scoring,
+            arms={arm.name: {"system": arm.system(task), "fields": thinking.fields} for arm, thinking in self.arms},
+            problems={problem.key: _stored(problem) for problem in self.problems},
             date=time.strftime("%Y-%m-%d"),
             hardware=self.hardware,
         )
 
-    def check(self, sandbox: Sandbox, checked: Collection[str], progress: Progress) -> None:
-        """`checked` are the problems that an earlier part of this run has tried already."""
+    def check(self, progress: Progress) -> None:
         if self.client.context and self.max_tokens >= self.client.context:
             message = f"--max-tokens {self.max_tokens} leaves no room in a context of {self.client.context}."
             raise BadInput("usage", message, "Lower it.")
+        if self.parallel > 1 and (slots := self._slots()) and self.parallel > slots:
+            message = f"The server answers {slots} at a time, so --parallel {self.parallel} would measure its queue."
+            raise BadInput("usage", message, "Lower it, or switch with more `slots`.")
         self._check_budgets(progress)
         for arm, _ in self.arms:
             if arm.mode.grammar:
                 self._gate(arm, ("parse", "fire"), progress)
-        sandbox.prepare(progress)
-        imported = {
-            name
-            for p in self.problems
-            for name in re.findall(r"(?m)^(?:import|from) (\w+)", p.test + "\n" + p.preamble)
-        }
-        for module in sorted(imported - sys.stdlib_module_names):
-            sandbox.ensure_it_imports(module)
-        own = [problem for problem in self.problems if problem.set not in NAMES and problem.key not in checked]
-        for number, problem in enumerate(own, 1):
-            progress.working("Trying your tests", f"{number} of {len(own)}")
-            _try_test(problem, sandbox)
+
+    def _slots(self) -> int | None:
+        """vLLM does not tell, so there it is known only of club's own stacks."""
+        given = flag_values(self.server.get("engine_arguments", ()), "--max-num-seqs")
+        return int(given[-1]) if given and given[-1].isdecimal() else self.client.slot_count()
 
     def _check_budgets(self, progress: Progress) -> None:
         for arm, _ in self.arms if self.spec.budget else ():
@@ -106,11 +105,8 @@ class Setup:
                 raise ClubError("gate_failed", message, result.hint)
 
 
-def _try_test(problem: CodingProblem, sandbox: Sandbox) -> None:
-    """A test that cannot fail, or cannot pass, would give every arm the same score."""
-    if problem.test and sandbox.run(problem, f"def {problem.entry_point}(*_, **__): return object()")[0] == PASS:
-        message = f"{problem.key}: `test` passes a function that does nothing."
-        raise BadInput("bad_problems", message, "Make it assert, at the top level or in check(candidate).")
-    verdict, detail = sandbox.run(problem, problem.solution) if problem.solution else (PASS, "")
-    if verdict != PASS:
-        raise BadInput("bad_problems", f"{problem.key}: its own solution fails: {detail}.", "Correct one of the two.")
+def _stored(problem: Problem) -> StoredProblem:
+    stored = StoredProblem(problem.set, problem.id, problem.question, problem.digest)
+    if isinstance(problem, Prompt):
+        return msgspec.structs.replace(stored, is_prompt=True, system=problem.system, expected=problem.expected)
+    return stored

@@ -17,11 +17,14 @@ from club.errors import BadInput, Refused, shorten
 T = TypeVar("T")
 
 
-class StoredProblem(msgspec.Struct, frozen=True):
+class StoredProblem(msgspec.Struct, frozen=True, omit_defaults=True):
     set: str
     id: str
     question: str
     digest: str  # of the question and its tests
+    is_prompt: bool = False  # one of the user's prompts, not a coding problem
+    system: str = ""  # a prompt's own
+    expected: tuple[str, ...] = ()
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -48,11 +51,15 @@ class StoredReply(msgspec.Struct, frozen=True, kw_only=True):
     accepted: int = 0
     obeyed: bool | None = None  # None for an arm that bounds nothing
 
+    @property
+    def hit_cap(self) -> bool:
+        return self.finish_reason == "length"
+
 
 class Score(msgspec.Struct, frozen=True, kw_only=True):
     format: int = stored.FORMAT
     reply: str
-    verdict: str  # pass, or a class of failure
+    verdict: str  # pass, unscored, or a class of failure
     detail: str
     lenient: bool
 
@@ -69,6 +76,7 @@ class Store:
             raise BadInput(
                 "bad_run", f"{path} is missing or unreadable.", "Give a folder that `club bench run -o` wrote."
             )
+        found.settings.setdefault("parallel", 1)  # an earlier release asked one at a time
         return found
 
     def replies(self) -> dict[tuple[str, str], StoredReply]:

@@ -1,7 +1,7 @@
 """Each arm's figures, and paired comparisons between arms."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from club.commands.bench.arms import FREE, plain_name
@@ -13,20 +13,23 @@ from club.errors import BadInput, shorten, suggest
 _SIGNIFICANT = 0.05
 _FEWEST_CHANGES = 6  # with fewer, not even a clean sweep is significant
 
-Answers = Mapping[tuple[str, str], Result]  # by set and problem
+ByProblem = Mapping[tuple[str, str], Result]  # by set and problem
 
 
 @dataclass(frozen=True)
 class ArmSummary:
     name: str
     passed: int
-    total: int
-    interval: tuple[float, float]
+    total: int  # of the replies that are scored
+    replies: int
+    interval: tuple[float, float] | None
     passed_as_received: int
     passed_lenient: int
     mean_think_tokens: float | None
+    mean_answer_tokens: float | None
     mean_total_tokens: float
     think_compression: float | None  # the baseline's tokens over this arm's, on the problems that both have
+    answer_compression: float | None
     total_compression: float | None
     mean_seconds: float
     tokens_per_second: float | None
@@ -75,11 +78,12 @@ def summarise(title: str, rows: Sequence[Result], baseline: str, lenient: bool) 
         first_of.setdefault(row.arm, row.name)
     # Against the baseline, and across runs each arm against itself.
     pairs = [(name, baseline) for name in arms] + [(row.name, first_of[row.arm]) for row in rows]
-    pairs = [(a, b) for a, b in dict.fromkeys(pairs) if a != b and arms[a].keys() & arms.get(b, {}).keys()]
+    scored = {name: {key: row for key, row in answers.items() if row.is_scored} for name, answers in arms.items()}
+    pairs = [(a, b) for a, b in dict.fromkeys(pairs) if a != b and scored[a].keys() & scored.get(b, {}).keys()]
     return Summary(
         title,
         [_arm(name, answers, arms.get(baseline, {}), lenient) for name, answers in arms.items()],
-        [_compare(a, b, arms[a], arms[b], lenient, len(pairs)) for a, b in pairs],
+        [_compare(a, b, scored[a], scored[b], lenient, len(pairs)) for a, b in pairs],
     )
 
 
@@ -91,37 +95,45 @@ def _ratio(above: float, below: float) -> float | None:
     return above / below if below else None
 
 
-def _arm(name: str, answers: Answers, baseline: Answers, lenient: bool) -> ArmSummary:
+def _compression(pairs: Sequence[tuple[Result, Result]], tokens: Callable[[Result], int | None]) -> float | None:
+    return _ratio(sum(tokens(baseline) or 0 for baseline, _ in pairs), sum(tokens(row) or 0 for _, row in pairs))
+
+
+def _arm(name: str, answers: ByProblem, baseline: ByProblem, lenient: bool) -> ArmSummary:
     rows = list(answers.values())
     both = [(baseline[key], row) for key, row in answers.items() if key in baseline]
+    scored = [row for row in rows if row.is_scored]
     passed = sum(passes(row, lenient) for row in rows)
     tokens = sum(row.total_tokens for row in rows)
     seconds = sum(row.seconds for row in rows)
-    thinking = [row.think_tokens for row in rows if row.think_tokens is not None]
-    counted = [
-        (a.think_tokens, b.think_tokens) for a, b in both if a.think_tokens is not None and b.think_tokens is not None
-    ]
+    counted = [row for row in rows if row.think_tokens is not None]
+    both_counted = [(a, b) for a, b in both if a.think_tokens is not None and b.think_tokens is not None]
     return ArmSummary(
         name=name,
         passed=passed,
-        total=len(rows),
-        interval=wilson(passed, len(rows)),
+        total=len(scored),
+        replies=len(rows),
+        interval=wilson(passed, len(scored)) if scored else None,
         passed_as_received=sum(passes(row, lenient=False) for row in rows),
         passed_lenient=sum(row.lenient for row in rows),
-        mean_think_tokens=_ratio(sum(thinking), len(thinking)),
+        mean_think_tokens=_ratio(sum(row.think_tokens or 0 for row in counted), len(counted)),
+        mean_answer_tokens=_ratio(sum(row.answer_tokens or 0 for row in counted), len(counted)),
         mean_total_tokens=tokens / len(rows),
-        think_compression=_ratio(sum(a for a, _ in counted), sum(b for _, b in counted)),
-        total_compression=_ratio(sum(a.total_tokens for a, _ in both), sum(b.total_tokens for _, b in both)),
+        think_compression=_compression(both_counted, lambda row: row.think_tokens),
+        answer_compression=_compression(both_counted, lambda row: row.answer_tokens),
+        total_compression=_compression(both, lambda row: row.total_tokens),
         mean_seconds=seconds / len(rows),
         tokens_per_second=_ratio(tokens, seconds),
         draft_acceptance=_ratio(sum(row.accepted for row in rows), sum(row.drafted for row in rows)),
         hit_cap=sum(row.hit_cap for row in rows),
         not_obeyed=sum(row.obeyed is False for row in rows),
-        failures=dict(Counter(row.verdict for row in rows if not passes(row, lenient)).most_common()),
+        failures=dict(Counter(row.verdict for row in scored if not passes(row, lenient)).most_common()),
     )
 
 
-def _compare(name: str, against: str, answers: Answers, others: Answers, lenient: bool, comparisons: int) -> Comparison:
+def _compare(
+    name: str, against: str, answers: ByProblem, others: ByProblem, lenient: bool, comparisons: int
+) -> Comparison:
     both = [(row, others[key]) for key, row in answers.items() if key in others]
     rescued = [other for row, other in both if passes(row, lenient) and not passes(other, lenient)]
     lost = [other for row, other in both if passes(other, lenient) and not passes(row, lenient)]

@@ -26,11 +26,9 @@ def cell(value: float | None, form: str) -> str:
 def markdown(title: str, sections: Iterable[Section]) -> str:
     blocks = [f"# {title}"]
     for section in sections:
-        blocks.append(f"## {_as_text(section.title)}")
-        for heading, *rows in section.tables:
-            lines = [heading, ["---"] * len(heading), *([_as_text(text) for text in row] for row in rows)]
-            blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-        blocks.append("\n".join(f"- {_as_text(sentence)}" for sentence in section.sentences))
+        blocks.append(f"## {markdown_text(section.title)}")
+        blocks += map(markdown_table, section.tables)
+        blocks.append("\n".join(f"- {markdown_text(sentence)}" for sentence in section.sentences))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -49,5 +47,12 @@ def html(template: Path, title: str, sections: Iterable[Section], **values: obje
     return environment.get_template(template.name).render(title=title, sections=list(sections), **edges, **values)
 
 
-def _as_text(text: str) -> str:
-    return re.sub(r"([\\`*_|<>\[\]&#~])", r"\\\1", " ".join(text.split()))
+def markdown_table(table: Table) -> str:
+    heading, *rows = ([markdown_text(text) for text in row] for row in table)
+    return "\n".join(f"| {' | '.join(line)} |" for line in (heading, ["---"] * len(heading), *rows))
+
+
+def markdown_text(text: str) -> str:
+    """On one line, so that it fits in a table. It keeps its line breaks and indentation, and none of it is markup."""
+    lines = re.sub(r"([\\`*_|<>\[\]&#~$])", r"\\\1", text.strip()).expandtabs(4).splitlines()
+    return "<br>".join("&nbsp;" * (len(line) - len(line.lstrip())) + " ".join(line.split()) for line in lines)
