@@ -422,13 +422,15 @@ class Club:
         self,
         output: StrPath,
         *,
-        problems: Sequence[str] = ("builtin",),
+        problems: Sequence[str] = (),
+        prompts: StrPath | Sequence[StrPath] = (),
         arms: Sequence[str] = ("free", "no-think", "scratchpad"),
         as_published: bool = False,
         limit: int | None = None,
         max_tokens: int | None = None,
         temperature: float = 0,
-        time_limit: int = 30,
+        parallel: int = 1,
+        time_limit: int | None = None,
         sandbox_image: str | None = None,
         unsafe_on_host: bool = False,
         stack: str | int | None = None,
@@ -438,7 +440,10 @@ class Club:
         from club.commands.bench.command import Questions, Scoring, run
         from club.commands.target import Server
 
-        questions = Questions(_several(problems), _several(arms), as_published, limit, max_tokens, temperature)
+        files = [os.fspath(file) for file in ([prompts] if isinstance(prompts, str | os.PathLike) else prompts)]
+        questions = Questions(
+            _several(problems), files, _several(arms), as_published, limit, max_tokens, temperature, parallel
+        )
         scoring = Scoring(time_limit, sandbox_image, unsafe_on_host)
         return run(self._context, Path(output), Server(_name(stack), url, api_key), questions, scoring)
 
