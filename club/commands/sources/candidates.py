@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from typing import Any
 
 from club.errors import BadInput, shorten, suggest
+from club.settings.values import Raw
 from club.variants.metadata.description import Description
+from club.variants.overrides import Override
 from club.variants.schema import Weights
 
 _PART = re.compile(r"-(\d{5})-of-\d{5}(?=\.gguf$)")
@@ -35,6 +38,15 @@ class Candidate:
     weights: Weights
     projector: Weights | None
     describe: Callable[[], Description]  # may ask the hub
+    settings: Mapping[str, Any] = field(default_factory=dict)  # carried over from the tool that it comes from
+
+
+def is_valid_setting(key: str, raw: Raw) -> bool:
+    try:
+        Override(key, raw, "").value()
+    except BadInput:
+        return False
+    return True
 
 
 def gguf_files(sizes: Mapping[str, int]) -> list[GgufFile]:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from club.base.paths import absolute
 from club.errors import BadInput, shorten
 from club.rig.compose_project import is_project
+from club.weights.ollama import SOURCE_PREFIX
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,95}"
 _HUB = re.compile(
@@ -38,7 +39,12 @@ class ComposeFile:
     path: Path  # or a folder, for what Compose reads there
 
 
-Source = HubSource | LocalWeights | ComposeFile
+@dataclass(frozen=True)
+class OllamaSource:
+    name: str
+
+
+Source = HubSource | LocalWeights | ComposeFile | OllamaSource
 
 
 def parse_source(typed: str, variants: Collection[str] = ()) -> Source | None:
@@ -46,6 +52,8 @@ def parse_source(typed: str, variants: Collection[str] = ()) -> Source | None:
     text = typed.strip()
     if not text or "\0" in text or len(text) > 4096:
         return None
+    if text.lower().startswith(SOURCE_PREFIX):
+        return OllamaSource(text[len(SOURCE_PREFIX) :])
     path = absolute(text)
     groups = {name.partition("/")[0] for name in variants if "/" in name}
     if _is_model_or_compose(path) or (text.startswith(("/", "./", "../", "~")) and path.exists()):
