@@ -27,7 +27,8 @@ if TYPE_CHECKING:
         VariantSummary as VariantSummary,
     )
     from club.commands.show import Rendered as Rendered, Setting as Setting, VariantSettings as VariantSettings
-    from club.commands.sources.command import Added as Added, Quantisation as Quantisation
+    from club.commands.sources.command import Added as Added
+    from club.commands.sources.draft import Quantisation as Quantisation
     from club.commands.speed.report import SpeedReport as SpeedReport
     from club.commands.speed.tune import Candidate as Candidate
     from club.commands.speed.tune_command import Tuned as Tuned
@@ -61,7 +62,8 @@ _NAMES_BY_MODULE = {
     "club.commands.history": ["History"],
     "club.commands.listing": ["RecipeSummary", "Recommendation", "VariantList", "VariantSummary"],
     "club.commands.show": ["Rendered", "Setting", "VariantSettings"],
-    "club.commands.sources.command": ["Added", "Quantisation"],
+    "club.commands.sources.command": ["Added"],
+    "club.commands.sources.draft": ["Quantisation"],
     "club.commands.speed.report": ["SpeedReport"],
     "club.commands.speed.tune": ["Candidate"],
     "club.commands.speed.tune_command": ["Tuned"],

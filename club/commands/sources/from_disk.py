@@ -1,5 +1,6 @@
 """The candidates in a file or folder on this machine."""
 
+import re
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from club.variants.schema import Weights
 from club.weights import gguf
 from club.weights.defects import first_problem
 from club.weights.files import size_on_disk, weight_files
+from club.weights.ollama import USE_ANOTHER_GGUF, why_only_ollama_loads
 
 _WHAT_WORKS = "Give a GGUF file, a folder with config.json and safetensors, a compose file, or ORG/REPO."
 
@@ -20,7 +22,7 @@ def local_candidates(path: Path) -> list[Candidate]:
         path = path.parent
     if (path / "config.json").is_file() and not _only_holds_gguf(path):
         weights = Weights(str(path), size_bytes=size_on_disk(path))
-        return [Candidate(folder_name(path), None, "vllm", weights, None, partial(_described, path))]
+        return [Candidate(folder_name(path), None, "vllm", weights, None, partial(described, path))]
     folder = path if path.is_dir() else path.parent
     sizes = {file.name: file.stat().st_size for file in folder.glob("*.gguf") if file.is_file()}
     files = gguf_files(sizes)
@@ -40,12 +42,12 @@ def _candidate(folder: Path, file: GgufFile, sizes: dict[str, int]) -> Candidate
     path = folder / file.path
     projector = _projector(path, sizes)
     weights = Weights(str(path), size_bytes=file.size_bytes)
-    return Candidate(file.stem, file.quant, "llamacpp", weights, projector, partial(_described, path))
+    return Candidate(file.stem, file.quant, "llamacpp", weights, projector, partial(described, path))
 
 
 def _projector(model: Path, sizes: dict[str, int]) -> Weights | None:
     """A folder may hold several models, and a projector works only with one of its own width."""
-    left = dict(sizes)
+    left = {name: size for name, size in sizes.items() if model.name.startswith(_repository_prefix(name))}
     while name := projector_among(left):
         if first_problem([model, model.with_name(name)], "weights", is_gguf=True) is None:
             own = gguf.read_header(model).metadata
@@ -56,11 +58,20 @@ def _projector(model: Path, sizes: dict[str, int]) -> Weights | None:
     return None
 
 
-def _described(path: Path) -> Description:
+def _repository_prefix(projector: str) -> str:
+    """llama.cpp used to keep all its downloads in one folder, each as ORG_REPO_FILE."""
+    found = re.match(r"[^_]+_.+_(?=mmproj)", projector)
+    return found[0] if found else ""
+
+
+def described(path: Path, hint: str = f"Download it again. {_WHAT_WORKS}", name: str | None = None) -> Description:
+    """Raises BadInput for weights that the engine could not load. `hint` is for those that are damaged."""
     parts = [path / "config.json", *weight_files(path)] if path.is_dir() else weight_files(path)
     if problem := first_problem(parts, "weights", is_gguf=not path.is_dir()):
-        raise BadInput(problem.code, problem.message, f"Download it again. {_WHAT_WORKS}")
+        raise BadInput(problem.code, problem.message, hint)
     found = describe(path)
     if found is None:
         raise BadInput("broken_weights", f"{path} does not describe a model.", _WHAT_WORKS)
+    if not path.is_dir() and (why := why_only_ollama_loads(gguf.read_header(parts[0]))):
+        raise BadInput("unsupported_model", f"Only Ollama can load {name or path}: {why}.", USE_ANOTHER_GGUF)
     return found

@@ -3,10 +3,12 @@
 from functools import cache, partial
 from pathlib import PurePosixPath
 
+from club.base.progress import Progress
 from club.commands.sources.candidates import Candidate, GgufFile, gguf_files, projector_among, with_quant
 from club.commands.sources.source import HubSource
 from club.errors import BadInput, ClubError
 from club.pull.hub import Hub, RemoteFile
+from club.settings.environment import Environment
 from club.variants.metadata.description import Description
 from club.variants.metadata.from_config import MAX_FILE_BYTES, describe_checkpoint
 from club.variants.metadata.from_gguf import describe_gguf
@@ -15,7 +17,13 @@ from club.weights import gguf
 from club.weights.files import spare_copy
 
 MAX_HEADER_BYTES = 64 << 20  # Qwen's vocabulary takes 11 MB
+_PATIENCE_S = 5
 _FIRST_READ_BYTES = 1 << 18
+
+
+def hub_candidates(source: HubSource, environment: Environment, progress: Progress) -> list[Candidate]:
+    progress.working(f"Asking the hub about {source.repo}")
+    return Repository(Hub(environment, progress, _PATIENCE_S), source).candidates()
 
 
 class Repository:
