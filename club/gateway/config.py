@@ -26,6 +26,7 @@ class GatewayConfig:
     max_body_mib: int
     effort_presets: Mapping[str, str]  # by level
     thinking_names: tuple[str, ...]  # the fields of a chat reply that hold the thinking
-    idle_s: int | None = None  # after which an unused stack is stopped
+    idle_s: int | None = None  # after which an unused stack is stopped, unless it is pinned or has its own
     allows_actions: bool = False  # on the dashboard
     peers: tuple[PeerAddress, ...] = ()
+    defaults: tuple[str, ...] = ()  # who answers the names that nobody owns: one name for each task, in lower case

@@ -23,12 +23,11 @@ GRAMMARS = {"scratchpad", "goal-approach-edge", "tagline"}
     ],
 )
 def test_presets_are_listed_only_where_they_can_apply(tmp_path, engine_name, prompt_end, spec, presets):
-    with (
-        held_engine("main", prompt_end=prompt_end) as engine,
-        gateway_for(engine.url, engine_name, tmp_path, **spec) as gate,
-    ):
+    with held_engine("main", prompt_end=prompt_end) as engine:
         engine.owner = engine_name
-        assert {model.id for model in gate.client.models.list()} == {"main", *(f"main:{name}" for name in presets)}
+        with gateway_for(engine.url, engine_name, tmp_path, **spec) as gate:
+            listed = {model.id for model in gate.client.models.list()}
+    assert listed == {"main", *(f"main:{name}" for name in presets)}
 
 
 def test_the_main_model_stays_first_beside_one_that_was_added_later(memory):

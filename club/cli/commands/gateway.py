@@ -49,7 +49,14 @@ from club.variants.overrides import Override, from_flags
 @click.option(
     "--api-key", metavar="KEY", help=f"What clients must send; {KEY_VARIABLE} keeps it out of your shell's history."
 )
-@click.option("--on-demand", is_flag=True, help="Switch to a variant that a request names as its model.")
+@click.option("--on-demand", is_flag=True, help="Start the variant that a request names, and evict others if need be.")
+@click.option(
+    "--default",
+    "defaults",
+    multiple=True,
+    metavar="NAME",
+    help="The model or variant that answers names that nobody owns; once for each task.",
+)
 @click.option(
     "--min-stay",
     type=click.IntRange(0, 86400),
@@ -75,7 +82,7 @@ from club.variants.overrides import Override, from_flags
     "--idle",
     type=click.IntRange(1, 31_536_000),
     metavar="SECONDS",
-    help="Stop a stack that nobody has used for so long, and start it on the next request.",
+    help="Stop a stack that nobody has used for so long, unless it is pinned or sets its own `idle`.",
 )
 @click.option(
     "--peer",
@@ -182,6 +189,7 @@ def _config(context: Context, settings: tuple[str, ...], options: dict[str, Any]
         idle_s=options["idle"],
         peers=_peers(options["peer"], environment),
         allows_actions=options["allow_actions"],
+        defaults=tuple(name.strip().lower() for name in options["defaults"]),
     )
 
 
@@ -226,6 +234,7 @@ def _flags(ctx: click.Context, config: GatewayConfig) -> list[str]:
         *("--port", str(config.address.number), "--bind", config.address.address),
         *(["--on-demand"] if config.on_demand else []),
         *(word for peer in config.peers for word in ("--peer", f"{peer.name}={peer.url}")),
+        *(word for name in config.defaults for word in ("--default", name)),
         *(["--allow-actions"] if config.allows_actions else []),
         *(word for origin in sorted(config.origins) for word in ("--allow-origin", origin)),
         *(word for name in limits for word in (f"--{name.replace('_', '-')}", str(ctx.params[name]))),

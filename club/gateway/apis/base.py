@@ -2,8 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import Enum, auto
 from typing import ClassVar
+
+import msgspec
 
 from club.engines.base import Json
 from club.engines.replies import stream_with_usage
@@ -23,10 +26,14 @@ class Api:
     """One instance serves one request. The defaults are OpenAI's errors, and server-sent events."""
 
     routes: ClassVar[Mapping[str, Action]]  # by the path of a POST
+    tasks: ClassVar[tuple[str, ...]] = ("chat",)  # of the stacks that may answer, the best first; empty for any
+    can_stream: ClassVar[bool] = True
     stream_content_type: ClassVar[str] = sse.CONTENT_TYPE
+    idle_field: ClassVar[str] = ""  # the field of the request that `idle_s` reads
 
     def __init__(self) -> None:
         self.request: Json = {}  # its body, once that has been read
+        self.ignored: list[str] = []  # parts of the request that have no effect
 
     @classmethod
     def for_gateway(cls, _config: GatewayConfig) -> "Api":
@@ -34,7 +41,12 @@ class Api:
 
     @property
     def is_streamed(self) -> bool:
-        return bool(self.request.get("stream"))
+        return self.can_stream and bool(self.request.get("stream"))
+
+    @property
+    def idle_s(self) -> float | None:
+        """For how long the request wants its stack to stay loaded while unused. Raises Refusal."""
+        return None
 
     def keep_alive(self) -> bytes:
         """What a silent stream carries, so that neither the client nor a proxy gives up on it."""
@@ -68,19 +80,27 @@ class Api:
         return True
 
 
-class NativeApi(Api, ABC):
+class _Counted(msgspec.Struct):
+    """Decoding only this passes over the rest of a reply, such as its vectors, at little cost."""
+
+    usage: Json | None = None
+
+
+class NativeApi(Api):
     """An API that the engines answer themselves, with no presets."""
 
     def __init__(self) -> None:
         super().__init__()
         self.usage: Json = {}  # of what has been relayed
 
-    @abstractmethod
     def added_fields(self) -> Json:
         """What the engine is sent besides the request's own fields."""
+        return {}
 
-    @abstractmethod
-    def read_usage(self, whole_reply: bytes) -> None: ...
+    def read_reply(self, whole_reply: bytes) -> None:
+        """Of a request that has succeeded. Raises Refusal if the reply is not what was asked for."""
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            self.usage = msgspec.json.decode(whole_reply, type=_Counted).usage or {}
 
 
 class TranslatedApi(Api, ABC):
@@ -89,10 +109,6 @@ class TranslatedApi(Api, ABC):
     continues_last_reply: ClassVar[bool] = False  # a last assistant message is the start of the answer
     has_exact_answers: ClassVar[bool] = False  # it names the stop sequence, and never repeats that start
     counts_thinking: ClassVar[bool] = False  # its usage has the number of think tokens
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.ignored: list[str] = []  # parts of the request that have no effect
 
     @abstractmethod
     def read(self, body: Json) -> Json:

@@ -2,8 +2,10 @@
 
 from club.gateway.apis.base import Api
 from club.gateway.apis.chat.api import ChatApi
-from club.gateway.apis.completions.api import CompletionsApi
+from club.gateway.apis.completions.api import CompletionsApi, InfillApi
+from club.gateway.apis.embeddings.api import EmbeddingsApi
 from club.gateway.apis.messages.api import MessagesApi
+from club.gateway.apis.rerank.api import RerankApi
 from club.gateway.apis.responses.api import ResponsesApi
 
-APIS: tuple[type[Api], ...] = (ChatApi, CompletionsApi, MessagesApi, ResponsesApi)
+APIS: tuple[type[Api], ...] = (ChatApi, CompletionsApi, EmbeddingsApi, InfillApi, MessagesApi, RerankApi, ResponsesApi)

@@ -1,6 +1,7 @@
 """What the translation needs to know about the requested model, and about the stack that will answer."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -24,6 +25,19 @@ class ModelSelector:
     variants_with_name: tuple[str, ...] = ()  # those that serve `base` as their model's name
     is_effort: bool = False  # the preset stands for the request's effort level
     may_wake: bool = True  # a stack that was stopped for being idle
+    tasks: tuple[str, ...] = ("chat",)  # of the stacks that may answer, the best first; empty for any
+
+    def suits(self, task: str) -> bool:
+        return not self.tasks or task in self.tasks
+
+    @property
+    def needs_named_model(self) -> bool:
+        return bool(self.base) and is_for_vectors(self.tasks)
+
+
+def is_for_vectors(tasks: Sequence[str]) -> bool:
+    """Then only the very model that is named may answer, since another's vectors would spoil the user's index."""
+    return "embed" in tasks
 
 
 @dataclass(frozen=True)

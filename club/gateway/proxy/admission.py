@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from club.gateway.background import in_background
 from club.gateway.chat.target import ModelSelector
 from club.gateway.config import GatewayConfig
 from club.gateway.guard import sent_keys
+from club.gateway.proxy import unanswered
 from club.gateway.proxy.peers import NO_WAIT
 from club.gateway.refusal import Refusal
 from club.gateway.supervisor.executor import Executor
@@ -61,7 +63,7 @@ class Admission:
         self.supervisor = Supervisor(session, config, variants, self.current, executor, log)
         self._config = config
         self._variants = variants
-        self._waiting = 0
+        self._waiting: Counter[tuple[str, ...]] = Counter()  # by tasks, so that chats cannot crowd the others out
 
     @asynccontextmanager
     async def admitted(
@@ -93,17 +95,18 @@ class Admission:
         )
         if upstream := snapshot.choose(selector, scope):
             return Admitted(upstream) if self.traffic_lock.enter(upstream.key, generation, scope) else Switching()
-        return NoMatch(snapshot) if scope is None and self.traffic_lock.is_still(generation, scope) else Switching()
+        is_settled = scope is None or not snapshot.depends_on(scope, selector)
+        return NoMatch(snapshot) if is_settled and self.traffic_lock.is_still(generation, scope) else Switching()
 
     async def _wait(self, waiter: _Waiter, found: Admitted | NoMatch | Switching) -> Upstream:
         if NO_WAIT in waiter.headers:
             raise Refusal(503, "not_ready", "No stack here can answer at once.")
-        if self._waiting >= self._config.max_waiting:
-            raise Refusal(
-                503, "too_many_waiting", f"No stack is ready, and {self._waiting} requests are waiting already."
-            )
+        tasks = waiter.selector.tasks
+        if self._waiting[tasks] >= self._config.max_waiting:
+            message = f"No stack is ready, and {self._waiting[tasks]} requests are waiting already."
+            raise Refusal(503, "too_many_waiting", message)
         is_pending = False  # read before the stacks are, so that a finished action is never judged by an older look
-        self._waiting += 1
+        self._waiting[tasks] += 1
         try:
             while not isinstance(found, Admitted):
                 if waiter.ticket and waiter.ticket.failure:
@@ -118,7 +121,7 @@ class Admission:
                 found = await self._enter(waiter.selector)
             return found.upstream
         finally:
-            self._waiting -= 1
+            self._waiting[tasks] -= 1
             self._hand_ticket(waiter, None)
 
     def _hand_ticket(self, waiter: _Waiter, ticket: Ticket | None) -> None:
@@ -128,11 +131,12 @@ class Admission:
 
     def _timeout(self, selector: ModelSelector, found: NoMatch | Switching) -> Refusal:
         if isinstance(found, NoMatch) and any(stack.state == "paused" for stack in found.snapshot.awaited(selector)):
-            return engine_paused()
+            return unanswered.engine_paused()
         return Refusal(503, "still_switching", f"No stack was ready within {self._config.max_wait_s} s.")
 
     async def _refuse_or_ask(self, waiter: _Waiter, snapshot: UpstreamSnapshot) -> Ticket | None:
         """Refuses, unless a stack is on its way or the supervisor will bring one."""
+        unanswered.check_task(waiter.selector, snapshot, self._variants)
         awaited = snapshot.awaited(waiter.selector)
         if any(stack.may_come for stack in awaited):
             return None
@@ -142,45 +146,24 @@ class Admission:
             return ticket
         if action and (await self.current()).states != snapshot.states:
             return None  # the rig changed while it asked
-        raise _nobody_answers(waiter.selector, awaited, snapshot)
+        raise unanswered.why(waiter.selector, awaited, snapshot)
 
     async def _action_for(self, selector: ModelSelector, awaited: list[Absent]) -> Action | None:
         idle = [stack for stack in awaited if stack.stack_state.is_idle]
         if idle and selector.may_wake:
-            return Action("start", str(idle[-1].port), "request")
+            return Action("start", str(idle[-1].port), "request", idle[-1].spec.task)
         if not (self._config.on_demand and selector.may_switch):
             return None
         if selector.variant:
-            return Action("switch", selector.variant, "request")
+            return self._switch_to(selector.variant)
         if awaited:  # no other variant with its name may stand in for a stack that was stopped
             variants = [stack.variant for stack in awaited if stack.variant in selector.variants_with_name]
         else:
             startable = await in_background(self._variants.startable) if selector.variants_with_name else []
             variants = [variant for variant in selector.variants_with_name if variant in startable]
         variants = [variant for variant in variants if self._variants.would_serve(variant, selector.base)]
-        return Action("switch", self.supervisor.prefer(variants), "request") if variants else None
+        variants = [variant for variant in variants if selector.suits(self._variants.tasks[variant])]
+        return self._switch_to(self.supervisor.prefer(variants)) if variants else None
 
-
-def _nobody_answers(selector: ModelSelector, awaited: list[Absent], snapshot: UpstreamSnapshot) -> Refusal:
-    if awaited:
-        code = "stack_not_serving" if snapshot.serving else "nothing_running"
-        return Refusal(503, code, _why_absent(awaited[-1], snapshot), "model")
-    if snapshot.serving or (selector.variant and snapshot.has_docker):
-        serving = " or ".join(upstream.names[0] for upstream in snapshot.serving.values())
-        instead = f", or ask for {serving}" if serving else ""
-        return Refusal(404, "model_not_found", f"{selector.base} is not running. Switch to it{instead}.", "model")
-    return Refusal(503, "nothing_running", f"No stack is serving. {snapshot.why_none}")
-
-
-def _why_absent(stack: Absent, snapshot: UpstreamSnapshot) -> str:
-    if stack.state == "idle":
-        return f"The stack {stack.variant} is idle. A POST to the gateway wakes it, as does `club start {stack.port}`."
-    if stack.stack_state.stopped_by == "user":
-        return f"The stack {stack.variant} was stopped by hand. `club start {stack.port}` brings it back."
-    if stack.state == "restarting":
-        return f"The stack {stack.variant} keeps crashing: its state is restarting. See `club logs {stack.port}`."
-    return f"The stack {stack.variant} does not serve: its state is {stack.state}. {snapshot.why_none}"
-
-
-def engine_paused() -> Refusal:
-    return Refusal(503, "engine_paused", "The engine's container is paused. Run `docker unpause` on it.")
+    def _switch_to(self, variant: str) -> Action:
+        return Action("switch", variant, "request", self._variants.tasks.get(variant, "chat"))

@@ -46,6 +46,15 @@ class Exchange:
         """Whether the client has some of the reply, so that no other engine can take over. Keep-alives do not count."""
         return self.last_content_at is not None
 
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """Those of the stacks that may answer, the best first. Empty for any."""
+        return self.api.tasks if self.api else ()
+
+    def rename_model(self, name: str) -> None:
+        self.body["model"] = name
+        self.raw = msgspec.json.encode(self.body)
+
     @contextmanager
     def answering(self, raw: bytes) -> Iterator[None]:
         """Reads the body, and keeps a stream alive until the block ends."""

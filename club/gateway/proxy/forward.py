@@ -51,11 +51,11 @@ class Forwarder:
         generates = exchange.action is Action.GENERATE
         if isinstance(api, TranslatedApi):
             chat = read_chat_request(api.read(exchange.body))
-            selector = await self._select(chat.rest.get("model"), served_names, may_switch=generates)
+            selector = await self._select(chat.rest.get("model"), served_names, api.tasks, may_switch=generates)
             send = partial(self._generate if generates else self._count_tokens, exchange, api, chat)
             return ReadRequest(self._models.with_effort(selector, chat.thinking.effort), send)
         selector = await self._select(
-            exchange.body.get("model"), served_names, may_switch=generates and bool(exchange.body)
+            exchange.body.get("model"), served_names, exchange.tasks, may_switch=generates and bool(exchange.body)
         )
         if not isinstance(api, NativeApi):
             may_wake = exchange.request.method == "POST"
@@ -64,11 +64,13 @@ class Forwarder:
             raise Refusal(400, "unsupported", "Presets work only on the routes that take a conversation.", "model")
         return ReadRequest(selector, partial(self._complete, exchange, api))
 
-    async def _select(self, model: object, served_names: Collection[str], *, may_switch: bool) -> ModelSelector:
+    async def _select(
+        self, model: object, served_names: Collection[str], tasks: tuple[str, ...], *, may_switch: bool
+    ) -> ModelSelector:
         is_known = not isinstance(model, str) or model.lower().partition(":")[0] in served_names
         if not is_known and self._models.variants.is_due:
             await in_background(self._models.variants.refresh)
-        return self._models.read(model, served_names, may_switch)
+        return self._models.read(model, served_names, may_switch, tasks)
 
     async def _generate(
         self, exchange: Exchange, api: TranslatedApi, chat: ChatRequest, selector: ModelSelector, upstream: Upstream
@@ -111,13 +113,16 @@ class Forwarder:
         body = exchange.body
         await self._check_untranslated(exchange, upstream)
         async with slot_fields(upstream, body) as on_slot:
-            sent = msgspec.json.encode(on_slot | body | api.added_fields()) if body else exchange.raw
+            named = {"model": upstream.name_for(selector.base)} if "model" in body else {}  # vLLM checks it
+            sent = msgspec.json.encode(on_slot | body | named | api.added_fields()) if body else exchange.raw
             began = time.time()
             try:
-                async with self._relay.to_engine(exchange.request, upstream, sent, is_read=True) as answer:
+                async with self._relay.to_engine(
+                    exchange.request, upstream, sent, is_read=True, may_reuse=not api.can_stream
+                ) as answer:
                     response = await exchange.pass_on(answer)
-                if isinstance(response, web.Response) and isinstance(response.body, bytes):
-                    api.read_usage(response.body)
+                if answer.ok and isinstance(response, web.Response) and isinstance(response.body, bytes):
+                    api.read_reply(response.body)
                 return response
             finally:
                 self._usage.add(api.usage, _counted_name(selector, upstream), _NO_PRESET, began)
@@ -163,8 +168,7 @@ def _headers(api: TranslatedApi, translation: Translation) -> dict[str, str]:
 
 def _counted_name(selector: ModelSelector, upstream: Upstream) -> str:
     """A stack's names all stand for one model, but a peer may serve several."""
-    named = (name for name in upstream.names if upstream.is_peer and name.lower() == selector.base)
-    return next(named, upstream.names[0])
+    return upstream.name_for(selector.base) if upstream.is_peer else upstream.names[0]
 
 
 async def _counting_thinking(chunks: Chunks, upstream: Upstream) -> Chunks:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from club.base.paths import Home
 from club.errors import ClubError, shorten, suggest
-from club.gateway.chat.target import ModelSelector
+from club.gateway.chat.target import ModelSelector, is_for_vectors
 from club.gateway.refusal import Refusal
 from club.gateway.upstreams.variants import Stamp, Variants, stamp
 from club.thinking import effort, presets
@@ -71,18 +71,22 @@ class Models:
         self.variants = variants
         self._effort_presets = effort_presets
 
-    def read(self, model: object, stack_names: Collection[str], may_switch: bool) -> ModelSelector:
+    def read(
+        self, model: object, stack_names: Collection[str], may_switch: bool, tasks: tuple[str, ...] = ("chat",)
+    ) -> ModelSelector:
         """`stack_names` are in lower case. A name that nothing has is fine, but a preset must be known."""
         if not isinstance(model, str):
-            return ModelSelector()
+            return ModelSelector(tasks=tasks)
         known = {*stack_names, *self.variants.names, *self.variants.by_model}
-        base, preset = self._split(model.strip().lower()[:MAX_NAME_CHARS], known)
+        name = model.strip().lower()[:MAX_NAME_CHARS]
+        base, preset = (exact_name(name, known), "") if is_for_vectors(tasks) else self._split(name, known)
         variant = base if base in self.variants.names else None
         if base not in known and self._is_among_variants(base):
             message = f"There is no variant {shorten(base)}. {suggest(base, self.variants.names)}"
             raise Refusal(404, "model_not_found", message, "model")
         mode = self.presets.mode(preset) if preset else None
-        return ModelSelector(base, variant, preset or None, mode, may_switch, self.variants.by_model.get(base, ()))
+        with_name = self.variants.by_model.get(base, ())
+        return ModelSelector(base, variant, preset or None, mode, may_switch, with_name, tasks=tasks)
 
     def with_effort(self, selector: ModelSelector, level: str | None) -> ModelSelector:
         """A preset in the model's name outranks the level."""
@@ -107,6 +111,11 @@ class Models:
         """As `vllm/typo` is, while `Qwen/Qwen3.6-27B` is only a model's name."""
         group, slash, _ = name.partition("/")
         return bool(slash) and any(known.startswith(f"{group}/") for known in self.variants.names)
+
+
+def exact_name(name: str, known: Collection[str]) -> str:
+    """Any tag but `latest` could stand for another size of the model."""
+    return name if name in known else name.removesuffix(":latest")
 
 
 def _without_tag(parts: list[str], known: Collection[str]) -> str:

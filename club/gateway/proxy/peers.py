@@ -50,6 +50,12 @@ class Peer:
     def serves(self, name: str | None) -> bool:
         return bool(self.is_up) and name in self.names
 
+    @property
+    def tasks(self) -> dict[str, str]:
+        """By each of `names`. Only a gateway tells them."""
+        by_id = {model["id"].lower(): str(model.get("task", "chat")) for model in self.models}
+        return {name: by_id.get(own, "chat") for name, own in self.names.items()}
+
     def may_own(self, name: str | None) -> bool:
         """None stands for a name that nobody is known to have."""
         return name in self.past_names if name else not self.has_ever_answered

@@ -22,7 +22,7 @@ IDLE_S = 2  # both engines close an idle connection after 5
 _CONNECT_S = 5
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
 _NOT_FOR_ENGINES = _OF_ONE_HOP | {"host", "expect", "content-encoding", "origin", "proxy-authorization"}
-_NOT_FOR_ENGINES |= {"authorization", "x-api-key"}
+_NOT_FOR_ENGINES |= {"authorization", "x-api-key", "x-club-sleep-token"}
 _FOR_PEERS = ("Content-Type", "Accept", "Anthropic-Version", "Anthropic-Beta")
 _OF_A_CHAT = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
 # The engines allow every web page; the gateway decides that itself.
@@ -75,9 +75,11 @@ class Relay:
             if not is_whole:
                 raise EngineLost
 
-    def to_engine(self, request: web.Request, upstream: Upstream, body: bytes, *, is_read: bool) -> Answer:
+    def to_engine(
+        self, request: web.Request, upstream: Upstream, body: bytes, *, is_read: bool, may_reuse: bool = False
+    ) -> Answer:
         """`is_read` says that the gateway reads the reply on its way, which must then not be compressed."""
-        headers = self._headers(request, upstream, may_reuse=False)
+        headers = self._headers(request, upstream, may_reuse)
         if is_read:
             headers["Accept-Encoding"] = "identity"
         path = request.rel_url.raw_path if upstream.is_peer else request.rel_url.raw_path_qs

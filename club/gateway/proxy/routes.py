@@ -12,10 +12,12 @@ from club.commands.context import Context
 from club.gateway import guard
 from club.gateway.apis.base import Action, Api
 from club.gateway.apis.registry import APIS
+from club.gateway.chat.target import ModelSelector
 from club.gateway.config import GatewayConfig
 from club.gateway.dashboard.routes import OPEN_PATHS, Dashboard
-from club.gateway.proxy.admission import Admission, engine_paused
+from club.gateway.proxy.admission import Admission
 from club.gateway.proxy.bodies import Bodies
+from club.gateway.proxy.defaults import Defaults
 from club.gateway.proxy.exchange import IGNORED_HEADER, THINKING_HEADER, Exchange
 from club.gateway.proxy.forward import Forwarder
 from club.gateway.proxy.in_flight import InFlight
@@ -25,6 +27,7 @@ from club.gateway.proxy.peers import FROM_PEER, Peers
 from club.gateway.proxy.relay import Relay
 from club.gateway.proxy.routing import Router
 from club.gateway.proxy.stack_sender import StackSender
+from club.gateway.proxy.unanswered import engine_paused
 from club.gateway.refusal import Refusal
 from club.gateway.supervisor.executor import Executor, ProcessExecutor
 from club.gateway.upstreams.events import follow_events
@@ -46,6 +49,7 @@ class Gateway:
         variants = Variants(context, config.settings, config.on_demand)
         executor = executor or ProcessExecutor(context.env_file)
         self._models = Models(Presets(context.home), variants, config.effort_presets)
+        defaults = Defaults(config.defaults, variants, context.session(), has_peers=bool(config.peers))
         self._admission = Admission(context.session(), config, variants, executor, log)
         self._usage = Usage(context.home)
         self._dashboard = Dashboard(context, self._usage, self._admission.supervisor, config.allows_actions)
@@ -55,8 +59,8 @@ class Gateway:
         peers = Peers(config.peers, context.home, log)
         forwarder = Forwarder(self._models, self._admission.stacks, self._relay, self._usage)
         stacks = StackSender(self._admission, forwarder, self._in_flight, log)
-        self._router = Router(peers, stacks, forwarder, self._relay, variants if config.on_demand else None)
-        self._listing = Listing(self._admission, self._models, peers, lists_variants=config.on_demand)
+        self._router = Router(peers, stacks, forwarder, self._relay, self._models, defaults, on_demand=config.on_demand)
+        self._listing = Listing(self._admission, self._models, peers, config)
         self._pause_timers: dict[str, asyncio.TimerHandle] = {}
         self._api_routes: dict[object, tuple[type[Api], Action]] = {}
         follow_events(context.session(), self._on_docker_event)
@@ -71,6 +75,7 @@ class Gateway:
         app.router.add_get("/v1/models/{name:.+}", self._list, allow_head=False)
         app.router.add_get("/health", self._health)
         self._dashboard.add_routes(app.router)
+        app.router.add_route("*", "/{path:/*(sleep|wake_up|checkpoint)(/.*)?}", _refuse_engine_control)
         app.router.add_route("*", "/{path:.*}", self._send_on)
         app.on_response_prepare.append(self._allow_origin)
         app.cleanup_ctx.append(self._background_work)
@@ -88,7 +93,8 @@ class Gateway:
     async def _health(self, request: web.Request) -> web.StreamResponse:
         """A stack that the next request would wake counts as healthy."""
         snapshot = await self._admission.current()
-        if not snapshot.serving and any(stack.state == "idle" for stack in snapshot.absent):
+        selector = ModelSelector(tasks=())
+        if not snapshot.choose(selector) and any(stack.stack_state.is_idle for stack in snapshot.awaited(selector)):
             return web.json_response({"status": "ok"})
         return await self._send_on(request)
 
@@ -157,6 +163,7 @@ class Gateway:
 
     def _on_docker_event(self, container_id: str, action: str) -> None:
         self._admission.stacks.invalidate()
+        self._admission.supervisor.look_again()
         if timer := self._pause_timers.pop(container_id, None):
             timer.cancel()
         if action == "pause":
@@ -172,3 +179,8 @@ class Gateway:
         self._in_flight.cut(
             Refusal(503, "gateway_stopping", "The gateway was told to stop before this reply had ended.")
         )
+
+
+async def _refuse_engine_control(_: web.Request) -> web.Response:
+    """An engine that a client had put to sleep would look healthy, and answer nobody."""
+    raise Refusal(403, "not_forwarded", "The gateway does not pass this route on. Use `club stop` and `club start`.")

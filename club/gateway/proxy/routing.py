@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from hashlib import sha256
 
@@ -9,13 +10,16 @@ import msgspec
 from aiohttp import web
 
 from club.engines.base import Json
+from club.gateway.background import in_background
+from club.gateway.chat.target import is_for_vectors
+from club.gateway.proxy.defaults import Defaults
 from club.gateway.proxy.exchange import Exchange
 from club.gateway.proxy.forward import Forwarder
+from club.gateway.proxy.models import MAX_NAME_CHARS, Models, exact_name
 from club.gateway.proxy.peers import FROM_PEER, NO_WAIT, Peer, Peers, name_among
 from club.gateway.proxy.relay import EngineLost, Relay
 from club.gateway.proxy.stack_sender import LocalNames, StackSender
 from club.gateway.refusal import Refusal
-from club.gateway.upstreams.variants import Variants
 
 _WORTH_ANOTHER_TRY = (502, 503, 504)
 FROZEN_S = 15.0  # without a piece of a reply, and without an answer to the question which models it has
@@ -26,20 +30,32 @@ Destination = Peer | None
 
 class Router:
     def __init__(
-        self, peers: Peers, stacks: StackSender, forwarder: Forwarder, relay: Relay, on_demand: Variants | None
+        self,
+        peers: Peers,
+        stacks: StackSender,
+        forwarder: Forwarder,
+        relay: Relay,
+        models: Models,
+        defaults: Defaults,
+        *,
+        on_demand: bool,
     ) -> None:
-        """`on_demand` has the variants that a request may start here."""
         self._peers = peers
         self._stacks = stacks
         self._forwarder = forwarder
         self._relay = relay
-        self._on_demand = on_demand
+        self._models = models
+        self._defaults = defaults
+        self._on_demand = models.variants if on_demand else None  # those that a request may start here
 
     async def route(self, exchange: Exchange) -> web.StreamResponse:
-        model = exchange.body.get("model")
-        if not self._peers.all or FROM_PEER in exchange.request.headers or not (isinstance(model, str) and model):
+        if FROM_PEER in exchange.request.headers:
             return await self._stacks.send(exchange)
-        *first_choices, last = await self._destinations(model, exchange.body)
+        if self._defaults and exchange.body:
+            await self._apply_default(exchange)
+        if not (self._peers.all and _model_of(exchange)):
+            return await self._stacks.send(exchange)
+        *first_choices, last = await self._destinations(exchange)
         for destination in first_choices:
             try:
                 return await self._send(exchange, destination, is_last=False)
@@ -48,18 +64,35 @@ class Router:
                     raise
         return await self._send(exchange, last, is_last=True)
 
-    async def _destinations(self, model: str, body: Json) -> list[Destination]:
+    async def _apply_default(self, exchange: Exchange) -> None:
+        """If nobody owns the request's name, that becomes the default's. Its preset stays."""
+        local = await self._stacks.names()
+        variants = self._models.variants
+        if self._name_in(exchange, local):
+            return
+        if variants.is_due:
+            await in_background(variants.refresh)
+        await self._refresh_peers(exchange, local)
+        may_be_a_peers = _model_of(exchange) and any(peer.may_own(None) for peer in self._peers.all)
+        if may_be_a_peers or self._name_in(exchange, local, variants.names, variants.by_model, local.incoming):
+            return
+        known = {name: task for peer in self._peers.all for name, task in peer.tasks.items()}
+        if name := self._defaults.name_for(exchange.tasks, known | variants.tasks | local.known, local.known.values()):
+            preset = self._models.read(_model_of(exchange), (), may_switch=False, tasks=exchange.tasks).preset
+            exchange.rename_model(f"{name}:{preset}" if preset else name)
+
+    async def _destinations(self, exchange: Exchange) -> list[Destination]:
         """Who to try. A conversation always gets the same order, for its prompt cache."""
         local = await self._stacks.names()
-        await self._refresh_peers(model, local)
-        name = self._name_in(model, local)
+        await self._refresh_peers(exchange, local)
+        name = self._name_in(exchange, local)
         found: list[Destination] = [peer for peer in self._peers.all if peer.serves(name)]
         if name in local.known:
             found.append(_THIS_RIG)
         if not found:
             self._refuse_if_a_peers(name, local)
             return [_THIS_RIG]
-        opening = _opening(body) if found[1:] else b""
+        opening = _opening(exchange.body) if found[1:] else b""
 
         def rank(destination: Destination) -> tuple[bool, bytes]:
             if destination is _THIS_RIG:
@@ -68,15 +101,19 @@ class Router:
 
         return sorted(found, key=rank)
 
-    def _name_in(self, model: str, local: LocalNames) -> str | None:
+    def _name_in(self, exchange: Exchange, local: LocalNames, *others: Collection[str]) -> str | None:
         variants = [*self._on_demand.names, *self._on_demand.by_model] if self._on_demand else []
-        return name_among(model, local.known, variants, *(peer.past_names for peer in self._peers.all))
+        groups = (local.known, variants, *(peer.past_names for peer in self._peers.all), *others)
+        model = _model_of(exchange)
+        name = name_among(model, *groups)
+        is_exact = name == exact_name(model, [name or ""])
+        return name if is_exact or not is_for_vectors(exchange.tasks) else None
 
-    async def _refresh_peers(self, model: str, local: LocalNames) -> None:
+    async def _refresh_peers(self, exchange: Exchange, local: LocalNames) -> None:
         """Waits only for the lists that decide where this request goes."""
         self._peers.refresh_soon()
         await self._peers.wait_for([peer for peer in self._peers.all if peer.is_up is None])
-        name = self._name_in(model, local)
+        name = self._name_in(exchange, local)
         serving = [peer for peer in self._peers.all if peer.serves(name)]
         if serving or name in local.known:
             # Unlike a gateway, llama.cpp would answer to a name that it has lost since it was last asked.
@@ -149,6 +186,11 @@ class Router:
             if not is_last and answer.status in _WORTH_ANOTHER_TRY:
                 raise EngineLost
             return await exchange.pass_on(answer)
+
+
+def _model_of(exchange: Exchange) -> str:
+    model = exchange.body.get("model")
+    return model[:MAX_NAME_CHARS].strip().lower() if isinstance(model, str) else ""
 
 
 def _opening(body: Json) -> bytes:

@@ -31,6 +31,10 @@ def may_start_or_stop(rig: Snapshot, name: str, sent_keys: Sequence[str]) -> boo
     return all(_passes(_exactly(stack.api_key), sent_keys) for stack in named)
 
 
+def may_use(stack_key: str | None, sent_keys: Sequence[str]) -> bool:
+    return _passes(_exactly(stack_key), sent_keys)
+
+
 def _passes(checks: Sequence[KeyCheck], sent_keys: Sequence[str]) -> bool:
     return not checks or any(check(key) for check in checks for key in sent_keys)
 

@@ -1,5 +1,6 @@
 """Decides what the gateway does to the rig next. Pure: it reads no clock, and changes nothing."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +10,7 @@ from club.stacks.stack_state import StackState
 Verb = Literal["switch", "start", "stop"]
 Cause = Literal["request", "idle", "dashboard"]
 
+NO_ROOM = "no_room"  # the code of a switch that would have to evict more than it may
 _BRIEF_COOL_OFF_S = 3
 _FAILED_SWITCH_COOL_OFF_S = 120  # or a client's retries would take the rig down again and again
 
@@ -18,6 +20,7 @@ class Action:
     verb: Verb
     target: str  # a variant to switch to; the port or the variant of a stack to start or stop
     cause: Cause
+    task: str = "chat"  # of the model that a request wants
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Outcome:
     began_at: float
     ended_at: float
     failure: Failure | None = None
+    asked_at: float = -math.inf  # by the first request that waited for it
+    postponed_until: float | None = None  # it found no room, but there may be some once a minimum stay has ended
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,12 @@ class CurrentStack:
     variant: str
     port: int
     state: StackState
-    unused_s: float = 0  # for how long its engine was seen to do nothing
+    unused_s: float | None = None  # for how long its engine was seen to do nothing
+    idle_s: float | None = None  # its own limit for that
+    used_at: float = -math.inf  # infinite while it is in use
+    task: str = "chat"
+    is_pinned: bool = False
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,38 +71,82 @@ class Situation:
 
 
 @dataclass(frozen=True)
+class Turn:
+    """An action, with what it may take away to make room. The switch knows the sizes, and takes as few as will do."""
+
+    action: Action
+    asked_at: float = -math.inf
+    evictable: Sequence[CurrentStack] = ()  # the least recently used first
+    stay_ends_at: float | None = None  # from then on, one more could go
+
+    def outcome(self, began_at: float, ended_at: float, failure: Failure | None) -> Outcome:
+        postponed_until = self.stay_ends_at if failure and failure.code == NO_ROOM else None
+        return Outcome(self.action, began_at, ended_at, failure, self.asked_at, postponed_until)
+
+
+@dataclass(frozen=True)
 class Policy:
     min_stay_s: float
-    idle_s: float | None  # after which an unused stack is stopped
+    idle_s: float | None  # after which an unused stack is stopped, unless it has its own limit
 
-    def next_action(self, situation: Situation, now: float) -> Action | None:
-        """The dashboard goes first, then requests in the order of their arrival, and last the idle stacks."""
+    def next_turn(self, situation: Situation, now: float) -> Turn | None:
+        """The dashboard goes first, then the requests, and last the idle stacks."""
         if situation.is_changing:
             return None
-        demand = sorted(situation.demand, key=lambda each: each.since)
-        wanted = [each.action for each in demand if not each.is_met]
-        if pressed := [action for action in wanted if action.cause == "dashboard"]:
-            return pressed[0]
-        if any(each.is_met for each in demand):  # a stack gets the requests that it was started for
+        wanted = _in_order([each for each in situation.demand if not each.is_met], situation.outcomes)
+        if pressed := [each.action for each in wanted if each.action.cause == "dashboard"]:
+            return Turn(pressed[0])
+        if any(each.is_met for each in situation.demand):  # a stack gets the requests that it was started for
             return None
-        for action in wanted:
-            is_due = not (action.verb == "switch" and self._must_stay(situation, now))
-            if is_due and is_possible(action, situation.stacks) and not recent_failure(action, situation.outcomes, now):
-                return action
+        for demand in wanted:
+            if is_possible(demand.action, situation.stacks) and _is_due(demand.action, situation.outcomes, now):
+                return self._turn_for(demand, situation, now)
         return self._idle_stop(situation.stacks)
 
-    def _must_stay(self, situation: Situation, now: float) -> bool:
-        return any(
-            now - outcome.ended_at < self.min_stay_s
-            for outcome in situation.outcomes
-            if (outcome.action.verb, outcome.action.cause) == ("switch", "request") and not outcome.failure
-        )
+    def idle_limit_s(self, own_limit_s: float | None) -> float:
+        return (self.idle_s or math.inf) if own_limit_s is None else own_limit_s
 
-    def _idle_stop(self, stacks: Sequence[CurrentStack]) -> Action | None:
+    def _turn_for(self, demand: Demand, situation: Situation, now: float) -> Turn:
+        action = demand.action
+        if action.verb != "switch":  # an idle stack has kept its room
+            return Turn(action, demand.since)
+        evictable = []
+        stay_ends = []
+        for stack in sorted(situation.stacks, key=lambda stack: stack.used_at):
+            if stack.is_pinned or (stack.task == "chat" and action.task != "chat"):
+                continue
+            if (end := self._end_of_stay(stack, demand, situation.outcomes)) > now:
+                stay_ends.append(end)
+            else:
+                evictable.append(stack)
+        return Turn(action, demand.since, evictable, min(stay_ends, default=None))
+
+    def _end_of_stay(self, stack: CurrentStack, against: Demand, outcomes: Sequence[Outcome]) -> float:
+        """A stack has none against a request that it overtook, or small models could keep a large one out for ever."""
+        for outcome in outcomes:
+            has_brought_it = outcome.action == Action("switch", stack.variant, "request", stack.task)
+            if has_brought_it and not outcome.failure and stack.state.can_answer and outcome.asked_at <= against.since:
+                return outcome.ended_at + self.min_stay_s
+        return -math.inf
+
+    def _idle_stop(self, stacks: Sequence[CurrentStack]) -> Turn | None:
         for stack in stacks:
-            if self.idle_s and stack.state.can_answer and stack.unused_s >= self.idle_s:
-                return Action("stop", str(stack.port), "idle")
+            is_unused = stack.unused_s is not None and stack.unused_s >= self.idle_limit_s(stack.idle_s)
+            if stack.state.can_answer and is_unused:
+                return Turn(Action("stop", str(stack.port), "idle"))
         return None
+
+
+def _in_order(demand: Sequence[Demand], outcomes: Sequence[Outcome]) -> list[Demand]:
+    """In the order of arrival, except that any other task may overtake the waiting chats, once for each action."""
+    first_chat_at = min((each.since for each in demand if each.action.task == "chat"), default=math.inf)
+    had_turn = {outcome.action for outcome in outcomes if outcome.began_at >= first_chat_at and not outcome.failure}
+    return sorted(demand, key=lambda each: (each.action.task == "chat" or each.action in had_turn, each.since))
+
+
+def _is_due(action: Action, outcomes: Sequence[Outcome], now: float) -> bool:
+    is_postponed = any(each.action == action and now < (each.postponed_until or now) for each in outcomes)
+    return not (is_postponed or recent_failure(action, outcomes, now))
 
 
 def is_possible(action: Action, stacks: Sequence[CurrentStack]) -> bool:
@@ -116,7 +170,7 @@ def recent_failure(action: Action, outcomes: Sequence[Outcome], now: float) -> F
 
 
 def _cool_off_s(outcome: Outcome) -> float:
-    if outcome.failure is None:
+    if outcome.failure is None or outcome.postponed_until:
         return 0
     if outcome.failure.is_refusal:
         return _BRIEF_COOL_OFF_S

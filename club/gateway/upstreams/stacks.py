@@ -2,9 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
 
 from club.errors import ClubError
 from club.gateway.background import in_background
@@ -52,6 +54,9 @@ class Absent:
         return self.state in ("starting", "paused") or (self.state == "restarting" and self.crashes <= 1)
 
 
+_Stack = TypeVar("_Stack", bound=Upstream | Absent)
+
+
 @dataclass(frozen=True)
 class UpstreamSnapshot:
     version: Version | None = None
@@ -64,42 +69,83 @@ class UpstreamSnapshot:
     known_keys: tuple[str, ...] = field(default=(), repr=False)  # of every stack that this gateway has seen
     has_docker: bool = True
 
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The names that the stacks serve, in lower case, each with its task."""
+        return {name.lower(): stack.spec.task for stack in self.stacks for name in stack.names}
+
     @property
-    def names(self) -> set[str]:
-        served = {name.lower() for upstream in self.serving.values() for name in upstream.names}
-        return served.union(*(stack.names for stack in self.absent))
+    def stacks(self) -> list[Upstream | Absent]:
+        return [*self.absent, *self.serving.values()]
 
     def choose(self, selector: ModelSelector, among: SwitchScope | None = None) -> Upstream | None:
-        """Only a name that belongs to no stack and no variant may go to any stack.
-
-        It gets the latest one that was not added by --keep, as long as there is such a stack.
-        """
-        upstreams = [up for up in reversed(self.serving.values()) if among is None or up.key in among.spared_stacks]
+        """A name that belongs to a stack or a variant is answered by no other."""
+        upstreams = [
+            upstream
+            for upstream in reversed(self.serving.values())
+            if selector.suits(upstream.spec.task) and (among is None or upstream.key in among.spared_stacks)
+        ]
         if selector.variant:
             return next((upstream for upstream in upstreams if upstream.spec.variant == selector.variant), None)
         for upstream in upstreams:
             if selector.base in map(str.lower, upstream.names):
                 return upstream
-        is_coming = among and selector.base in map(str.lower, among.incoming_names)
-        if is_coming or selector.variants_with_name or selector.base in self.names:
+        if not self.is_unowned(selector) or (among and selector.base in map(str.lower, among.incoming_names)):
+            return None
+        changing = self.changing_tasks(among) if among else set()
+        stand_ins = self.stand_ins(selector, changing)
+        upstreams = [upstream for upstream in upstreams if upstream in stand_ins]
+        if not upstreams:
+            return None
+        if is_ambiguous(selector, stand_ins) or (upstreams[0].spec.task in changing - {"chat"}):
             return None
         if main := next((upstream for upstream in upstreams if not upstream.added_by_keep), None):
             return main
-        is_being_replaced = among and not among.stops_nothing
-        return None if is_being_replaced or self._absent_main_stacks else next(iter(upstreams), None)
+        is_being_replaced = among and not among.stops_nothing and upstreams[0].spec.task in changing
+        return None if is_being_replaced or _main_stacks(stand_ins) else upstreams[0]
 
-    @property
-    def _absent_main_stacks(self) -> list[Absent]:
-        return [stack for stack in self.absent if not stack.added_by_keep]
+    def is_unowned(self, selector: ModelSelector) -> bool:
+        return not (selector.variant or selector.variants_with_name or selector.base in self.names)
+
+    def stand_ins(self, selector: ModelSelector, changing: Collection[str] = ()) -> list[Upstream | Absent]:
+        """The stacks that could answer a name that nobody owns: those with the best of the request's tasks."""
+        if selector.needs_named_model:
+            return []
+        for task in selector.tasks or ("chat",):
+            found = [stack for stack in self.stacks if stack.spec.task == task]
+            if found or task in changing:
+                return found
+        return [] if selector.tasks else self.stacks
+
+    def changing_tasks(self, scope: SwitchScope) -> set[str]:
+        """Those of the stacks that the switch under way stops or starts."""
+        incoming = self.rig.unfinished.incoming if self.rig.unfinished else ()
+        keys = (*self.rig.state.others(scope.spared_stacks), *incoming)
+        return {stack.spec.task for stack in self.rig.existing(keys)}
+
+    def depends_on(self, scope: SwitchScope, selector: ModelSelector) -> bool:
+        """Whether the switch under way could change who answers. Any switch can for a chat."""
+        is_coming = selector.base in map(str.lower, scope.incoming_names)
+        return selector.suits("chat") or is_coming or any(map(selector.suits, self.changing_tasks(scope)))
 
     def awaited(self, selector: ModelSelector) -> list[Absent]:
         """The absent stacks that would answer this request."""
+        if self.is_unowned(selector):
+            absent = [stack for stack in self.stand_ins(selector) if isinstance(stack, Absent)]
+            return _main_stacks(absent) or absent
+        absent = [stack for stack in self.absent if selector.suits(stack.spec.task)]
         if selector.variant:
-            return [stack for stack in self.absent if stack.variant == selector.variant]
-        named = [stack for stack in self.absent if selector.base in stack.names]
-        if named or selector.variants_with_name:
-            return named
-        return self._absent_main_stacks or list(self.absent)
+            return [stack for stack in absent if stack.variant == selector.variant]
+        return [stack for stack in absent if selector.base in stack.names]
+
+
+def is_ambiguous(selector: ModelSelector, stand_ins: Sequence[Upstream | Absent]) -> bool:
+    """Of several chat stacks, the latest that was not added by --keep is the main one. Other tasks have none."""
+    return bool(selector.tasks) and len(stand_ins) > 1 and stand_ins[0].spec.task != "chat"
+
+
+def _main_stacks(stacks: Sequence[_Stack]) -> list[_Stack]:
+    return [stack for stack in stacks if not stack.added_by_keep]
 
 
 class Upstreams:
@@ -107,6 +153,7 @@ class Upstreams:
         self._session = session
         self._state_file = session.home.state / "state.json"
         self.last = self._mid_switch = UpstreamSnapshot()
+        self._mid_switch_scope: SwitchScope | None = None
         self._changes = 0
         self._restarts_when_serving: dict[str, int] = {}  # by stack key
         self._needs_refresh = False
@@ -141,13 +188,12 @@ class Upstreams:
         return self.last
 
     async def snapshot_during_switch(self, scope: SwitchScope, generation: int) -> UpstreamSnapshot:
-        """It is kept apart from `last`, because it lacks the old stack and the new one is not tested yet."""
-        if not scope.spared_stacks:
-            return UpstreamSnapshot()
+        """It is kept apart from `last`, because it has only the stacks that the switch leaves alone."""
         async with self._reading:
             version = self._version(generation)
-            if self._mid_switch.version != version:
-                self._mid_switch = await in_background(lambda: self._read(version))
+            if (self._mid_switch.version, self._mid_switch_scope) != (version, scope):
+                self._mid_switch = await in_background(lambda: self._read(version, scope))
+                self._mid_switch_scope = scope
         return self._mid_switch
 
     async def await_probe(self, upstream: Upstream, is_needed: bool) -> None:
@@ -162,7 +208,7 @@ class Upstreams:
                 [probe], timeout=None if is_needed else max(0, began + _PROBE_ALONE_S - time.monotonic())
             )
 
-    def _read(self, version: Version) -> UpstreamSnapshot:
+    def _read(self, version: Version, scope: SwitchScope | None = None) -> UpstreamSnapshot:
         try:
             snapshot = self._session.read_stacks()
         except ClubError as error:
@@ -171,7 +217,7 @@ class Upstreams:
         absent = []
         states = {}
         for stack in snapshot.stacks.values():
-            if stack.key not in snapshot.state.current or not stack.is_ours:
+            if stack.key not in (scope.spared_stacks if scope else snapshot.state.current) or not stack.is_ours:
                 continue
             state = snapshot.checked_state_of(stack.key)
             upstream = self._upstream(stack) if state.can_answer else None

@@ -13,6 +13,7 @@ from club.gateway.chat.target import Converted
 from club.gateway.chat.template import ChatTemplate
 from club.gateway.refusal import Refusal
 from club.gateway.upstreams.slots import Slots
+from club.gateway.upstreams.use import Use
 from club.gbnf.dialect import GrammarError
 from club.gbnf.lint import dead_ends
 from club.stacks.spec import StackSpec
@@ -44,7 +45,9 @@ class Upstream:
         self.names = list(dict.fromkeys(filter(None, (spec.model, *client.model_names))))
         self.template = ChatTemplate(client)
         self.context = client.context
-        count = None if is_peer else client.slot_count()  # a peer may be several servers
+        self.use = Use(spec)
+        generates = spec.task in ("chat", "complete")
+        count = client.slot_count() if generates and not is_peer else None  # a peer may be several servers
         self.slots = Slots(count) if count else None
         self.fires: bool | None = None
         self.plans = False
@@ -54,6 +57,10 @@ class Upstream:
         # A preset's file lives on, so no run of clients' grammars can push its conversion out.
         self.ready: WeakKeyDictionary[GrammarFile, Converted] = WeakKeyDictionary()
         self._converted = lru_cache(_KEPT_GRAMMARS)(self._convert)
+
+    def name_for(self, asked: str) -> str:
+        """As the engine spells it. `asked` is in lower case, and may be a variant or a name that nobody owns."""
+        return next((name for name in self.names if name.lower() == asked), self.names[0])
 
     @property
     def takes_template_options(self) -> bool:

@@ -42,6 +42,7 @@ class Variants:
         self.names: list[str] = []
         self.resolved: dict[str, ResolvedVariant] = {}  # without those that have an error
         self.by_model: dict[str, tuple[str, ...]] = {}  # by served name, in lower case
+        self.tasks: dict[str, str] = {}  # by variant, and by served name in lower case
         self.refresh()
 
     @property
@@ -68,6 +69,8 @@ class Variants:
         self.names = list(paths)
         self.resolved = resolved | as_last_run
         self.by_model = by_model
+        tasks = {name: variant.settings.task for name, variant in self.resolved.items()}
+        self.tasks = {model: tasks[names[0]] for model, names in by_model.items()} | tasks
 
     def _resolve_all(self, names: list[str]) -> dict[str, ResolvedVariant]:
         found = {}

@@ -12,9 +12,8 @@ from club.gateway.apis.base import Action, NativeApi
 
 
 class CompletionsApi(NativeApi):
-    routes = MappingProxyType(
-        dict.fromkeys(("/v1/completions", "/completions", "/completion", "/infill"), Action.GENERATE)
-    )
+    routes = MappingProxyType(dict.fromkeys(("/v1/completions", "/completions", "/completion"), Action.GENERATE))
+    tasks = ("chat", "complete")
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,7 +30,7 @@ class CompletionsApi(NativeApi):
         self.usage = _usage(chunk) or self.usage
         return b"" if self._hides_usage and chunk.get("choices") == [] else super().relayed(event)
 
-    def read_usage(self, whole_reply: bytes) -> None:
+    def read_reply(self, whole_reply: bytes) -> None:
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             reply = msgspec.json.decode(whole_reply, type=dict | list[dict])  # type: ignore[type-arg]
             usages = [_usage(each) for each in (reply if isinstance(reply, list) else [reply])]
@@ -39,6 +38,13 @@ class CompletionsApi(NativeApi):
                 self.usage = {
                     key: sum(usage.get(key) or 0 for usage in usages) for key in ("prompt_tokens", "completion_tokens")
                 }
+
+
+class InfillApi(CompletionsApi):
+    """Fill in the middle. Some chat models can do that too."""
+
+    routes = MappingProxyType({"/infill": Action.GENERATE})
+    tasks = ("complete", "chat")
 
 
 def _usage(reply: Json) -> Json:

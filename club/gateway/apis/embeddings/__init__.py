@@ -1,0 +1,1 @@
+"""Embeddings, in OpenAI's form and in llama.cpp's own."""

@@ -1,0 +1,1 @@
+"""Reranking, in the form that Jina and Cohere gave it and both engines speak."""
