@@ -58,7 +58,7 @@ class GateFinished(Event):
 
 @dataclass(frozen=True)
 class Generated(Event):
-    """A piece of the reply to `Club.ask`."""
+    """A piece of the reply to `Club.ask`, or in a `Club.chat`."""
 
     channel: Literal["reasoning", "content"]
     text: str

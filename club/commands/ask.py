@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from club.commands.context import Context
 from club.commands.grammar_choice import GrammarChoice, grammar_errors
 from club.commands.target import Server, Target
 from club.engines.base import Json
+from club.engines.client import Client
+from club.engines.streams import Piece
 from club.errors import BadInput, ClubError, Problem
 from club.events import Generated
 from club.settings.values import BUDGET_MESSAGE
@@ -126,9 +129,12 @@ def ask(context: Context, server: Server, question: Question, mode: ThinkingMode
 
 
 def _ask_once(target: Target, question: Question, thinking: ThinkingRequest, progress: Progress) -> AskResult:
-    client = target.client
-    body = question.body(thinking.mode, client.context)
-    answer = asking.ask(client, thinking, body, lambda piece: progress.emit(Generated(*piece)))
+    body = question.body(thinking.mode, target.client.context)
+    return streamed_reply(target.client, thinking, body, lambda piece: progress.emit(Generated(*piece)))
+
+
+def streamed_reply(client: Client, thinking: ThinkingRequest, body: Json, show: Callable[[Piece], None]) -> AskResult:
+    answer = asking.ask(client, thinking, body, show)
     reply = answer.reply
     usage = Usage(
         prompt_tokens=reply.usage.get("prompt_tokens"),

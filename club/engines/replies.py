@@ -1,9 +1,12 @@
 """A chat reply, the same whichever engine wrote it and wherever it put the thinking."""
 
+import re
 from dataclasses import dataclass, field
 
 from club.engines.base import Drafts, Engine, Json
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
+
+_TOO_LONG = re.compile(r"exceeds the available context size|maximum context length|maximum model length|max_model_len")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ def make_usage(prompt: int, completion: int, cached: int | None = None) -> Json:
 
 def cached_tokens(usage: Json) -> int:
     return int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
+
+
+def says_prompt_too_long(error_message: str) -> bool:
+    return bool(_TOO_LONG.search(error_message))
 
 
 def reasoning_in(message: Json) -> str:

@@ -1,13 +1,10 @@
 """club ask."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from club import events
 from club.cli import completing, layout, output
-from club.cli.live import Live
 from club.cli.options import (
     FILE,
     grammar_form_options,
@@ -18,37 +15,11 @@ from club.cli.options import (
     temperature,
 )
 from club.cli.piped import read_piped
+from club.cli.replies import Streaming, figures
 from club.errors import BadInput
 
 if TYPE_CHECKING:
-    from club.results import AskResult, Usage
-
-
-class _Streaming(Live):
-    """The answer goes to stdout and the thinking to stderr, so that a pipe gets the answer alone."""
-
-    _last: events.Generated | None = None
-
-    def print(self, event: events.Event) -> None:
-        if not isinstance(event, events.Generated):
-            self.end_line()
-            super().print(event)
-            return
-        if self._last and self._last.channel != event.channel:
-            self.end_line()
-            output.write(sys.stderr, "\n")
-        self._write(event)
-
-    def end_line(self) -> None:
-        if self._last and not self._last.text.endswith("\n"):
-            self._write(events.Generated(self._last.channel, "\n"))
-
-    def _write(self, piece: events.Generated) -> None:
-        self._last = piece
-        if piece.channel == "reasoning":
-            output.write(sys.stderr, output.styled(sys.stderr, piece.text, dim=True))
-        else:
-            output.stdout(piece.text, end="")
+    from club.results import AskResult
 
 
 @click.command("ask")
@@ -75,7 +46,7 @@ class _Streaming(Live):
 def command(text: tuple[str, ...], no_think: bool, as_json: bool, **options: Any) -> None:
     """Ask one question, and stream the thinking and the answer. Text that is piped in is sent after the question."""
     question = _question(text)
-    streaming = _Streaming()
+    streaming = Streaming()
     try:
         with running_club(live=None if as_json else streaming) as club:
             result = club.ask(question, think=not no_think, **options)
@@ -98,22 +69,12 @@ def _question(words: tuple[str, ...]) -> str:
 
 def _print_summary(result: "AskResult") -> None:
     if result.free is None:
-        output.stderr("", "\n" + ", ".join(_figures(result.usage)), dim=True)
+        output.stderr("", "\n" + ", ".join(figures(result.usage)), dim=True)
         return
     both = (result.free, result)
     rows = [
         [each.reasoning for each in both],
         [each.content or "(no answer)" for each in both],
-        ["\n".join(_figures(each.usage)) for each in both],
+        ["\n".join(figures(each.usage)) for each in both],
     ]
     layout.side_by_side([each.thinking.upper() for each in both], rows)
-
-
-def _figures(usage: "Usage") -> list[str]:
-    figures = [] if usage.think_tokens is None else [f"{usage.think_tokens} think tokens"]
-    figures += [f"{usage.completion_tokens} in all", f"{usage.seconds:.1f} s"]
-    if usage.tokens_per_second:
-        figures.append(f"{usage.tokens_per_second:.1f} tokens/s")
-    if usage.draft_acceptance is not None:
-        figures.append(f"{usage.draft_acceptance:.0%} of drafts accepted")
-    return figures

@@ -1,0 +1,1 @@
+"""The terminal side of `club chat`."""
