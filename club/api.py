@@ -310,6 +310,26 @@ class Club:
         return ask(self._context, Server(_name(stack), url, api_key), question, mode, compare)
 
     @_command(verbatim=True)
+    def chat(
+        self,
+        *,
+        preset: str = "default",
+        system: str | None = None,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        stack: str | int | None = None,
+        url: str | None = None,
+        api_key: str | None = None,
+        model: str | None = None,
+    ) -> results.Conversation:
+        """Starts a conversation. Its `say` sends a message, and its `use_preset` changes how the model thinks."""
+        from club.commands.chat import ChatOptions, Conversation
+        from club.commands.target import Server
+
+        options = ChatOptions(model, max_tokens, temperature)
+        return Conversation(self._context, Server(_name(stack), url, api_key), options, preset, system)
+
+    @_command(verbatim=True)
     def connect(
         self,
         client: str,

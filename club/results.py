@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from club.backend.verification import Verification as Verification
     from club.commands.ask import AskResult as AskResult, Usage as Usage
     from club.commands.bench.report import BenchReport as BenchReport
+    from club.commands.chat import Conversation as Conversation, Turn as Turn
     from club.commands.connect.command import Connection as Connection
     from club.commands.defaults import Default as Default, Explanation as Explanation, Pin as Pin
     from club.commands.demo.tour import DemoResult as DemoResult
@@ -54,6 +55,7 @@ _NAMES_BY_MODULE = {
     "club.backend.verification": ["Verification"],
     "club.commands.ask": ["AskResult", "Usage"],
     "club.commands.bench.report": ["BenchReport"],
+    "club.commands.chat": ["Conversation", "Turn"],
     "club.commands.connect.command": ["Connection"],
     "club.commands.defaults": ["Default", "Explanation", "Pin"],
     "club.commands.demo.tour": ["DemoResult"],

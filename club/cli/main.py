@@ -37,6 +37,7 @@ _COMMANDS = {
     "down": "Stop the stack and remove its containers.",
     "verify": "Test the running stack, or any vLLM or llama.cpp server.",
     "ask": "Ask one question, with a grammar, a budget or a schema.",
+    "chat": "Talk with the model in the terminal.",
     "grammar": "List, show, check and convert thinking grammars.",
     "speed": "Measure tokens a second, also deep in the context.",
     "tune": "Find a variant's fastest settings that pass its gates.",

@@ -9,6 +9,7 @@ cache. Then it behaves like its engine: it exits if there is too little, and vLL
 
 import errno
 import itertools
+import json
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -206,7 +207,16 @@ class MemoryRuntime(Runtime):
             "/v1/models": {"data": [{"id": model, "owned_by": "llamacpp"}]},
             "/v1/chat/completions": {"model": model, "choices": [reply], "usage": {"completion_tokens": tokens}},
         }
+        if handler.path in pages and body and body.get("stream"):
+            return _stream(handler, pages[handler.path] | {"choices": [reply | {"delta": reply["message"]}]})
         return (200, pages[handler.path]) if handler.path in pages else (404, {})
+
+
+def _stream(handler, chunk):
+    handler.send_response(200)
+    handler.send_header("Content-Type", "text/event-stream")
+    handler.end_headers()
+    handler.wfile.write(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
 
 
 def _refusal(reason):

@@ -7,7 +7,7 @@ from functools import partial
 
 from club.engines.base import Json
 from club.engines.client import ServerError
-from club.engines.replies import reasoning_in, stream_with_usage
+from club.engines.replies import reasoning_in, says_prompt_too_long, stream_with_usage
 from club.gateway.background import in_background
 from club.gateway.chat.call_or_answer import Chunks, Send, call_or_answer
 from club.gateway.chat.translate import Translation
@@ -15,7 +15,6 @@ from club.gateway.refusal import EngineRefusal, PromptTooLong
 from club.gateway.upstreams.upstream import Upstream
 from club.thinking.plan_then_answer import LIMIT_FIELDS, answer_request, plan_request, total_timings, total_usage
 
-_TOO_LONG = re.compile(r"exceeds the available context size|maximum context length|maximum model length|max_model_len")
 _PROMPT_TOKENS = re.compile(r"request \((\d+) tokens\)|(\d+) input tokens,")
 
 
@@ -61,7 +60,7 @@ async def _within_context(send: Send, upstream: Upstream, body: Json) -> Chunks:
                 yield chunk
         return
     except EngineRefusal as refusal:
-        if refusal.status != 400 or not _TOO_LONG.search(str(refusal)):
+        if refusal.status != 400 or not says_prompt_too_long(str(refusal)):
             raise
         limit = upstream.context or 0
         counted = _PROMPT_TOKENS.search(str(refusal))
