@@ -13,6 +13,7 @@ from club.gates.run import run_gates
 from club.gates.verdicts import GateResult
 from club.stacks.spec import StackSpec
 from club.thinking.grammars import DEFAULT_GRAMMAR, GrammarFile, load_built_in
+from club.variants.tasks import CHAT_GATES, does_not_chat
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,10 @@ class GateRequest:
         return msgspec.structs.replace(spec, gate_timeout=self.timeout or spec.gate_timeout)
 
     def gates_for(self, spec: StackSpec) -> Sequence[str]:
-        return self.gates or [*spec.gates.split(), *(("parse", "fire") if self.grammar else ())]
+        asked = [*(self.gates or ()), *(("parse", "fire") if self.grammar else ())]
+        if spec.task != "chat" and CHAT_GATES.intersection(asked):
+            raise does_not_chat(spec.variant, spec.task)
+        return self.gates or [*spec.gates.split(), *asked]
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ class Live:
             case events.Heading(text):
                 output.stderr("", f"\n{text}", bold=True)
             case events.GateFinished(name, status, detail):
-                output.stderr(f"{name:<7}{detail}", f"{status:<4}  ", fg=GATE_COLOURS[status])
+                output.stderr(f"{name:<6} {detail}", f"{status:<4}  ", fg=GATE_COLOURS[status])
 
     def confirm(self, question: str, default: bool) -> bool:
         self.clear()

@@ -32,6 +32,7 @@ class VariantSummary:
     size_bytes: int | None  # of the weights
     decode_tps: float | None = None  # on prose, in the latest run of `club speed`
     needs_newer_driver: bool = False  # for its image
+    task: str = "chat"
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
             size_bytes=weights_bytes(resolved.weights) or None,
             decode_tps=speeds.get(resolved.variant.name),
             needs_newer_driver=needs_newer_driver(resolved),
+            task=resolved.settings.task,
         )
 
     variants = sorted(map(summarise, found), key=lambda each: (not each.cards, each.model.lower(), each.cards))

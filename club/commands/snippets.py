@@ -53,7 +53,7 @@ def snippets(context: Context, file: GrammarFile, engine_name: str | None) -> Sn
 
 def _running_stack(context: Context, engine_name: str | None) -> Stack | None:
     with suppress(ClubError):
-        stack = context.session().read_stacks().select_one(None)
+        stack = context.session().read_stacks().select_chat(None)
         return stack if engine_name in (None, stack.engine.name) else None
     return None
 

@@ -25,7 +25,7 @@ def verify(
         return context.backend(kube).verify(server.stack, request)
     if kube is not None:
         raise BadInput("usage", "--url does not go with --kube.", "Leave it out.")
-    target = server.find(context)
+    target = server.find(context, must_chat=False)
     container = gate_context(context.session(), target.stack).container if target.stack else None
     return verify_server(target.client, target.spec, request, context.progress, container)
 

@@ -37,7 +37,7 @@ class EngineStatus:
     progress: object  # changes while any request advances; None if only a working engine can answer at all
     drafter: str | None = None  # "mtp", "ngram", or the engine's name for another
     drafts: Drafts | None = None  # since boot, over all clients
-    work_done: object = None  # changes with every request that generates
+    work_done: object = None  # changes with every request that the model works on
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ class Engine(ABC):
     status_path: ClassVar[str | None]
     prompt_path: ClassVar[str | None]
     slots_path: ClassVar[str | None] = None  # gives `total_slots`, where each slot has a prompt cache of its own
+    infill_path: ClassVar[str | None] = None  # takes the code before and after a gap
+    unused_when_pooling: ClassVar[Sequence[str]] = ()  # settings that it has no use for while it embeds or reranks
     # The fix for what a gate found.
     thinking_off_fix: ClassVar[str]
     no_think_block_fix: ClassVar[str]
@@ -83,6 +85,7 @@ class Engine(ABC):
     no_tools_fix: ClassVar[str]
     no_vision_fix: ClassVar[str]
     no_cache_fix: ClassVar[str]
+    long_input_fix: ClassVar[str] = "Lower the setting context to what the model takes."
     bounds_thinking: ClassVar[bool] = True  # whether a request can bring a grammar or a budget
     # Whether the server can hold a thinking budget of its own, which a grammar would collide with.
     has_server_budget: ClassVar[bool]
@@ -116,6 +119,10 @@ class Engine(ABC):
     def extra_gates(self, settings: Settings) -> tuple[str, ...]:
         """Gates that these settings need, whatever the variant lists."""
         return ()
+
+    def task_in(self, command: Sequence[str]) -> str | None:
+        """The task that these arguments ask for, if they name one."""
+        return None
 
     def context_notes(self, settings: Settings) -> list[str]:
         """Says so if one request gets less than the setting `context`."""

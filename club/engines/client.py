@@ -22,6 +22,8 @@ from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 
 T = TypeVar("T")
 CHAT_PATH = "/v1/chat/completions"
+EMBEDDINGS_PATH = "/v1/embeddings"
+RERANK_PATH = "/v1/rerank"
 GATEWAY_OWNER = "club"
 _PROMPT_FIELDS = (
     "messages",

@@ -32,6 +32,10 @@ class Architecture(msgspec.Struct, frozen=True, omit_defaults=True):
     window: int = 0
     window_kv_heads: Count | None = None
     window_head_size: Count | None = None
+    is_encoder: bool = False  # it sees a whole input at once, and has no cache
+    activations: int = 0  # of an embedder or a reranker: the most values that a layer holds for one token
+    pooling: str | None = None  # as the model's files give it
+    is_float32: bool = False  # a checkpoint that vLLM loads at half its size
 
     @property
     def head_values(self) -> int:

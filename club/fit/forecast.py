@@ -41,6 +41,11 @@ class Forecast:
         return replace(use, workspace=use.workspace + (self.correction_mib or 0))
 
     @property
+    def fills_spare_memory(self) -> bool:
+        """Whether all the room that a boot leaves over becomes cache."""
+        return self.rule.caches_in_spare_memory and not self.load.architecture.is_encoder
+
+    @property
     def unknown_arguments(self) -> list[str]:
         return [name for name in self.settings.extra_flags if name in self.rule.offload_arguments]
 

@@ -160,7 +160,7 @@ def _report(
 def _when_full(forecast: Forecast, memory: GpuMemory) -> tuple[float, float, float]:
     """The spare cache, the growth, and what is left, once the context is full."""
     headroom = forecast.headroom(memory)
-    if forecast.rule.caches_in_spare_memory and headroom >= 0:
+    if forecast.fills_spare_memory and headroom >= 0:
         growth = forecast.use.fill
         return headroom, growth, forecast.rule.room_to_fill(forecast.settings, memory, forecast.use) - growth
     left = forecast.headroom_when_full(memory)

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from club.base.cached import cached_property
 from club.base.waiting import wait_until
@@ -15,6 +16,7 @@ from club.stacks.spec import StackSpec
 from club.thinking.budget import QUICK_REACH, has_server_budget
 from club.thinking.grammars import GrammarFile
 
+T = TypeVar("T")
 BUSY_LIMIT_S = 20  # how long one try queues behind other clients
 _FOREIGN_REACH = 128  # tokens: about as far as the fire gate thinks
 _HANG_UP_S = 2  # an engine notices within this time that a client has gone
@@ -84,6 +86,14 @@ class GateContext:
             if after and after.drafts:
                 return replace(reply, drafts=after.drafts.since(before.drafts))
         return reply
+
+    def call(self, path: str, body: Json, read: Callable[[Any], T]) -> T:
+        """For a request that is not a chat."""
+        before = self.client.status()
+        try:
+            return self.client.call(path, self.client.naming_model(body), read, self.limit_s(before))
+        except TooSlow:
+            raise self.why_slow(before) from None
 
     def limit_s(self, status: EngineStatus | None) -> float:
         limit = self.spec.gate_timeout

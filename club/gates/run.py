@@ -8,7 +8,7 @@ from tenacity import Retrying, retry_if_result, wait_fixed
 from club.base.progress import Progress
 from club.engines.client import NoAnswer, ServerError
 from club.events import GateFinished
-from club.gates import budget, cache, gpu, grammar, mtp, recall, serves, tools, vision
+from club.gates import budget, cache, gpu, grammar, infill, mtp, recall, retrieval, serves, tools, vision
 from club.gates.context import GateContext
 from club.gates.verdicts import Fail, GateResult, Inconclusive, PassWithWarning, Skip
 from club.gbnf.dialect import GrammarError
@@ -20,6 +20,7 @@ GATES = MappingProxyType(
         for gate in (
             *(serves.serves, gpu.gpu, grammar.parse, grammar.fire, mtp.mtp),
             *(budget.budget, recall.recall, cache.cache, tools.tools, vision.vision),
+            *(retrieval.embeds, retrieval.reranks, infill.infills),
         )
     }
 )

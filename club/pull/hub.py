@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
@@ -18,13 +18,14 @@ from club.errors import BadInput, ClubError, shorten
 from club.pull.retry import Dropped, retrying
 from club.settings.environment import Environment
 from club.variants.schema import Weights
-from club.weights.files import weight_files
+from club.weights.files import MODULE_FOLDER, weight_files
 
 USUAL_PATIENCE_S = Settings.download_timeout
 _TIMEOUT_S = (15, 60)
 _MAX_PAGES = 50
 _MAX_PAGE_BYTES = 8 << 20
 _PLAIN_PATH = re.compile(r"\w[\w.+=@ -]{0,200}(/\w[\w.+=@ -]{0,200}){0,4}", re.ASCII)
+_MODULE_FILE = re.compile(rf"{MODULE_FOLDER.pattern}/\w[\w.-]{{0,100}}", re.ASCII)
 _OTHER_FORMATS = (".bin", ".pt", ".pth", ".h5", ".msgpack", ".onnx", ".gguf")
 
 
@@ -127,6 +128,8 @@ class Hub:
         listing = f"{self._endpoint}/api/models/{quote(str(weights.repo))}/tree/{revision}"
         if weights.file is None:
             found = list(self._listed(listing, base).values())
+            if any(file.name == "modules.json" for file in found):
+                found += self._module_files(listing, base)
             has_safetensors = any(file.name.endswith(".safetensors") for file in found)
             return [file for file in found if not (has_safetensors and file.name.endswith(_OTHER_FORMATS))]
         folder = PurePosixPath(weights.file).parent
@@ -148,6 +151,11 @@ class Hub:
             RemoteFile(name, file.url, file.size, pinned or file.sha256, file.git_sha1)
             for name, file in zip(local, files, strict=True)
         ]
+
+    def _module_files(self, listing: str, base: str) -> list[RemoteFile]:
+        """sentence-transformers keeps its pooling in a subfolder. Without that, vLLM would pool in another way."""
+        found = self._listed(f"{listing}?recursive=true", base)
+        return [replace(file, name=path) for path, file in found.items() if _MODULE_FILE.fullmatch(path)]
 
     def data_files(self, repo: str, folder: str = "") -> dict[str, RemoteFile]:
         """Of a data set, by path."""

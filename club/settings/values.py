@@ -15,7 +15,7 @@ Reader = Callable[[Raw], Any]
 
 MAX_VALUE_CHARS = 8192
 AUTO_CONTEXT = 0
-_LEAST_CONTEXT = 256
+LEAST_CONTEXT = 128  # some embedders take no more
 MAX_CONTEXT = 16_777_216
 BUDGET_MESSAGE = "\n\nMy time to think is up, so I will answer now.\n"
 _KEY_VARIABLE = re.compile(r"(_KEY|_TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
@@ -80,10 +80,10 @@ def context(raw: Raw) -> int:
         return AUTO_CONTEXT
     unit = 1024 if typed.endswith("k") else 1
     try:
-        return unit * int(whole(max(1, _LEAST_CONTEXT // unit), MAX_CONTEXT // unit)(typed.removesuffix("k")))
+        return unit * int(whole(max(1, LEAST_CONTEXT // unit), MAX_CONTEXT // unit)(typed.removesuffix("k")))
     except ValueError:
         raise ValueError(
-            f"Give auto, or a whole number from {_LEAST_CONTEXT} to {MAX_CONTEXT}, as in 32768 or 32k."
+            f"Give auto, or a whole number from {LEAST_CONTEXT} to {MAX_CONTEXT}, as in 32768 or 32k."
         ) from None
 
 

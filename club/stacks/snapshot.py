@@ -1,7 +1,7 @@
 """What runs, read once. `status`, the switch and the gateway all go by this."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from club.errors import BadInput, ClubError, shorten, suggest
@@ -9,6 +9,7 @@ from club.stacks.journal import Intent
 from club.stacks.stack import Stack
 from club.stacks.stack_state import StackState, stack_state
 from club.stacks.state import State
+from club.variants.tasks import does_not_chat
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,20 @@ class Snapshot:
             candidates = self.existing(keys)
         if not candidates:
             raise self._nothing_running(keys)
+        return self._only(candidates)
+
+    def select_chat(self, name: str | None) -> Stack:
+        """Without a name, stacks that have another task are passed over."""
+        keys = self.select(name)
+        for_chat = [stack.key for stack in self.existing(keys) if stack.spec.task == "chat"]
+        if chatting := self.holding_port(for_chat):
+            return self._only(chatting)
+        others = self.holding_port(keys)
+        if others and not for_chat:
+            raise does_not_chat(others[-1].variant, others[-1].spec.task)
+        raise self._nothing_running(for_chat or keys)
+
+    def _only(self, candidates: Sequence[Stack]) -> Stack:
         if len(candidates) > 1:
             choices = " or ".join(f"{stack.variant} ({stack.port})" for stack in candidates)
             raise BadInput("which_stack", "More than one stack is running.", f"Name one by variant or port: {choices}.")

@@ -30,7 +30,14 @@ def conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conf
     for gate in settings.skip_gates or ():
         if gate not in GATE_NAMES[1:]:
             found.append(Conflict("skip_gates", f"{shorten(gate)} cannot be skipped.", suggest(gate, GATE_NAMES[1:])))
-    return found + _argument_conflicts(variant, engine, settings)
+    return found + _task_conflicts(variant, settings) + _argument_conflicts(variant, engine, settings)
+
+
+def _task_conflicts(variant: Variant, settings: Settings) -> list[Conflict]:
+    architecture = variant.model.architecture
+    if architecture and architecture.is_encoder and not settings.is_pooling:
+        return [Conflict("task", "this model is an encoder, which writes no text.", "Set task to embed or rerank.")]
+    return []
 
 
 def too_few_cards(variant: Variant, settings: Settings) -> Conflict | None:

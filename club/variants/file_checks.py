@@ -5,7 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from club.engines.settings import Settings
 from club.errors import Problem
+from club.variants.metadata.description import Description
+from club.variants.metadata.on_disk import describe
 from club.variants.mounts import extra_mounts
 from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights import gguf
@@ -50,7 +53,8 @@ def file_problem(resolved: ResolvedVariant, file: ModelFile) -> Problem | None:
     with suppress(PermissionError):  # the engine runs as root, and may read what this user cannot
         if problem := first_problem(_parts(file), file.key, is_gguf):
             return replace(problem, hint=_how_to_get(resolved, file))
-        return _missing_mtp_head(resolved, file) if is_gguf and file.key == "weights" else None
+        if file.key == "weights":
+            return _unfit_for_task(resolved, file) or (_missing_mtp_head(resolved, file) if is_gguf else None)
     return None
 
 
@@ -59,6 +63,25 @@ def _parts(file: ModelFile) -> list[Path]:
         return [file.path] if file.path.is_dir() else weight_files(file.path)
     optional = [path for path in (index_of(file.path), file.path / "tokenizer.json") if os.path.lexists(path)]
     return [file.path / "config.json", *optional, *weight_files(file.path)]
+
+
+def _unfit_for_task(resolved: ResolvedVariant, file: ModelFile) -> Problem | None:
+    """Both engines would load such a model, and answer with numbers that look healthy."""
+    settings = resolved.settings
+    is_set_up_by_hand = resolved.service or {"--pooling", "--pooler-config", "--hf-overrides"} & {*settings.extra_flags}
+    found = describe(file.path) if settings.is_pooling and not is_set_up_by_hand else None
+    return task_problem(str(file.path), found, settings) if found else None
+
+
+def task_problem(name: str, found: Description, settings: Settings) -> Problem | None:
+    if settings.task == "embed" and not settings.pooling and found.pooling in (None, "rank"):
+        message = f"{name} does not say how to make one vector of its tokens, and the wrong way gives poor vectors."
+        return Problem("no_pooling", message, "Add --set pooling=mean, cls or last, as the model's card says.")
+    if settings.task == "rerank" and not found.has_classifier:
+        message = f"{name} has no classifier head, so its scores would mean nothing."
+        hint = "Use a copy that has one: a GGUF with the tensor cls.output, or a sequence-classification model."
+        return Problem("no_classifier", message, hint)
+    return None
 
 
 def _missing_mtp_head(resolved: ResolvedVariant, file: ModelFile) -> Problem | None:

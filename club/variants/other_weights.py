@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from club.base.paths import absolute, built_in
+from club.settings.schema import POOLING_TASKS
 from club.variants.catalog import Variant
 from club.variants.metadata.description import Description
 from club.variants.metadata.on_disk import describe
@@ -31,7 +32,8 @@ def suit_weights(variant: Variant, values: dict[str, Any], sources: dict[str, st
     for key in defaults.keys() & inherited:
         values[key] = defaults[key]
         sources[key] = f"the model {variant.model.name if found is None else path.name}"
-    variant = replace(variant, model=_model(variant, found, values.get("context", 0)))
+    stretched = 0 if values.get("task") in POOLING_TASKS else values.get("context", 0)
+    variant = replace(variant, model=_model(variant, found, stretched))
     cannot_fire = found and found.template and not found.template.takes_grammars and not values.get("chat_template")
     if cannot_fire and variant.has_built_in_gates and {"fire", "budget"} & set(variant.gates):
         gates = tuple(gate for gate in variant.gates if gate not in ("parse", "fire", "budget"))

@@ -15,6 +15,7 @@ from club.settings.values import AUTO_CONTEXT
 from club.variants.catalog import Variant
 from club.variants.compose.service import ComposeService
 from club.variants.schema import Weights
+from club.variants.tasks import gates_for
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ class ResolvedVariant:
 
     @property
     def gates(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.variant.gates, *self.engine.extra_gates(self.settings))))
+        listed = (*self.variant.gates, *self.engine.extra_gates(self.settings))
+        return tuple(dict.fromkeys(gates_for(self.settings.task, listed)))
 
     def command(self, verb: str) -> str:
         """A command about the same image and files, for a hint."""

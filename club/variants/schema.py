@@ -8,7 +8,8 @@ from club.base.yamlfile import FORMAT
 from club.engines.memory import Architecture
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 
-GateName = Literal["serves", "parse", "fire", "mtp", "budget", "recall", "tools", "vision", "gpu", "cache"]
+ChatGateName = Literal["parse", "fire", "mtp", "budget", "recall", "tools", "vision", "cache"]
+GateName = Literal["serves", "gpu", ChatGateName, "embeds", "reranks", "infills"]
 GATE_NAMES: tuple[str, ...] = get_args(GateName)
 
 

@@ -12,6 +12,7 @@ AnyPath = TypeVar("AnyPath", bound=PurePath)
 
 INDEX = "model.safetensors.index.json"
 CONSOLIDATED_INDEX = "consolidated.safetensors.index.json"
+MODULE_FOLDER = re.compile(r"[0-9]{1,3}_[A-Z][A-Za-z]{1,40}")  # of sentence-transformers, as in 1_Pooling
 _SPLIT_GGUF = re.compile(r"(.+)-\d{5}-of-(\d{5})\.gguf")
 
 

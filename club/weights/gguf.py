@@ -46,6 +46,11 @@ class Header:
     def has_mtp_head(self) -> bool:
         return any(name.endswith(".nextn_predict_layers") and value for name, value in self.metadata.items())
 
+    @property
+    def is_split(self) -> bool:
+        """Whether other files hold more of the model's tensors."""
+        return self.metadata.get("split.count", 0) not in (0, 1)
+
     def has_token(self, text: str) -> bool:
         return struct.pack("<Q", len(text.encode())) + text.encode() in self.vocabulary
 

@@ -8,11 +8,12 @@ from gguf import MODEL_ARCH, GGUFWriter, PoolingType, TokenType, get_tensor_name
 
 from club.base.files import replacing
 
-from support.tools import made_once, unavailable
+from support.tools import ROOT, made_once, unavailable
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 DIMENSIONS = 384
+REFERENCE = ROOT / "tests" / "recordings" / "minilm.json"  # written by standins/minilm_reference.py
 _FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "vocab.txt")
 _POOLING_FILES = ("modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
 _HEAD = {"pooler.dense": "cls", "classifier": "cls.output"}
@@ -43,7 +44,16 @@ def folder(repo):
     return Path(paths[0]).parent
 
 
-def tensors(source):
+def largest_error(vectors):
+    """Between these vectors for the reference's sentences, and the reference's own."""
+    return float(np.abs(np.array(vectors) - np.array(list(reference()["vectors"].values()))).max())
+
+
+def reference():
+    return json.loads(REFERENCE.read_text(encoding="utf-8"))
+
+
+def _tensors(source):
     """The weights, by their names without the class's prefix."""
     raw = np.memmap(source / "model.safetensors", np.uint8, "r")
     start = 8 + int.from_bytes(raw[:8].tobytes(), "little")
@@ -104,7 +114,7 @@ def _add_vocabulary(writer, pieces):
 
 def _add_tensors(writer, source, layers, head):
     names = get_tensor_name_map(MODEL_ARCH.BERT, layers)
-    for original, tensor in tensors(source).items():
+    for original, tensor in _tensors(source).items():
         module, _, part = original.rpartition(".")
         name = head.get(module) if module in _HEAD else names.get_name(module)
         if name:

@@ -35,7 +35,8 @@ def _print(found: "VariantList") -> None:
         for variant in variants:
             output.stdout(_row(variant))
             measured = f" (measured: {variant.decode_tps:,.0f} tokens/s)" if variant.decode_tps else ""
-            if about := (variant.summary + measured).strip():
+            task = "" if variant.task == "chat" else f"Task: {variant.task}. "
+            if about := (task + variant.summary + measured).strip():
                 layout.paragraph(about, "      ", style="dim")
     if found.recipes:
         _print_recipes(found.recipes)

@@ -30,7 +30,7 @@ class _GatesOnStdout(Live):
             super().print(event)
         elif not self._as_json:
             output.stdout(f"{event.status:<4}", end="", fg=GATE_COLOURS[event.status])
-            output.stdout(f"  {event.name:<7}{event.detail}")
+            output.stdout(f"  {event.name:<6} {event.detail}")
 
 
 @click.command("verify")

@@ -88,7 +88,7 @@ def _on_this_rig(context: Context, stack_name: str | None, preset: str | None) -
     grammars = grammar_paths(context.home)
     _ensure_known(preset, [*grammars, *presets.LISTED], "There is no preset")
     snapshot = context.session().read_stacks()
-    stack = snapshot.select_one(stack_name)
+    stack = snapshot.select_chat(stack_name)
     client = stack.client()
     tokens = _context_tokens(client)
     passed = [gate for gate, status in (snapshot.state.current[stack.key].gates or {}).items() if status == "pass"]

@@ -7,6 +7,7 @@ from typing import Any
 from club.engines import Engine
 from club.engines.memory import GpuMemory
 from club.fit.forecast import Forecast, Verdict
+from club.variants.tasks import usual_context
 
 USEFUL_CONTEXT = 16384  # a quantisation fits if it leaves room for this many tokens
 _UNKNOWN_CONTEXT = 8192  # where the cache's size is not known
@@ -37,6 +38,8 @@ def size(forecast: Forecast, memories: Sequence[GpuMemory], engine: Engine, give
 
 def _on(forecast: Forecast, memory: GpuMemory, given: set[str]) -> Sizing:
     settings = {"cards": forecast.settings.cards} if forecast.settings.cards > 1 else {}
+    if "context" not in given:
+        forecast = replace(forecast, max_context=usual_context(forecast.settings.task, forecast.max_context))
     if "context" in given:
         context = forecast.sized_for([memory]).settings.context
     elif forecast.is_known:

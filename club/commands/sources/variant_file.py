@@ -9,11 +9,14 @@ from club.base import yamlfile
 from club.commands.sources.candidates import Candidate
 from club.engines import ENGINES
 from club.engines.llamacpp.engine import CPU_IMAGE
+from club.settings.schema import POOLING_TASKS
 from club.variants.metadata.chat_template import USUAL_THINK_TAGS, TemplateTraits
 from club.variants.metadata.description import Description
 from club.variants.other_weights import model_slug
+from club.variants.tasks import TASK_VERBS, gates_for
 
 _DRAFT_DEPTH = 2
+_POOLING_SLOTS = 8
 _LEAST_CAPABLE_BYTES = 4 * 10**9  # a smaller model may fail the tools or vision gate on a healthy server
 
 
@@ -46,18 +49,36 @@ def _model(candidate: Candidate, found: Description) -> dict[str, Any]:
 
 
 def _settings(candidate: Candidate, found: Description) -> dict[str, Any]:
-    template = found.template or TemplateTraits()
-    settings: dict[str, Any] = {
+    usual = {
         "image": next(iter(ENGINES[candidate.engine].image_cuda)),
         "weights": candidate.weights.path,
         "served_names": [model_slug(candidate.name)],
+    }
+    own = _chat_settings(candidate, found) if found.task == "chat" else _task_settings(candidate, found)
+    return usual | own | ({"cpu_image": CPU_IMAGE} if candidate.engine == "llamacpp" else {})
+
+
+def _task_settings(candidate: Candidate, found: Description) -> dict[str, Any]:
+    settings: dict[str, Any] = {"task": found.task}
+    is_encoder = found.architecture is not None and found.architecture.is_encoder
+    # More slots cost no memory in vLLM, or for a model without a cache.
+    if found.task in POOLING_TASKS and (is_encoder or candidate.engine == "vllm"):
+        settings["slots"] = _POOLING_SLOTS
+    if found.task == "complete" and candidate.engine == "vllm":
+        settings["prefix_caching"] = True
+    return settings
+
+
+def _chat_settings(candidate: Candidate, found: Description) -> dict[str, Any]:
+    template = found.template or TemplateTraits()
+    settings: dict[str, Any] = {
         "reasoning": bool(template.think_tags),
         **({"draft": _DRAFT_DEPTH} if found.has_mtp_head and _drafts_by_mtp(candidate, found) else {}),
         **found.sampling,
     }
     if candidate.engine == "llamacpp":
         vision = {"vision": True, "projector": candidate.projector.path} if candidate.projector else {}
-        return settings | vision | {"cpu_image": CPU_IMAGE}
+        return settings | vision
     optional = {
         "vision": found.has_vision,
         "reasoning_parser": template.reasoning_parser,
@@ -86,12 +107,14 @@ def _gates(candidate: Candidate, found: Description, settings: Mapping[str, Any]
         "tools": is_capable and template.tool_parser,
         "vision": is_capable and settings.get("vision"),
     }
-    return [gate for gate, does in applies.items() if does]
+    return gates_for(str(found.task), [gate for gate, does in applies.items() if does])
 
 
 def caveats(found: Description) -> list[str]:
     notes = []
-    if found.template is None:
+    if found.task != "chat":
+        notes.append(f"It is set up to {TASK_VERBS[str(found.task)]} (task={found.task}), not to chat.")
+    elif found.template is None:
         notes.append("It has no chat template. If it is meant for chat, add --set chat_template=FILE.")
     elif found.template.think_tags and not found.template.takes_grammars:
         opening, closing = found.template.think_tags

@@ -20,6 +20,7 @@ from club.rig.host import free_port
 from club.variants.overrides import from_flags
 from club.variants.resolved import ResolvedVariant
 from club.variants.saved import save_settings, storable
+from club.variants.tasks import does_not_chat
 
 MOST_CANDIDATES = 64
 _DRAFT_DEPTHS = range(6)
@@ -58,6 +59,8 @@ def tune(context: Context, variant: str, tries: Tries, settings: SettingsArgumen
         raise BadInput("unknown_variant", f"There is no variant {shorten(variant)}.", "See `club list` and `club add`.")
     resolved = resolve_for_this_machine(context, resolver, variant)
     name = resolved.variant.name
+    if resolved.settings.task != "chat":
+        raise does_not_chat(name, resolved.settings.task)
     flags = as_flags(settings)
     kept = storable(from_flags(flags)) if options.save else {}
     tried = _combinations(tries, resolved)

@@ -16,7 +16,7 @@ from club.stacks.session import Session
 from club.stacks.spec import StackSpec
 from club.stacks.stack import Stack
 from club.variants.resolved import ResolvedVariant
-from club.weights.files import entry_of, gguf_parts
+from club.weights.files import MODULE_FOLDER, entry_of, gguf_parts
 
 Kind = Literal["weights", "image", "cache"]
 
@@ -154,6 +154,8 @@ def _own_paths(weights: Path, downloads: set[Path]) -> list[Path]:
 
 
 def _weights_holding(download: Path) -> Path:
+    if MODULE_FOLDER.fullmatch(download.parent.name) and ".gguf" not in download.suffixes:
+        return download.parents[1]
     is_checkpoint = ".gguf" not in download.suffixes and (download.parent / "config.json").exists()
     return download.parent if is_checkpoint else gguf_parts(download.with_name(download.name.removesuffix(".part")))[0]
 

@@ -2,11 +2,20 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
-from club.engines.memory import MIB, GpuMemory, MemoryRule, MemoryUse, ModelLoad, mtp_layers, recurrent_bytes
+from club.engines.memory import (
+    MIB,
+    Architecture,
+    GpuMemory,
+    MemoryRule,
+    MemoryUse,
+    ModelLoad,
+    mtp_layers,
+    recurrent_bytes,
+)
 from club.engines.settings import Settings
 
 BYTES_FOR_32 = {  # values, which is the block of the quantised types
@@ -24,6 +33,7 @@ BYTES_FOR_32 = {  # values, which is the block of the quantised types
 # From this build on, logits are reserved for a few tokens and not for a whole batch, the attention mask has 16 bits,
 # and the room to unpack a quantised cache is taken at the boot.
 _FIRST_LEAN_BUILD = 9489
+_LEAST_FLASH_HEAD = 40  # CUDA has no flash attention for smaller heads, such as MiniLM's
 
 
 def _is_early_build(settings: Settings) -> bool:
@@ -51,7 +61,33 @@ class LlamaCppMemory(MemoryRule):
         | {"-c", "--ctx-size", "-ctk", "--cache-type-k", "-ctv", "--cache-type-v", "--swa-full"}
     )
 
+    def physical_batch(self, model: Architecture | None, settings: Settings) -> int:
+        """An input to embed or rerank must fit one batch, unless a decoder reads the result off its last token."""
+        if not settings.is_pooling:
+            return settings.micro_batch
+        is_decoder = model is not None and not model.is_encoder
+        pooling = settings.pooling or (model and model.pooling)
+        can_split = is_decoder and (settings.task == "rerank" or pooling == "last")
+        return settings.micro_batch if can_split else max(settings.micro_batch, settings.context)
+
     def use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
+        return self._pooling_use(load, settings) if settings.is_pooling else self._generating_use(load, settings)
+
+    def _pooling_use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
+        """Every token of a batch is an output here, and each slot has the whole context."""
+        model = load.architecture
+        batch = self.physical_batch(model, settings)
+        if model.is_encoder:
+            # For each pair of tokens: the mask in 32 and in 16 bits, or else the mask and a score in every head.
+            pair_bytes = 6 if model.head_size >= _LEAST_FLASH_HEAD else 4 * (1 + model.kv_heads)
+            buffers_mib = batch * (model.activations * 4 + batch * pair_bytes) / MIB
+            return MemoryUse(weights=load.weights_mib / settings.cards, workspace=self.base_mib + buffers_mib)
+        context = settings.context * settings.slots
+        use = self._generating_use(load, replace(settings, context=context, batch=batch, micro_batch=batch))
+        logits = 0 if _is_early_build(settings) else model.vocabulary  # an early build has them counted already
+        return replace(use, workspace=use.workspace + batch * (logits + model.activations) * 4 / MIB)
+
+    def _generating_use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
         model = load.architecture
         cards = settings.cards
         drafting = mtp_layers(model, settings)
@@ -86,6 +122,8 @@ class LlamaCppMemory(MemoryRule):
         return memory.free_mib - use.boot
 
     def savings(self, settings: Settings, memory: GpuMemory) -> list[Mapping[str, Any]]:
+        if settings.is_pooling:
+            return []
         return [{"kv_cache": "q4_0"}, {"vision": False}, {"draft": 0}]
 
     def needed(self, use: MemoryUse, room: float, log: str, held_mib: int | None) -> float | None:

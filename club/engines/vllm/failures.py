@@ -177,7 +177,7 @@ VLLM_FAILURES = (
         "not_a_chat_model",
         "This model does not support `--runner generate`",
         "This model writes no text: it is made for embeddings or ranking.",
-        "Set weights to a language model.",
+        "Set task to embed or rerank, or weights to a language model.",
     ),
     LogPattern(
         "dtype_unsuited",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
@@ -21,6 +21,7 @@ HEAD_BYTES = {
 }
 _HIDDEN_FROM_TORCH_MIB = 451  # utilisation is a share of 24,125 MiB on a card that NVML gives as 24,576
 _CUDA_CONTEXT_MIB = 440
+_ENCODER_BASE_MIB = 512  # an allowance for graphs and libraries, which no boot on a card has been fitted to
 _MARGIN_MIB = 1024  # what the extensible cache leaves free
 _LAST_WITH_FIXED_CACHE = 32  # up to v0.32, the pool was sized once, from utilisation alone
 _OLD_UTILIZATION = 0.92
@@ -55,6 +56,15 @@ class VllmMemory(MemoryRule):
         return self.error_margin_mib if settings.draft else 2 * self.error_margin_mib
 
     def use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
+        if load.architecture.is_float32 and settings.dtype != "float32":
+            load = replace(load, weights_mib=load.weights_mib / 2)
+        return self._encoder_use(load, settings) if load.architecture.is_encoder else self._decoder_use(load, settings)
+
+    def _encoder_use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
+        batch_mib = max(settings.batch, settings.context) * load.architecture.activations * 4 / MIB
+        return MemoryUse(weights=load.weights_mib / settings.cards, workspace=_ENCODER_BASE_MIB + batch_mib)
+
+    def _decoder_use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
         model = load.architecture
         cards = settings.cards
         heads = ceil(model.kv_heads / cards)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from club.engines.memory import Architecture
+from club.settings.values import LEAST_CONTEXT
 from club.variants.metadata.chat_template import TemplateTraits
 
 MAX_LAYERS = 4096
@@ -21,6 +22,8 @@ class Description:
     has_mtp_head: bool = False
     has_vision: bool = False
     task: str | None = "chat"  # None if club cannot serve it
+    pooling: str | None = None  # how its files say to make one vector of an input
+    has_classifier: bool = True  # False only where it is known to lack the head that a reranker needs
     has_own_code: bool = False  # which only --trust-remote-code would run
     host_mib: int = 0
     sampling: Mapping[str, float] = field(default_factory=dict)  # by setting
@@ -37,7 +40,17 @@ def count(value: Any, least: int = 1, most: int = _MAX_COUNT) -> int:
 
 
 def context_length(value: Any) -> int | None:
-    return value if type(value) is int and 256 <= value <= _MAX_COUNT else None
+    return value if type(value) is int and LEAST_CONTEXT <= value <= _MAX_COUNT else None
+
+
+def activations(width: Any, feed_forward: Any, *, is_gated: bool) -> int:
+    """The most values that a layer holds for one token."""
+    return 3 * count(width) + count(feed_forward) * (3 if is_gated else 1)
+
+
+def encoder(heads: Any, width: Any, vocabulary: Any, values: int) -> Architecture:
+    head_size = count(count(width) // count(heads))
+    return Architecture(0, heads, head_size, count(vocabulary), is_encoder=True, activations=values)
 
 
 def only(values: list[int]) -> int:

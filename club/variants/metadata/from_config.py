@@ -4,13 +4,24 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from club.engines.memory import MIB, Architecture
+from club.settings.schema import POOLING_TASKS
 from club.variants.metadata.chat_template import read_template
-from club.variants.metadata.description import MAX_LAYERS, Description, Unknown, context_length, count, sampling
+from club.variants.metadata.description import (
+    MAX_LAYERS,
+    Description,
+    Unknown,
+    activations,
+    context_length,
+    count,
+    encoder,
+    sampling,
+)
 from club.variants.metadata.task import checkpoint_task
 from club.weights.files import INDEX
 
@@ -23,6 +34,10 @@ _KNOWN = frozenset(
     | {"qwen3_next", "qwen3_5", "qwen3_5_moe", "gemma", "gemma2", "gemma3", "gemma4", "gpt_oss", "cohere2"}
     | {"glm4", "glm4_moe", "glm4_moe_lite", "deepseek_v2", "deepseek_v3", "olmo2", "olmo3"}
 )
+_UNGATED_ENCODERS = frozenset({"bert", "roberta", "xlm-roberta", "camembert"})
+_ENCODERS = _UNGATED_ENCODERS | {"modernbert", "nomic_bert", "new", "gte"}
+_POOLING_FOLDER = re.compile(r'"path"\s*:\s*"(\d{1,3}_Pooling)"')
+_POOLINGS = {"mean": "mean", "mean_tokens": "mean", "cls": "cls", "cls_token": "cls", "lasttoken": "last"}
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "cohere2": 4}  # for configs from before `layer_types`
 _FULL = "full_attention"
 _WINDOW = "sliding_attention"
@@ -48,7 +63,7 @@ def describe_checkpoint(read: Read, name: str = "") -> Description | None:
             architecture = msgspec.structs.replace(architecture, mtp_tables_mib=_mtp_tables_mib(text, index))
     tokenizer_config = _json(read("tokenizer_config.json"))
     template = _template(read, tokenizer_config)
-    return Description(
+    found = Description(
         kind=kind,
         max_context=context_length(text.get("max_position_embeddings") or text.get("n_positions")),
         architecture=architecture,
@@ -59,6 +74,41 @@ def describe_checkpoint(read: Read, name: str = "") -> Description | None:
         has_own_code="auto_map" in config and kind not in _KNOWN,
         sampling=sampling(_json(read("generation_config.json"))),
     )
+    return _as_pooling_model(found, text, tokenizer_config, read) if found.task in POOLING_TASKS else found
+
+
+def _as_pooling_model(
+    found: Description, config: Mapping[str, Any], tokenizer_config: Mapping[str, Any], read: Read
+) -> Description:
+    pooling = _pooling(read)
+    architecture = None
+    with suppress(Unknown):
+        width = config.get("hidden_size")
+        values = activations(width, config.get("intermediate_size"), is_gated=found.kind not in _UNGATED_ENCODERS)
+        sizes = found.architecture
+        if found.kind in _ENCODERS:
+            sizes = encoder(config.get("num_attention_heads"), width, config.get("vocab_size"), values)
+        is_float32 = (config.get("dtype") or config.get("torch_dtype")) == "float32"
+        if sizes:
+            architecture = msgspec.structs.replace(sizes, activations=values, pooling=pooling, is_float32=is_float32)
+    # vLLM keeps to the length that sentence-transformers trained on. RoBERTa counts two positions that hold no text.
+    trained_on = context_length(_json(read("sentence_bert_config.json")).get("max_seq_length"))
+    limits = (found.max_context, trained_on, context_length(tokenizer_config.get("model_max_length")))
+    return replace(
+        found,
+        architecture=architecture,
+        max_context=min(filter(None, limits), default=None),
+        pooling=pooling,
+        has_classifier="ForCausalLM" not in str(config.get("architectures")),
+    )
+
+
+def _pooling(read: Read) -> str | None:
+    """From the module of sentence-transformers that does it."""
+    folder = _POOLING_FOLDER.search((read("modules.json") or b"").decode(errors="replace"))
+    config = _json(read(f"{folder[1]}/config.json")) if folder else {}
+    modes = [config.get("pooling_mode"), *(key.removeprefix("pooling_mode_") for key in config if config[key] is True)]
+    return next((_POOLINGS[mode] for mode in map(str, modes) if mode in _POOLINGS), None)
 
 
 def _json(raw: bytes | None) -> dict[str, Any]:

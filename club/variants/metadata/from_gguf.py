@@ -8,9 +8,20 @@ from typing import Any
 import msgspec
 
 from club.engines.memory import MIB, Architecture
+from club.settings.schema import POOLING_TASKS
 from club.variants.metadata.chat_template import read_template
-from club.variants.metadata.description import MAX_LAYERS, Description, Unknown, context_length, count, only, sampling
-from club.variants.metadata.task import gguf_task
+from club.variants.metadata.description import (
+    MAX_LAYERS,
+    Description,
+    Unknown,
+    activations,
+    context_length,
+    count,
+    encoder,
+    only,
+    sampling,
+)
+from club.variants.metadata.task import GGUF_ENCODERS, gguf_pooling, gguf_task, has_classifier
 from club.weights.gguf import Header
 
 # llama.cpp has rules of its own for many architectures, so one that is not listed here is unknown.
@@ -23,6 +34,7 @@ _FULL_ATTENTION = frozenset(
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma4": 6, "gpt-oss": 2, "cohere2": 4, "olmo2": 4}
 _DELTA_NETS = frozenset({"qwen3next", "qwen35", "qwen35moe"})
 _MAMBAS = frozenset({"mamba", "mamba2", "jamba", "granitehybrid", "nemotron_h", "nemotron_h_moe"})
+_UNGATED = frozenset({"bert", "jina-bert-v3"})
 _BLOCK = re.compile(r"blk\.([0-9]{1,4})\.")
 
 
@@ -31,9 +43,14 @@ def describe_gguf(header: Header) -> Description:
     kind = str(metadata.get("general.architecture", ""))[:100]
     own = {key.removeprefix(f"{kind}."): value for key, value in metadata.items() if key.startswith(f"{kind}.")}
     template = metadata.get("tokenizer.chat_template")
+    task = gguf_task(header, kind)
+    pooling = gguf_pooling(header, kind)
     architecture = None
     with suppress(Unknown):
-        architecture = _architecture(kind, own, header)
+        if task in POOLING_TASKS:
+            architecture = msgspec.structs.replace(_pooling_architecture(kind, own, header), pooling=pooling)
+        else:
+            architecture = _architecture(kind, own, header)
     advised = {key.removeprefix("general.sampling."): value for key, value in metadata.items()}
     return Description(
         kind=kind,
@@ -41,19 +58,31 @@ def describe_gguf(header: Header) -> Description:
         architecture=architecture,
         template=read_template(template) if isinstance(template, str) else None,
         has_mtp_head=header.has_mtp_head,
-        task=gguf_task(header, kind),
-        host_mib=_host_mib(header),
+        task=task,
+        pooling=pooling,
+        has_classifier=has_classifier(header) or header.is_split,
+        host_mib=_host_mib(header, kind),
         sampling=sampling(advised | {"temperature": advised.get("temp")}),
     )
 
 
-def _host_mib(header: Header) -> int:
+def _host_mib(header: Header, kind: str) -> int:
     """llama.cpp keeps the tables that it only looks tokens up in off the card."""
     sizes = header.tensor_bytes
     tables = ["per_layer_token_embd.weight"]
-    if "output.weight" in sizes:  # otherwise the embeddings are the output layer too, and the card holds a copy
+    if kind in GGUF_ENCODERS:
+        tables += ["token_embd.weight", "position_embd.weight"]
+    elif "output.weight" in sizes:  # otherwise the embeddings are the output layer too, and the card holds a copy
         tables.append("token_embd.weight")
     return sum(sizes.get(name, 0) for name in tables) // MIB
+
+
+def _pooling_architecture(kind: str, own: Mapping[str, Any], header: Header) -> Architecture:
+    width = own.get("embedding_length")
+    values = activations(width, own.get("feed_forward_length"), is_gated=kind not in _UNGATED)
+    if kind in GGUF_ENCODERS or kind.startswith("gemma-embedding"):
+        return encoder(own.get("attention.head_count"), width, header.metadata.get("tokenizer.ggml.tokens"), values)
+    return msgspec.structs.replace(_architecture(kind, own, header), activations=values)
 
 
 def _architecture(kind: str, own: Mapping[str, Any], header: Header) -> Architecture:

@@ -10,7 +10,7 @@ from club.weights.gguf import Header
 GGUF_ENCODERS = frozenset(
     {"bert", "modern-bert", "neo-bert", "eurobert", "nomic-bert", "nomic-bert-moe", "jina-bert-v2", "jina-bert-v3"}
 )
-GGUF_POOLINGS = {1: "mean", 2: "cls", 3: "last", 4: "rank"}
+_GGUF_POOLINGS = {1: "mean", 2: "cls", 3: "last", 4: "rank"}
 _CLASSIFIER_HEADS = ("cls.weight", "cls.output.weight")
 _GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
 _RERANKER_NAME = re.compile(r"rerank", re.IGNORECASE)
@@ -23,9 +23,8 @@ def gguf_task(header: Header, kind: str) -> str | None:
     metadata = header.metadata
     name = f"{metadata.get('general.name', '')} {metadata.get('general.finetune', '')}"
     pooling = gguf_pooling(header, kind)
-    has_head = any(tensor in header.tensor_bytes for tensor in _CLASSIFIER_HEADS)
     # A reranker that was converted without its head is still meant to rerank. Its gate then says what is wrong.
-    if pooling == "rank" or (has_head and not pooling) or _RERANKER_NAME.search(name):
+    if pooling == "rank" or (has_classifier(header) and not pooling) or _RERANKER_NAME.search(name):
         return "rerank"
     if pooling or kind in GGUF_ENCODERS or _EMBEDDER_NAME.search(name):
         return "embed"
@@ -36,15 +35,19 @@ def gguf_task(header: Header, kind: str) -> str | None:
         return header.token(metadata.get("tokenizer.ggml.eos_token_id"))
 
     is_base = _is_base_model(name, metadata.get("tokenizer.chat_template"), last_token)
-    return "complete" if is_base and gguf_can_infill(header) else "chat"
+    return "complete" if is_base and _can_infill(header) else "chat"
 
 
 def gguf_pooling(header: Header, kind: str) -> str | None:
     number = header.metadata.get(f"{kind}.pooling_type")
-    return GGUF_POOLINGS.get(number) if isinstance(number, int) else None
+    return _GGUF_POOLINGS.get(number) if isinstance(number, int) else None
 
 
-def gguf_can_infill(header: Header) -> bool:
+def has_classifier(header: Header) -> bool:
+    return any(tensor in header.tensor_bytes for tensor in _CLASSIFIER_HEADS)
+
+
+def _can_infill(header: Header) -> bool:
     """llama.cpp takes the three tokens from the metadata, or else finds them in the vocabulary by their text."""
     is_declared = any(f"tokenizer.ggml.{key}_token_id" in header.metadata for key in ("fim_pre", "prefix"))
     return is_declared or any(header.has_token(tokens.prefix) for tokens in INFILL_TOKENS)
