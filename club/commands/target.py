@@ -9,6 +9,7 @@ from club.errors import BadInput, ClubError
 from club.stacks.spec import StackSpec
 from club.stacks.stack import Stack
 from club.variants.overrides import Override
+from club.variants.tasks import does_not_chat
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Server:
-    """As the user named it. With nothing given, the only running stack."""
+    """As the user named it. With nothing given, the only running stack that chats."""
 
     stack: str | None = None
     url: str | None = None
@@ -34,14 +35,17 @@ class Server:
         context.secrets.add([api_key])
         return api_key
 
-    def find(self, context: Context) -> Target:
+    def find(self, context: Context, *, must_chat: bool = True) -> Target:
         if self.stack and self.url:
             raise BadInput("usage", "A stack and --url cannot be combined.", "Give one of them.")
         api_key = self.key(context)
         if self.url is None:
-            return _target_of(context.session().read_stacks().select_one(self.stack), api_key)
+            stacks = context.session().read_stacks()
+            return _target_of(stacks.select_chat(self.stack) if must_chat else stacks.select_one(self.stack), api_key)
         url = base_url(self.url)
         if stack := _stack_at(context, url):
+            if must_chat and stack.spec.task != "chat":
+                raise does_not_chat(stack.variant, stack.spec.task)
             return _target_of(stack, api_key)
         from_environment = context.environment().get("CLUB_API_KEY")
         return Target(Client(url, api_key or _parse_key(from_environment, "CLUB_API_KEY")), None)

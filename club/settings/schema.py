@@ -7,6 +7,8 @@ from typing import Any
 from club.settings import values as read
 from club.settings.values import Reader, Secret
 
+POOLING_TASKS = ("embed", "rerank")
+
 
 def setting(default: Any, reader: Reader, meaning: str, private: bool = False) -> Any:
     """A `private` setting's refused value may hold a secret, so no message repeats it."""
@@ -29,6 +31,11 @@ class CommonSettings:
         "chat",
         read.one_of("chat", "embed", "rerank", "complete"),
         "What the model does: chat, embed, rerank or complete (fill in the middle).",
+    )
+    pooling: str | None = setting(
+        None,
+        read.optional(read.one_of("mean", "cls", "last"), "auto"),
+        "How an embedder makes one vector of its tokens: mean, cls or last; none follows the model's files.",
     )
     context: int = setting(
         32768, read.context, "Context length in tokens, as in 32768 or 32k; auto is the longest that fits."
@@ -85,6 +92,11 @@ class CommonSettings:
     @property
     def on_cpu(self) -> bool:
         return self.gpu == ("none",)
+
+    @property
+    def is_pooling(self) -> bool:
+        """Whether the model reads each input once and writes no text."""
+        return self.task in POOLING_TASKS
 
     @property
     def extra_flags(self) -> list[str]:

@@ -25,13 +25,14 @@ from club.variants.other_weights import suit_weights
 from club.variants.overrides import Override
 from club.variants.resolve_compose import COMPOSE_SETTINGS, file_settings, read_service, resolved_service
 from club.variants.resolved import ResolvedVariant
+from club.variants.tasks import suit_task
 
 _NOT_FOR_EVERY_ENGINE = frozenset({"service"}).union(*(engine.own_settings for engine in ENGINES.values()))
 _USUAL_DRAFT = 3
 _REQUIRED = ("image", "weights", "served_names")
 _FOR_FILES = (  # the settings that decide which files and images a variant uses
     *("model_dir", "weights", "vision", "projector", "draft", "drafter", "draft_model", "chat_template"),
-    *("image", "cpu_image", "gpu", "service", "mounts", "extra_args", "env"),
+    *("task", "image", "cpu_image", "gpu", "service", "mounts", "extra_args", "env"),
 )
 
 
@@ -64,6 +65,10 @@ class Resolver:
 
     def add_flag(self, flag: Override) -> None:
         self._flags.append(flag)
+
+    def flag_value(self, key: str) -> Any:
+        """None unless --set gives it."""
+        return next((flag.value() for flag in reversed(self._flags) if flag.key == key), None)
 
     def _users_overrides(self, variant: str, club3090_names: Variables) -> list[Override]:
         """Weakest first."""
@@ -124,6 +129,7 @@ class Resolver:
             values["image"] = values["cpu_image"]
             sources["image"] = sources["cpu_image"]
         warnings += _suit_wsl(engine, values, sources) if self.environment.is_wsl else []
+        warnings += suit_task(variant, engine, values, sources, users)
         settings = Settings(**values)
         for conflict in () if self._is_for_files else conflicts(variant, engine, settings):
             message = f"{sources[conflict.key]}: {conflict.key}: {conflict.message}"

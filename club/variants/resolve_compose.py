@@ -17,18 +17,19 @@ from club.errors import BadInput
 from club.rig.compose import Compose
 from club.rig.compose_project import Project
 from club.settings.environment import Environment
+from club.settings.schema import POOLING_TASKS
 from club.variants.catalog import Variant
 from club.variants.compose.flatten import flatten
 from club.variants.compose.recipes import Recipe
 from club.variants.compose.service import ComposeService
 from club.variants.conflicts import too_few_cards
-from club.variants.metadata.on_disk import describe
+from club.variants.metadata.on_disk import describe, task_of
 from club.variants.overrides import Override
 from club.variants.resolved import ResolvedVariant
 
 COMPOSE_SETTINGS = (
     *("service", "port", "bind", "api_key", "gpu", "cards", "gpu_driver", "image", "model_dir", "restart"),
-    *("extra_args", "env", "skip_gates", "read_ahead"),
+    *("task", "extra_args", "env", "skip_gates", "read_ahead"),
     *("boot_timeout", "gate_timeout", "drain_timeout", "release_timeout", "download_timeout"),
 )
 _NOTE_CHARS = 300
@@ -73,7 +74,18 @@ def file_settings(variant: Variant, service: ComposeService, count_cards: Callab
     if variant.recipe and service.cards.requests:  # the cards that its file names are only a default
         cards = service.card_count(1) if service.number("--tensor-parallel-size") else variant.recipe.cards
         settings |= {"gpu": "auto", "cards": str(cards)}
+    if task := _task(service):
+        settings["task"] = task
     return [Override(key, raw, str(service.path)) for key, raw in settings.items()]
+
+
+def _task(service: ComposeService) -> str | None:
+    """llama-server may chat beside --embeddings, so that flag does not outrank weights that chat."""
+    asked = service.engine.task_in(service.words)
+    of_weights = task_of(service.files["weights"]) if "weights" in service.files else None
+    if asked == "embed" and of_weights == "chat" and service.engine.name == "llamacpp":
+        return None
+    return asked or (of_weights if of_weights in POOLING_TASKS else None)
 
 
 def resolved_service(

@@ -1,7 +1,8 @@
 """A container engine and a machine in memory. tests/rig/test_runtime_contract.py holds it to real Docker's behaviour.
 
 A running container answers on its port like a minimal llama-server. With `--nonsense` among its arguments it exits at
-once, and with `--mute` it is healthy but generates nothing.
+once, and with `--mute` it is healthy but generates nothing. With a task other than chat, it passes that task's gate,
+unless it has `--useless`.
 
 On a card, a container takes `SimulatedCards.takes_mib`, unless its variable BASE_MIB says what it needs besides its
 cache. Then it behaves like its engine: it exits if there is too little, and vLLM also fills what its share allows.
@@ -26,6 +27,7 @@ from club.rig.runtime import DockerLost, Image, Runtime
 
 from support.nvml import IDLE_3090_MIB, uuid
 from support.servers import answering
+from support.task_answers import task_answer
 
 _numbers = itertools.count(1000)
 _TOTAL_MIB = 24576
@@ -207,6 +209,11 @@ class MemoryRuntime(Runtime):
             "/v1/models": {"data": [{"id": model, "owned_by": "llamacpp"}]},
             "/v1/chat/completions": {"model": model, "choices": [reply], "usage": {"completion_tokens": tokens}},
         }
+        task = container.labels.get("club.task", "chat")
+        if answer := task_answer(task, handler.path, body, is_useless="--useless" in container.command):
+            return 200, answer | {"model": model}
+        if task in ("embed", "rerank"):
+            del pages["/v1/chat/completions"]
         if handler.path in pages and body and body.get("stream"):
             return _stream(handler, pages[handler.path] | {"choices": [reply | {"delta": reply["message"]}]})
         return (200, pages[handler.path]) if handler.path in pages else (404, {})

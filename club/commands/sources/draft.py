@@ -1,7 +1,7 @@
 """Drafts the variant for a model: chooses among its quantisations, and sizes it for the cards."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,13 @@ from club.fit.facts import forecast_of
 from club.fit.forecast import Verdict
 from club.fit.named_cards import named_cards
 from club.fit.rig_facts import read_rig
+from club.settings.values import LEAST_CONTEXT
+from club.variants.file_checks import task_problem
 from club.variants.metadata.description import Description
 from club.variants.other_weights import model_slug
 from club.variants.resolve import Resolver
 from club.variants.resolved import ResolvedVariant
+from club.variants.tasks import usual_context
 
 ASSUMED_CARD = "RTX 3090"
 _FITS = {"fits": "fits", "tight": "tight", "no": "does not fit", "unknown": "unknown"}
@@ -65,14 +68,10 @@ class Drafter:
         return self.resolver.resolve(self.adopt("candidate", content, origin))
 
     def model(self, candidates: Sequence[Candidate], origin: str) -> Draft:
-        sample = candidates[0].describe()  # quantisations of one model share an architecture
+        sample = self._described(candidates[0], origin)  # quantisations of one model share an architecture
         sizings = [self._size(candidate, sample, origin) for candidate in candidates]
         chosen = candidates[choose.best(sizings)]
-        found = chosen.describe()
-        if found.task not in ("chat", "complete"):
-            hint = "Name the language model. A projector beside it is found by itself."
-            message = f"{origin} is a {shorten(found.kind)} model, which writes no text."
-            raise BadInput("not_a_chat_model", message, hint)
+        found = self._described(chosen, origin)
         sizing = self._size(chosen, found, origin) if candidates[1:] else sizings[0]
         content = _content(chosen, found, origin)
         content["settings"] |= sizing.settings
@@ -81,14 +80,27 @@ class Drafter:
             for each, its in zip(candidates, sizings, strict=True)
             if each.quant and len(candidates) > 1
         ]
-        notes = [*_table(quantisations, assumed=not self.memories), *variant_file.caveats(found)]
+        tokens = min(choose.USEFUL_CONTEXT, usual_context(str(found.task), found.max_context or choose.USEFUL_CONTEXT))
+        notes = [*_table(quantisations, tokens, assumed=not self.memories), *variant_file.caveats(found)]
+        if problem := task_problem(origin, found, self.trial(content, origin).settings):
+            notes.append(f"{problem.message} {problem.hint}")
         if sizing.verdict == "no":
             notes.append(f"It does not fit {'these cards' if self.memories else f'an {ASSUMED_CARD}'}.")
         return Draft(model_slug(chosen.name), content, quantisations, notes, sizing.verdict)
 
+    def _described(self, candidate: Candidate, origin: str) -> Description:
+        """A task that the user names outranks the one that the model's files suggest."""
+        found = candidate.describe()
+        task = self.resolver.flag_value("task") or candidate.settings.get("task") or found.task
+        if task is None:
+            message = f"{origin} is a {shorten(found.kind)} model, which does not chat, embed, rerank or complete code."
+            hint = "Name the language model. A projector beside it is found by itself."
+            raise BadInput("not_a_chat_model", message, hint)
+        return replace(found, task=task)
+
     def _size(self, candidate: Candidate, found: Description, origin: str) -> choose.Sizing:
         content = _content(candidate, found, origin)
-        content["settings"]["context"] = candidate.settings.get("context", 256)
+        content["settings"]["context"] = candidate.settings.get("context", LEAST_CONTEXT)
         resolved = self.trial(content, origin)
         given = {*resolved.overridden, *candidate.settings}
         on = self.memories or named_cards(ASSUMED_CARD)
@@ -103,7 +115,7 @@ def _content(candidate: Candidate, found: Description, origin: str) -> dict[str,
     return content
 
 
-def _table(quantisations: Sequence[Quantisation], assumed: bool) -> list[str]:
+def _table(quantisations: Sequence[Quantisation], tokens: int, *, assumed: bool) -> list[str]:
     if not quantisations:
         return []
     cards = f"one {ASSUMED_CARD} (no card was found; --card names others)" if assumed else "these cards"
@@ -111,4 +123,4 @@ def _table(quantisations: Sequence[Quantisation], assumed: bool) -> list[str]:
         f"{'*' if each.chosen else ' '} {each.name:<14} {amount(each.size_bytes):>8}  {_FITS[each.fits]}"
         for each in quantisations
     ]
-    return ["\n".join([f"On {cards}, with {choose.USEFUL_CONTEXT:,} tokens; * is chosen:", *rows])]
+    return ["\n".join([f"On {cards}, with {tokens:,} tokens; * is chosen:", *rows])]

@@ -81,6 +81,8 @@ class LlamaCpp(Engine):
     status_path = "/slots"
     prompt_path = "/apply-template"
     slots_path = "/props"
+    infill_path = "/infill"
+    unused_when_pooling = ("batch", "chat_template")
     thinking_off_fix = "Start the server with --reasoning on."
     no_think_block_fix = "Start the server with --jinja (not --no-jinja), and with a thinking model's template."
     not_split_fix = "Use a chat template that renders reasoning_content between the think tags."
@@ -89,6 +91,7 @@ class LlamaCpp(Engine):
     no_tools_fix = "Start the server with --jinja, on a model whose chat template knows tools."
     no_vision_fix = "Start the server with --mmproj and the model's own projector."
     no_cache_fix = "Remove --no-cache-prompt and --ctx-checkpoints 0, and use the model's own chat template."
+    long_input_fix = "An input must fit one physical batch. Raise the setting micro_batch (-b and -ub) to the context."
     has_server_budget = True
     continues_by_default = True
     takes_named_tool_choice = False  # it reads one as auto
@@ -117,8 +120,13 @@ class LlamaCpp(Engine):
             f" `#include <functional>`. Use b{_BUILDS_THAT_FAIL_TOOLS.stop} or later: --set image={CUDA_IMAGE}."
         ]
 
+    def task_in(self, command: Sequence[str]) -> str | None:
+        if {"--rerank", "--reranking"} & set(command) or flag_values(command, "--pooling") == ["rank"]:
+            return "rerank"
+        return "embed" if {"--embedding", "--embeddings"} & set(command) else None
+
     def context_notes(self, settings: Settings) -> list[str]:
-        if settings.slots == 1 or not settings.context:
+        if settings.slots == 1 or not settings.context or settings.is_pooling:
             return []
         each = settings.context // settings.slots
         return [f"llama.cpp divides the context among {settings.slots} slots: each request gets {each:,} tokens."]

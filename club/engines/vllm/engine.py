@@ -52,7 +52,13 @@ _CLUB3090_VARIABLES = {
     _ALLOCATOR: _passed_on(_ALLOCATOR),
     "VLLM_MARLIN_INPUT_DTYPE": _passed_on("VLLM_MARLIN_INPUT_DTYPE"),
 }
-_METRICS = ("vllm:num_requests_", "vllm:generation_tokens", "vllm:kv_cache_usage", "vllm:spec_decode_num_")
+_METRICS = (
+    "vllm:num_requests_",
+    "vllm:generation_tokens",
+    "vllm:prompt_tokens",
+    "vllm:kv_cache_usage",
+    "vllm:spec_decode_num_",
+)
 
 
 class Vllm(Engine):
@@ -137,6 +143,10 @@ class Vllm(Engine):
             )
         return found
 
+    def task_in(self, command: Sequence[str]) -> str | None:
+        [asked] = flag_values(command, "--convert", "--task")[:1] or [""]
+        return {"embed": "embed", "classify": "rerank", "score": "rerank"}.get(asked)
+
     def grammar_fields(self, grammar: str) -> Json:
         return {"structured_outputs": {"grammar": grammar}}
 
@@ -181,7 +191,7 @@ class Vllm(Engine):
             in_flight=int(totals["num_requests_running"] + totals["num_requests_waiting"]),
             progress=(totals["generation_tokens_total"], totals["kv_cache_usage_perc"]),  # the cache fills in prefill
             drafts=None if drafted is None else Drafts(int(drafted), int(accepted), steps=steps),
-            work_done=totals["generation_tokens_total"],
+            work_done=totals["generation_tokens_total"] + totals["prompt_tokens_total"],
         )
 
     def read_activity(self, metrics: str, log: Callable[[], str]) -> Activity:
