@@ -10,6 +10,7 @@ from pathlib import Path
 COMPOSE_FILE = "compose.yaml"
 OVERRIDE_FILE = "compose.override.yaml"  # Compose reads it by itself, when run by hand in the same folder
 COPIES_FOLDER = "files"  # in a stack's folder: its own copies of the small files that it mounts
+SLOTS_FOLDER = "slots"  # in a stack's folder: where the engine writes and reads conversations, for keep_cache
 SAVED_FILE = "saved.yaml"
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from club.backend.labels import labels_for
-from club.base.files import write_private
-from club.base.paths import COMPOSE_FILE
+from club.base.files import make_private_folder, write_private
+from club.base.paths import COMPOSE_FILE, SLOTS_FOLDER
 from club.errors import BadInput
 from club.fit.history import shape_of
 from club.local.plan import NewStack, Plan
@@ -69,6 +69,8 @@ class ComposeFiles:
         folder = session.folder(key)
         write_private(folder / COMPOSE_FILE, self.text)
         copy_small_files(folder, self.new.resolved, self.text)
+        if self.new.resolved.settings.keep_cache:
+            make_private_folder(folder / SLOTS_FOLDER)
         self.inputs.save(folder)
         save_overrides(folder, self.new.resolved, shape_of(self.new.resolved))
         remember_volumes(session.home, self.new)

@@ -7,6 +7,7 @@ from club.local import readiness
 from club.local.commit import remove_unused
 from club.local.recovery import recover
 from club.stacks import traffic
+from club.stacks.conversations import remove_conversations
 from club.stacks.last_run import save_last_runs
 from club.stacks.session import Session
 
@@ -24,6 +25,8 @@ def down(session: Session, name: str | None, options: SwitchOptions) -> tuple[li
             readiness.drain_and_stop(session, running, options.now)
         with suppress(OSError):  # `down` must work on a full disk
             save_last_runs(session, snapshot)
+        previous = snapshot.existing([key for each in leaving for key in snapshot.state.current[each].replaced])
+        remove_conversations(session.home, None if name is None else {*removed, *(stack.variant for stack in previous)})
         snapshot.state.replace(leaving, {})
         session.journal.close()
         remove_unused(session, snapshot.state)

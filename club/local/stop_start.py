@@ -9,7 +9,7 @@ from club.backend.options import Address, SwitchOptions, SwitchResult, addresses
 from club.base.optional import optional_step
 from club.errors import ClubError, Refused
 from club.fit.gpus import GpuSnapshot
-from club.local import readiness, vram
+from club.local import keep_cache, readiness, vram
 from club.local.recovery import recover
 from club.local.rollback import roll_back_to
 from club.stacks import traffic
@@ -34,10 +34,15 @@ def stop(session: Session, name: str | None, options: SwitchOptions, by: Stopped
         running = snapshot.holding_port(keys)
         on_cards = snapshot.holding_vram(keys)
         gpus = GpuSnapshot.read(session.host).after_stopping(on_cards, session.runtime) if on_cards else GpuSnapshot()
+
+        def before_stop() -> None:
+            keep_cache.save(session, running)
+            _mark_stopped(session, snapshot, keys, by)
+
         with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others(keys))):
             if by == "idle" and (not running or readiness.is_busy(session, running)):
                 return StopResult()
-            readiness.drain_and_stop(session, running, options.now, lambda: _mark_stopped(session, snapshot, keys, by))
+            readiness.drain_and_stop(session, running, options.now, before_stop)
         limit_s = max((stack.spec.release_timeout for stack in running), default=0)
         return StopResult(addresses(running), vram.confirm_release(session, gpus, limit_s))
 

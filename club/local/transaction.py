@@ -13,7 +13,7 @@ from club.base.paths import COMPOSE_FILE
 from club.errors import ClubError
 from club.gates.of_stack import gate_failure, run_stack_gates
 from club.gates.verdicts import GateResult
-from club.local import readiness, vram
+from club.local import keep_cache, readiness, vram
 from club.local.boot_record import record_boot
 from club.local.commit import commit, enable_restarts
 from club.local.compose_files import ComposeFiles
@@ -98,6 +98,8 @@ class Transaction:
         if self._options.wait:
             self._wait_until_healthy()
             self._run_gates()
+        if not self._intent.is_trial:  # a trial would use them up
+            keep_cache.restore(self._session, self._incoming, is_healthy=self._options.wait)
 
     def _drain_and_stop(self) -> None:
         session = self._session
@@ -111,6 +113,7 @@ class Transaction:
             busy = readiness.drain_while_tokens_flow(session, self._plan.outgoing, limit_s, terms.max_wait_s)
         else:
             busy = readiness.drain(session, self._plan.outgoing, limit_s)
+        keep_cache.save(session, self._plan.outgoing)
         session.progress.step("stop")
         self._stopped_at = time.monotonic()
         with session.interrupts.deferred():

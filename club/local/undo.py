@@ -13,7 +13,7 @@ from club.base.progress import Progress
 from club.errors import ClubError, Problem
 from club.gates.of_stack import gate_context
 from club.gates.run import run_gates
-from club.local import readiness, vram
+from club.local import keep_cache, readiness, vram
 from club.local.commit import remove_unused
 from club.rig.runtime import DockerLost
 from club.stacks.diagnosis import diagnose
@@ -55,6 +55,7 @@ def undo(
     for stack in started:
         with _recording_failure(session, stack, result):
             _wait_until_serving(session, stack)
+            keep_cache.restore(session, [stack])
             result.serving.append(stack)
     with optional_step():
         before_removal()

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command("disk")
 @json_option
 def command(as_json: bool) -> None:
-    """Show what weights, images and compile caches take, and which variants use them."""
+    """Show what weights, images, compile caches and saved conversations take, and which variants use them."""
     with running_club() as club:
         found = club.disk()
     output.result(as_json, found, lambda: _print(found))

@@ -1,6 +1,7 @@
-"""Decides what `club rm` may delete, and deletes it. Files go one by one, never a folder with all that is in it."""
+"""Decides what `club rm` may delete, and deletes it. Weights go one by one, never a folder with all that is in it."""
 
-from collections.abc import Collection, Iterable, Sequence
+import shutil
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -122,6 +123,11 @@ def remove(session: Session, doomed: Iterable[Stored]) -> tuple[list[Stored], li
     """What went, and what could not be deleted."""
     removed = []
     failed = []
+    removers: dict[str, Callable[[str], None]] = {
+        "image": session.runtime.remove_image,
+        "cache": session.runtime.remove_volume,
+        "conversations": shutil.rmtree,
+    }
     for stored in doomed:
         name = stored.item.name
         if stored.item.kind == "weights":
@@ -130,9 +136,9 @@ def remove(session: Session, doomed: Iterable[Stored]) -> tuple[list[Stored], li
             failed += stuck
             continue
         try:
-            (session.runtime.remove_image if stored.item.kind == "image" else session.runtime.remove_volume)(name)
+            removers[stored.item.kind](name)
             removed.append(stored)
-        except ClubError as error:
+        except (ClubError, OSError) as error:
             failed.append(Kept(name, str(error).rstrip(".")))
     return removed, failed
 
