@@ -100,6 +100,8 @@ def _compose_file(context: Context, resolved: ResolvedVariant, named_cards: str 
     from club.variants.card_variables import card_mask
 
     resolved.refuse_cluster_settings()
+    if resolved.settings.keep_cache:
+        context.progress.warn("keep_cache is left out: conversations are saved only for a stack that club runs.")
     if resolved.has_auto_context:
         resolved = _with_auto_context(context, resolved, named_cards)
     cards = {} if resolved.settings.on_cpu else _choose_cards(context, resolved)

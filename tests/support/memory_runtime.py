@@ -134,6 +134,9 @@ class MemoryRuntime(Runtime):
     def create(self, compose, file, secrets, keep_open):
         with self._effect("create"):
             for name, service in yaml.safe_load(file.read_text())["services"].items():
+                for volume in service.get("volumes", ()):
+                    if volume["type"] == "bind":
+                        volume["source"] = str(file.parent / volume["source"])
                 container = _container(file.parent.name, name, service, secrets)
                 self.by_id[container.id] = container
 

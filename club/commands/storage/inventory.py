@@ -11,6 +11,7 @@ from club.commands.storage.files import File, data_of, freed_by, paths_of
 from club.commands.storage.in_use import Use, use_of_arguments, use_of_container, use_of_paths
 from club.pull.ledger import Ledger
 from club.rig.containers import Container
+from club.stacks.conversations import saved_conversations
 from club.stacks.inputs import Inputs
 from club.stacks.session import Session
 from club.stacks.spec import StackSpec
@@ -18,7 +19,7 @@ from club.stacks.stack import Stack
 from club.variants.resolved import ResolvedVariant
 from club.weights.files import MODULE_FOLDER, entry_of, gguf_parts
 
-Kind = Literal["weights", "image", "cache"]
+Kind = Literal["weights", "image", "cache", "conversations"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ def inventory(session: Session, variants: Sequence[ResolvedVariant], recipes: Ma
         *_weights(variants, _uses(variants, recipes), ledger, holders),
         *_images(session, holders, variants, ledger),
         *_caches(session, holders, variants),
+        *_conversations(session),
     ]
     return sorted(found, key=lambda stored: -stored.item.bytes)
 
@@ -185,3 +187,9 @@ def _caches(session: Session, holders: Sequence[_Holder], variants: Sequence[Res
         needing = [holder for holder in holders if any(mount.volume == name for mount in holder.container.mounts)]
         item = Item("cache", name, size, users, _names(needing), downloaded=True)
         yield Stored(item, frozenset(users), other_containers=_others(needing))
+
+
+def _conversations(session: Session) -> Iterator[Stored]:
+    for saved in saved_conversations(session.home):
+        users = [saved.variant] if saved.variant else []
+        yield Stored(Item("conversations", str(saved.folder), saved.bytes, users, downloaded=True), frozenset(users))

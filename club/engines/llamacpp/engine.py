@@ -104,6 +104,10 @@ class LlamaCpp(Engine):
         return LLAMACPP_DIALECT
 
     def conflicts(self, settings: Settings) -> list[Conflict]:
+        if settings.keep_cache and "--slot-save-path" in settings.extra_flags:
+            return [Conflict("keep_cache", "club sets --slot-save-path itself.", "Take that out of extra_args.")]
+        if settings.keep_cache and settings.task in ("embed", "rerank"):
+            return [Conflict("keep_cache", f"the task {settings.task} has no conversations.", "Set keep_cache=off.")]
         if settings.vision and not settings.projector:
             return [Conflict("vision", "llama.cpp needs a projector for that.", "Add --set projector=FILE.")]
         if settings.tensor_split and len(settings.tensor_split) != settings.cards:
