@@ -24,7 +24,7 @@ from support.servers import serving
 ARMS = ("free", "no-think", "budget-128", "scratchpad", "scratchpad:published", "goal-approach-edge", "tagline")
 MAX_TOKENS = 2048
 SLOTS = 4
-_PROMPT_TOKENS = 256
+_PROMPT_TOKENS = 512
 _RESULTS = Path(__file__).with_name("results") / "smollm3"
 
 

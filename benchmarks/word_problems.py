@@ -6,7 +6,8 @@ from random import Random
 
 SEED = 3090
 ROUNDS = 8  # each has one problem of every kind, so the first problems of the list are a fair sample of it
-SYSTEM = 'Solve the problem. End your answer with a line of the form "Answer: NUMBER".'
+# Not a system message: that would replace the template's own, without which SmolLM3 does not think.
+_FORMAT = 'End your answer with a line of the form "Answer: NUMBER".'
 
 Draw = Callable[[int, int], int]
 Problem = tuple[str, int]
@@ -114,7 +115,7 @@ def _rows() -> Iterator[dict[str, object]]:
     for number in range(1, ROUNDS + 1):
         for kind in KINDS:
             text, answer = kind(draw)
-            yield {"id": f"{kind.__name__.strip('_')}-{number}", "system": SYSTEM, "prompt": text, "expected": answer}
+            yield {"id": f"{kind.__name__.strip('_')}-{number}", "prompt": f"{text} {_FORMAT}", "expected": answer}
 
 
 def as_json_lines() -> str:

@@ -1,6 +1,7 @@
 """club bench report."""
 
 import shutil
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,13 +42,15 @@ def report(runs: tuple[Path, ...], html: Path | None, markdown: Path | None, as_
 
 def print_answers(report: "BenchReport") -> None:
     """Side by side, for the user's own prompts. Arms that do not fit in the terminal go on below."""
-    width = max(2, shutil.get_terminal_size().columns // _NARROWEST_COLUMN)
+    most_columns = max(2, shutil.get_terminal_size().columns // _NARROWEST_COLUMN)
     for answers in report.answers[:_MOST_PRINTED]:
         question = answers.asked.question
         output.stdout(f"\n== {answers.title}\n", bold=True)
         output.stdout(question if len(question) <= _LONGEST_QUESTION else f"{question[:_LONGEST_QUESTION]}...")
-        for first in range(0, len(answers.replies), width):
-            titles, *rows = (row[first : first + width] for row in answers.table())
+        arms = len(answers.replies)
+        columns = ceil(arms / ceil(arms / most_columns))  # so that four arms are two and two, not three and one
+        for first in range(0, arms, columns):
+            titles, *rows = (row[first : first + columns] for row in answers.table())
             output.stdout()
             layout.side_by_side(titles, rows)
     if len(report.answers) > _MOST_PRINTED:

@@ -1,10 +1,12 @@
 """A report, as tables and sentences that the terminal, Markdown and the HTML page all show alike."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from club.commands.bench.answers import by_problem
+from club.commands.bench.arms import FREE
 from club.commands.bench.results import Results
 from club.commands.bench.summary import ArmSummary, Summary, choose_baseline, summarise
 from club.commands.reports.sections import Section, Table, cell, markdown
@@ -57,7 +59,13 @@ class BenchReport:
             legend.insert(0, _ACCURACY_LEGEND.format(scoring=_LENIENT if self.lenient else _STRICT))
         if unscored := sum(not answers.asked.is_scored for answers in self.answers):
             legend.insert(0, f"{unscored} prompt(s) have no expected answer, and count for tokens and seconds only.")
-        yield Section("Notes", [], [*runs, *self.results.notes, *broken, *legend])
+        yield Section("Notes", [], [*runs, *self.results.notes, *broken, *self._unthinking(), *legend])
+
+    def _unthinking(self) -> Iterator[str]:
+        """A baseline that does not think makes every bounded arm look costly."""
+        counts = Counter(row.name for row in self.results.rows if row.arm == FREE and row.think_tokens == 0)
+        for name, count in counts.items():
+            yield f"{count} replies of {name} have no thinking. Some models stop thinking when given a system message."
 
     def _describe_run(self, label: str) -> str:
         settings = self.results.settings[label]

@@ -172,6 +172,7 @@ def test_answers_stand_side_by_side_as_text_in_every_output(club, server):
     for text in (printed, markdown, page):
         assert "think + " in text
         assert "Pass@1" not in text
+        assert "have no thinking" not in text
         assert "\x1b" not in text
 
 
@@ -193,6 +194,14 @@ def test_parallel_keeps_that_many_requests_open(club, server):
         assert "2 requests at once" in bench(club, url, "a\nb", "--parallel", 2).out
     assert most == [2] * 4
     assert "parallel, from '2' to '1'" in bench(club, server, "a\nb", code=2).err
+
+
+def test_a_baseline_that_does_not_think_is_pointed_out(club, server):
+    plain = 200, 'data: {"choices":[{"delta":{"content":"42"},"finish_reason":"stop"}]}\n\n'
+    with answering(
+        lambda handler, body: plain if body and body.get("stream") else forward(server, handler, body)
+    ) as url:
+        assert "2 replies of free have no thinking" in bench(club, url, "a\nb").out
 
 
 def test_more_requests_than_slots_are_refused(club, server):
