@@ -70,7 +70,7 @@ def _unfit_for_task(resolved: ResolvedVariant, file: ModelFile) -> Problem | Non
     settings = resolved.settings
     is_set_up_by_hand = resolved.service or {"--pooling", "--pooler-config", "--hf-overrides"} & {*settings.extra_flags}
     found = describe(file.path) if settings.is_pooling and not is_set_up_by_hand else None
-    return task_problem(str(file.path), found, settings) if found else None
+    return task_problem(str(file.path), found, settings) if found and found.kind else None
 
 
 def task_problem(name: str, found: Description, settings: Settings) -> Problem | None:

@@ -2,13 +2,16 @@
 
 import re
 import subprocess
+from dataclasses import replace
 
+import msgspec
 import pytest
 
 from club.base.waiting import wait_until
 from club.fit.facts import forecast_of
 from club.variants.metadata.on_disk import describe
 
+from support import minilm
 from support.architectures import KINDS, grow, write_model
 from support.ports import reserve_port
 from support.rendering import command, resolver
@@ -44,6 +47,22 @@ def test_the_caches_are_within_2_percent_of_what_llama_server_logs(engine_progra
         assert part == pytest.approx(logged, rel=0.02)
     assert use.kv > 0
     assert (use.recurrent > 0) == (kind == "hybrid")
+
+
+@pytest.mark.parametrize("batch", [512, 2048])
+@pytest.mark.parametrize(("head_size", "flash"), [(32, "off"), (64, "on")])
+def test_an_encoders_buffers_are_close_to_what_llama_server_logs(engine_program, tmp_path, batch, head_size, flash):
+    """A card has no flash attention for MiniLM's small heads. With it, the size of a head does not matter."""
+    settings = {"weights": minilm.embedder_gguf(), "task": "embed", "context": 512, "micro_batch": batch, "slots": 8}
+    arguments = [*command("demo/mtp", on_cards=(), **settings), "-fa", flash, "--no-warmup", "-m", settings["weights"]]
+    log = boot_log(engine_program, [*arguments, "--host", "127.0.0.1", "--port", str(reserve_port())], tmp_path / "log")
+    logged = float(re.findall(r"CPU compute buffer size = +([\d.]+) MiB", log)[-1])
+    forecast = forecast_of(resolver(**settings).resolve("demo/mtp"))
+    architecture = msgspec.structs.replace(forecast.load.architecture, head_size=head_size)
+    use = forecast.rule.use(replace(forecast.load, architecture=architecture), forecast.settings)
+    assert "llama_kv_cache" not in log
+    assert use.kv == 0
+    assert 0.9 * logged < use.workspace - forecast.rule.base_mib < 1.15 * logged
 
 
 def test_a_70b_model_does_not_fit_one_card_and_fits_two(club):

@@ -175,3 +175,15 @@ def test_a_clusters_pods_fetch_one_copy_of_the_recorded_revision(library):
     assert "model-1.safetensors" not in first
     library.hub.push(checkpoint(b"second"))
     assert library.club.render("mine", target="kubernetes").manifests == first
+
+
+def test_an_embedders_pooling_comes_with_it_and_goes_with_it(library):
+    modules = {"modules.json": b"[]", "1_Pooling/config.json": b'{"pooling_mode_mean_tokens": true}'}
+    files = {"config.json": b"{}", "model.safetensors": safetensors(), **modules}
+    folder = library.pulled("mine", "m", files | {"1_Pooling/../../out.json": b"{}"})
+    assert {name: (folder / name).read_bytes() for name in files} == files
+    assert [path.name for path in library.folder.iterdir()] == ["m"]
+    (library.memory.home.config / "variants" / "mine.yaml").unlink()
+    assert [item.name for item in library.club.disk().items if item.kind == "weights" and "/models/" in item.name] == [
+        str(folder)
+    ]

@@ -2,7 +2,7 @@
 
 usage: vllm_resolve.py COMMANDS.json TOKENIZER_DIR RESULTS.json
 vLLM is unmodified. Only its questions to the device are answered here, and the model is a config.json with
-Qwen3.6-27B's published dimensions.
+Qwen3.6-27B's published dimensions, unless a command names a folder that exists.
 """
 
 import json
@@ -86,7 +86,7 @@ def resolve(arguments, model):
         from vllm.tool_parsers import ToolParserManager
 
         ToolParserManager.get_tool_parser(parsed.tool_call_parser)
-    parsed.model = model
+    parsed.model = arguments[0] if Path(arguments[0]).is_dir() else model
     config = AsyncEngineArgs.from_cli_args(parsed).create_engine_config()
     drafting = config.speculative_config
     return {
@@ -98,6 +98,7 @@ def resolve(arguments, model):
         "async_scheduling": config.scheduler_config.async_scheduling,
         "prefix_caching": config.cache_config.enable_prefix_caching,
         "enable_in_reasoning": config.structured_outputs_config.enable_in_reasoning,
+        "pooling": config.model_config.pooler_config and config.model_config.pooler_config.seq_pooling_type,
         "backend": config.structured_outputs_config.backend,
     }
 

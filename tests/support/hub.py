@@ -5,6 +5,8 @@ import threading
 from contextlib import contextmanager
 from urllib.parse import unquote
 
+from club.weights.files import MODULE_FOLDER
+
 from support.servers import answering
 
 COMMIT = "c0ffee00" * 5
@@ -62,7 +64,8 @@ class Hub:
         if self.is_gated and not path.startswith("/api/"):
             return 401, ""
         if path.startswith("/api/"):
-            return (200, [self._entry(*file) for file in files.items()]) if self.has_listing else (404, "")
+            listed = [file for file in files.items() if "recursive" in path or not MODULE_FOLDER.match(file[0])]
+            return (200, [self._entry(*file) for file in listed]) if self.has_listing else (404, "")
         if self.redirect_to:
             handler.send_response(302)
             handler.send_header("Location", self.redirect_to + handler.path)

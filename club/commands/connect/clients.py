@@ -9,6 +9,9 @@ from club.commands.connect.syntax import JSON, JSONC, TOML, Syntax
 from club.engines.base import Json
 
 _NO_KEY = "unused"  # most clients refuse to start without one
+_OPEN_WEBUI_IMAGE = "ghcr.io/open-webui/open-webui:main"
+_USUAL_CHUNK_CHARS = 1000  # of a document, in Open WebUI
+_CHARS_IN_A_TOKEN = 2  # prose has about four, and tables and code have fewer
 _CLAUDE_MODELS = (
     *(f"ANTHROPIC_{name}" for name in ("MODEL", "SMALL_FAST_MODEL")),
     *(f"ANTHROPIC_DEFAULT_{name}_MODEL" for name in ("OPUS", "SONNET", "HAIKU", "FABLE")),
@@ -24,6 +27,15 @@ _CLAUDE_OTHER_SERVICES = (
 
 
 @dataclass(frozen=True)
+class TaskModel:
+    """An embedder or a reranker behind the same gateway."""
+
+    task: str
+    name: str
+    context: int | None
+
+
+@dataclass(frozen=True)
 class Endpoint:
     url: str  # without /v1
     model: str
@@ -31,6 +43,7 @@ class Endpoint:
     key_variable: str | None  # the variable that holds the key; the key itself is never printed or written
     is_local_only: bool
     has_vision: bool
+    task_models: tuple[TaskModel, ...] = ()  # the preferred ones first
 
     @property
     def key(self) -> str:
@@ -141,14 +154,55 @@ def _open_webui(endpoint: Endpoint, _saved: Json) -> ClientSetup:
     address = urlsplit(endpoint.url)
     url = endpoint.url
     if endpoint.is_local_only:
-        notes = ["The gateway listens on this machine only, so start Open WebUI's container with --network host."]
+        network = "--network host"
     else:
         if address.hostname in ("127.0.0.1", "::1", "localhost"):
             url = f"http://host.docker.internal:{address.port}"
-        notes = ["Start Open WebUI's container with --add-host host.docker.internal:host-gateway."]
-    notes.append("It reads these variables on its first start only. Later, use Admin Settings > Connections.")
+        network = "--add-host host.docker.internal:host-gateway -p 3000:8080"
+    documents = _open_webui_documents(endpoint, url)
     env = {"OPENAI_API_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": endpoint.key, "DEFAULT_MODELS": endpoint.model}
-    return ClientSetup(env, notes=notes, env_is_enough=True)
+    env |= documents.env
+    variables = " ".join(f"-e {name}" for name in env)
+    notes = [
+        f"Then run: docker run -d {network} {variables} -v open-webui:/app/backend/data {_OPEN_WEBUI_IMAGE}",
+        "It reads these variables on its first start only. Later, use Admin Settings > Connections.",
+        *documents.notes,
+    ]
+    return ClientSetup(env, notes=notes, env_is_enough=True, warnings=documents.warnings)
+
+
+def _open_webui_documents(endpoint: Endpoint, url: str) -> ClientSetup:
+    """Its address for embeddings is OpenAI's unless it is set, whatever its address for chats is."""
+    embedders = [model for model in endpoint.task_models if model.task == "embed"]
+    rerankers = [model for model in endpoint.task_models if model.task == "rerank"]
+    env = {}
+    notes = []
+    if embedders:
+        env |= {
+            "RAG_EMBEDDING_ENGINE": "openai",
+            "RAG_OPENAI_API_BASE_URL": f"{url}/v1",
+            "RAG_OPENAI_API_KEY": endpoint.key,
+            "RAG_EMBEDDING_MODEL": embedders[0].name,
+            "RAG_EMBEDDING_BATCH_SIZE": "32",
+        }
+        notes.append("If it has indexed documents with another embedder, reindex them in Admin Settings > Documents.")
+    if rerankers:
+        env |= {
+            "ENABLE_RAG_HYBRID_SEARCH": "true",  # it reranks only in a hybrid search
+            "RAG_RERANKING_ENGINE": "external",
+            "RAG_EXTERNAL_RERANKER_URL": f"{url}/v1/rerank",
+            "RAG_EXTERNAL_RERANKER_API_KEY": endpoint.key,
+            "RAG_RERANKING_MODEL": rerankers[0].name,
+        }
+    chunk_chars = [_CHARS_IN_A_TOKEN * model.context for model in (*embedders[:1], *rerankers[:1]) if model.context]
+    if min(chunk_chars, default=_USUAL_CHUNK_CHARS) < _USUAL_CHUNK_CHARS:  # an engine refuses an input that is too long
+        env["CHUNK_SIZE"] = str(min(chunk_chars))
+    warnings = [
+        f"Open WebUI is set up with {models[0].name}. To use {models[1].name}, change {variable}."
+        for models, variable in ((embedders, "RAG_EMBEDDING_MODEL"), (rerankers, "RAG_RERANKING_MODEL"))
+        if len(models) > 1
+    ]
+    return ClientSetup(env, notes=notes, warnings=warnings)
 
 
 def _openai(endpoint: Endpoint, _saved: Json) -> ClientSetup:

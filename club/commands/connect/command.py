@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from club.commands.connect.clients import CLIENTS, ClientKind, Endpoint
+from club.commands.connect.clients import CLIENTS, ClientKind, Endpoint, TaskModel
 from club.commands.connect.config_files import ConfigFile, Written, differing
 from club.commands.connect.preset import NO_PRESET, USUAL_BUDGET_PRESET, PresetChooser
 from club.commands.context import Context
@@ -12,10 +12,12 @@ from club.engines.client import Client, base_url
 from club.errors import BadInput, ClubError, shorten, suggest
 from club.gbnf.think import split
 from club.rig.containers import Port
+from club.settings.schema import POOLING_TASKS
 from club.stacks.gateways import DEFAULT_PORT, KEY_VARIABLE, RunningGateway, running_gateways
 from club.stacks.spec import StackSpec
 from club.thinking import presets
 from club.thinking.grammars import DEFAULT_GRAMMAR, grammar_paths, load_grammar
+from club.variants.tasks import does_not_chat
 
 _SMALLEST_AGENT_CONTEXT = 32768
 
@@ -102,13 +104,19 @@ def _on_this_rig(context: Context, stack_name: str | None, preset: str | None) -
         context.progress.warn("No gateway is running. Start one with `club gateway`, and leave it running.")
         has_key = bool(context.environment().get(KEY_VARIABLE))
         gateway = RunningGateway(address="127.0.0.1", port=DEFAULT_PORT, has_key=has_key)
+    beside = [each for each in reversed(snapshot.existing(snapshot.state.current)) if each.spec.task in POOLING_TASKS]
+    beside = [each for each in beside if each in snapshot.usable or snapshot.state_of(each.key).is_idle]
+    has_stack_key = any(each.api_key for each in (stack, *beside))
     return Endpoint(
         url=Port(gateway.address, gateway.port).url,
         model=_model_name(client, preset or chooser.best()),
         context=tokens,
-        key_variable=KEY_VARIABLE if gateway.has_key else "CLUB_API_KEY" if stack.api_key else None,
+        key_variable=KEY_VARIABLE if gateway.has_key else "CLUB_API_KEY" if has_stack_key else None,
         is_local_only=gateway.address in ("127.0.0.1", "::1"),
         has_vision=bool(stack.spec.vision),
+        task_models=tuple(
+            TaskModel(each.spec.task, each.spec.model or each.variant, each.spec.context) for each in beside
+        ),
     )
 
 
@@ -119,6 +127,8 @@ def _at_url(context: Context, url: str, preset: str | None) -> Endpoint:
         raise ClubError(
             "not_a_gateway", f"{client.url} is not a club gateway with a stack behind it.", "Check the address."
         )
+    if (task := client.models[0].get("task", "chat")) != "chat":  # it lists those that chat first
+        raise does_not_chat(client.model_names[0], str(task))
     tokens = _context_tokens(client)
     prefix = f"{client.model_names[0]}:"
     listed = [model["id"].removeprefix(prefix) for model in client.models if model["id"].startswith(prefix)]
@@ -136,6 +146,11 @@ def _at_url(context: Context, url: str, preset: str | None) -> Endpoint:
         key_variable=KEY_VARIABLE if key else None,
         is_local_only=not key,
         has_vision=client.models[0].get("vision") is True,
+        task_models=tuple(
+            TaskModel(model["task"], model["id"], model.get("max_model_len"))
+            for model in client.models
+            if model.get("task") in POOLING_TASKS
+        ),
     )
 
 

@@ -119,6 +119,11 @@ def caveats(found: Description) -> list[str]:
     elif found.template.think_tags and not found.template.takes_grammars:
         opening, closing = found.template.think_tags
         notes.append(f"It thinks between {opening} and {closing}. Grammars need <think>, so use a budget instead.")
+    if found.task == "rerank" and found.has_token_types:
+        notes.append(
+            "llama.cpp does not tell this model where the query ends, so it ranks worse than it was trained to."
+            " Run its safetensors on vLLM, or use a reranker that needs no such mark, such as bge-reranker-v2-m3."
+        )
     if found.has_own_code:
         notes.append("It comes with code of its own, which club does not run. The engine may not know the model.")
     return notes

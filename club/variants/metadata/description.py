@@ -24,6 +24,7 @@ class Description:
     task: str | None = "chat"  # None if club cannot serve it
     pooling: str | None = None  # how its files say to make one vector of an input
     has_classifier: bool = True  # False only where it is known to lack the head that a reranker needs
+    has_token_types: bool = False  # a GGUF of a model that was trained to have its two texts marked
     has_own_code: bool = False  # which only --trust-remote-code would run
     host_mib: int = 0
     sampling: Mapping[str, float] = field(default_factory=dict)  # by setting

@@ -60,6 +60,7 @@ def describe_gguf(header: Header) -> Description:
         has_mtp_head=header.has_mtp_head,
         task=task,
         pooling=pooling,
+        has_token_types=kind == "bert" and metadata.get("tokenizer.ggml.token_type_count") == 2,
         has_classifier=has_classifier(header) or header.is_split,
         host_mib=_host_mib(header, kind),
         sampling=sampling(advised | {"temperature": advised.get("temp")}),
