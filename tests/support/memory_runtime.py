@@ -204,12 +204,13 @@ class MemoryRuntime(Runtime):
         if container is None:
             return None  # the connection closes without a reply
         model = container.labels.get("club.model")
+        context = int(container.labels.get("club.context", 0)) or None
         tokens = 0 if "--mute" in container.command else 2
         reply = {"message": {"content": "Hi"}, "finish_reason": "stop"}
         pages = {
             "/health": {},
             "/slots": [],
-            "/v1/models": {"data": [{"id": model, "owned_by": "llamacpp"}]},
+            "/v1/models": {"data": [{"id": model, "owned_by": "llamacpp", "meta": {"n_ctx": context}}]},
             "/v1/chat/completions": {"model": model, "choices": [reply], "usage": {"completion_tokens": tokens}},
         }
         task = container.labels.get("club.task", "chat")
