@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from club.errors import ClubError
-from club.gates.verdicts import GateResult
 from club.rig.compose import PROJECT_LABEL
 from club.rig.runtime import DockerLost
 from club.stacks.journal import Intent
@@ -14,6 +13,8 @@ from club.stacks.last_run import save_last_runs
 from club.stacks.session import Session
 from club.stacks.stack import Stack, home_containers
 from club.stacks.state import StackRecord, State
+
+GateStatuses = Mapping[str, dict[str, str]]  # by stack key, then by gate
 
 
 def enable_restarts(session: Session, stacks: Sequence[Stack]) -> None:
@@ -28,8 +29,8 @@ def enable_restarts(session: Session, stacks: Sequence[Stack]) -> None:
             raise ClubError("engine_died", message, "Read its log for the cause.") from None
 
 
-def commit(session: Session, intent: Intent, gates: Mapping[str, Sequence[GateResult]] | None = None) -> State | None:
-    """Returns the saved state, or warns and returns None. `gates` has the results by stack, where they are known."""
+def commit(session: Session, intent: Intent, gates: GateStatuses | None = None) -> State | None:
+    """Returns the saved state, or warns and returns None. `gates` is None where they are not known."""
     session.journal.write_if_possible(intent, "commit")
     try:
         return _save(session, intent, gates, failed=False)
@@ -43,14 +44,12 @@ def leave_failed(session: Session, intent: Intent) -> None:
     clean_up(session, _save(session, intent, None, failed=True))
 
 
-def _save(
-    session: Session, intent: Intent, gates: Mapping[str, Sequence[GateResult]] | None, failed: bool
-) -> State | None:
+def _save(session: Session, intent: Intent, gates: GateStatuses | None, failed: bool) -> State | None:
     snapshot = session.read_stacks()
     entries = {}
     for stack in snapshot.existing(intent.incoming):
         if stack.is_ours:
-            statuses: dict[str, str] = {gate.name: gate.status for gate in (gates or {}).get(stack.key, ())}
+            statuses = (gates or {}).get(stack.key, {})
             was_tested = gates is None or stack.key in gates
             entries[stack.key] = StackRecord(stack.variant, intent.previous, failed, was_tested, statuses)
     before = State(current={key: snapshot.state.current[key] for key in snapshot.state.others(intent.incoming)})
@@ -77,11 +76,12 @@ def clean_up(session: Session, state: State | None) -> None:
 
 
 def remove_unused(session: Session, state: State) -> None:
-    """Removes the containers and rendered files that no stack or rollback needs. Raises DockerLost."""
+    """Removes the containers and rendered files that no stack, sleeper or rollback needs. Raises DockerLost."""
     kept = state.kept
     for container in home_containers(session.runtime, session.home):
         key = container.labels.get(PROJECT_LABEL, "")
-        if key in state.kept:
+        if key in state.kept or container.is_asleep:
+            kept.add(key)
             continue
         try:
             session.runtime.remove(container.id)

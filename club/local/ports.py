@@ -11,7 +11,7 @@ from club.rig.host import Host
 def port_problem(host: Host, port: Port, running: Sequence[Container], outgoing: Sequence[Container]) -> Problem | None:
     hint = f"Stop it, or choose another port with --set port={port.number % 65535 + 1}."
     leaving = {container.id for container in outgoing}
-    for container in running:
+    for container in (each for each in running if not each.is_asleep):
         if container.id not in leaving and any(port.collides(taken) for taken in container.ports):
             return Problem("port_taken", f"Port {port.number} is held by the container {container.name}.", hint)
     error = host.bind_error(port)

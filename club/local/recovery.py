@@ -23,7 +23,7 @@ def recover(session: Session) -> UndoResult | None:
         if _was_committed(snapshot, intent):
             clean_up(session, commit(session, intent))
             return None
-        return _undo(session, intent)
+        return _undo(session, snapshot, intent)
 
 
 def _was_committed(snapshot: Snapshot, intent: Intent) -> bool:
@@ -35,9 +35,10 @@ def _was_committed(snapshot: Snapshot, intent: Intent) -> bool:
     )
 
 
-def _undo(session: Session, intent: Intent) -> UndoResult:
+def _undo(session: Session, snapshot: Snapshot, intent: Intent) -> UndoResult:
     session.progress.warn(f"The switch to {intent.variant} was interrupted, and is being undone.")
-    with traffic.pause_traffic(session.home):
+    spared = snapshot.state.others([*intent.incoming, *intent.leaving, *intent.restore])
+    with traffic.pause_traffic(session.home, traffic.SwitchScope(spared)):
         result = undo(session, intent, was_stopping=intent.step == "stop", free_before={})
     if result.serving:
         session.progress.done(f"{names(result.serving)} serves again")

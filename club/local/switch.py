@@ -9,6 +9,7 @@ from club.local.gateway_terms import check_terms
 from club.local.late_gates import run_missing_gates
 from club.local.preflight import preflight, read_and_plan
 from club.local.recovery import recover
+from club.local.sleep import waking_if_asleep
 from club.local.transaction import Transaction
 from club.stacks.last_run import note_launch
 from club.stacks.session import Session
@@ -25,6 +26,7 @@ def switch(session: Session, resolved: ResolvedVariant, options: SwitchOptions) 
             files = ComposeFiles.render(session, plan)
             same = None if options.force else files.already_serving(session, plan)
             if same is None:
+                plan = plan if options.force else waking_if_asleep(plan, files.asleep(session, plan))
                 preflight(session, plan, options)
         if same:
             result = run_missing_gates(session, same, options)
@@ -33,9 +35,9 @@ def switch(session: Session, resolved: ResolvedVariant, options: SwitchOptions) 
                     note_launch(session, same, options.launch)
             return result
         with Transaction(session, plan, options) as transaction:  # undoes the switch on any exception
-            transaction.create(files, lock)
+            transaction.prepare(files, lock)  # creates the container, unless it is asleep
             transaction.read_weights_ahead()
-            transaction.replace_stacks()  # drain, stop, wait for VRAM, start, boot, gates
+            transaction.replace_stacks()  # drain, sleep or stop, wake or boot, gates
             state = transaction.commit()  # the point of no return
         clean_up(session, state)  # can only warn
         return transaction.result()
@@ -50,6 +52,7 @@ def dry_run(
         files = ComposeFiles.render(session, plan)
         if not options.force and (same := files.already_serving(session, plan)):
             return SwitchResult(plan.name, same.url, stacks=addresses([same]), dry_run=True)
+        plan = plan if options.force else waking_if_asleep(plan, files.asleep(session, plan))
         preflight(session, plan, options, excused)
     replaced = [stack.variant for stack in plan.outgoing]
-    return SwitchResult(plan.name, files.new.port.url, changed=True, replaced=replaced, dry_run=True)
+    return SwitchResult(plan.name, files.new.port.url, changed=True, replaced=replaced, dry_run=True, woke=not plan.new)

@@ -72,7 +72,7 @@ class Trials:
         plan = replace(plan, leaving=self.first.leaving, restore=self.first.restore)
         trial = _Trial(self.session, plan, options)
         with trial:
-            trial.create(ComposeFiles.render(self.session, plan), self.lock)
+            trial.prepare(ComposeFiles.render(self.session, plan), self.lock)
             trial.replace_stacks()
             for gate in (gate for gate in trial.result().gates if gate.status == "inconclusive"):
                 raise ClubError("gate_failed", inconclusive_message(gate), gate.hint)

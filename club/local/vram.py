@@ -13,14 +13,14 @@ from club.rig.host import Host
 from club.stacks.session import Session
 from club.stacks.stack import Stack
 
-_NOISE_MIB = 256  # a desktop's use moves by about this much
+NOISE_MIB = 256  # a desktop's use moves by about this much
 
 
 def wait_for_release(session: Session, placement: Placement, limit_s: float, force: bool) -> None:
     """Memory comes back a moment after a container exits. Raises ClubError if too little does."""
     need_mib = placement.request.need_mib
     goals = {gpu.card.uuid: _goal_mib(gpu, need_mib) for gpu in placement.gpus if gpu.released_mib != 0}
-    if not goals or _wait_for(session, goals, limit_s):
+    if wait_for(session, goals, limit_s):
         return
     for card in _read(session.host, goals):
         if card.free_mib < need_mib and not force:
@@ -34,7 +34,7 @@ def _goal_mib(gpu: choice.GpuAfterStop, need_mib: int) -> int:
     """All that was held, where that is known: vLLM sizes its cache by what is free when it starts."""
     if gpu.released_mib is None:
         return need_mib
-    return max(min(need_mib, gpu.certain_mib), gpu.certain_mib - _NOISE_MIB)
+    return max(min(need_mib, gpu.certain_mib), gpu.certain_mib - NOISE_MIB)
 
 
 def confirm_release(session: Session, before: GpuSnapshot, limit_s: float) -> int | None:
@@ -43,8 +43,8 @@ def confirm_release(session: Session, before: GpuSnapshot, limit_s: float) -> in
     gpus = [gpu for gpu in gpus if gpu.card.uuid in before.outgoing_pids]
     if not gpus:
         return None
-    goals = {gpu.card.uuid: gpu.likely.free_mib - _NOISE_MIB for gpu in gpus}
-    _wait_for(session, goals, limit_s)
+    goals = {gpu.card.uuid: gpu.likely.free_mib - NOISE_MIB for gpu in gpus}
+    wait_for(session, goals, limit_s)
     cards = _read(session.host, goals)
     for card in (card for card in cards if card.free_mib < goals[card.uuid]):
         holders = choice.holders(card, (), session.host.process_name)
@@ -56,15 +56,18 @@ def confirm_release(session: Session, before: GpuSnapshot, limit_s: float) -> in
 def wait_before_restart(session: Session, stack: Stack, free_before: Mapping[str, int]) -> None:
     """For an undo, which goes ahead either way: there is nothing better to start."""
     goals = {
-        uuid: free_before[uuid] - _NOISE_MIB if uuid in free_before else stack.spec.vram_mib
+        uuid: free_before[uuid] - NOISE_MIB if uuid in free_before else stack.spec.vram_mib
         for uuid in stack.container.cards
     }
-    if goals:
-        with suppress(ClubError):
-            _wait_for(session, goals, stack.spec.release_timeout)
+    with suppress(ClubError):
+        wait_for(session, goals, stack.spec.release_timeout)
 
 
-def _wait_for(session: Session, goals: Mapping[str, int], limit_s: float) -> bool:
+def wait_for(session: Session, goals: Mapping[str, int], limit_s: float) -> bool:
+    """Until each of these cards has so many MiB free."""
+    if not goals:
+        return True
+
     def is_free() -> bool:
         return all(card.free_mib >= goals.get(card.uuid, 0) for card in _read(session.host, goals))
 

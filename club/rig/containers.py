@@ -8,6 +8,7 @@ from typing import Any
 
 CDI_PREFIX = "nvidia.com/gpu="
 ALL_CARDS = "all"
+NETWORK = "bridge"
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Container:
     mounts: tuple[Mount, ...] = ()
     entrypoint: tuple[str, ...] = field(default=(), repr=False)
     working_dir: str = ""
+    is_disconnected: bool = False  # from Docker's default network, so that its ports are not published
 
     @property
     def volumes(self) -> dict[str, str]:
@@ -73,6 +75,11 @@ class Container:
     def is_up(self) -> bool:
         """Whether it has a process, or Docker is about to give it one again. For a stack, see `StackState`."""
         return self.status in ("running", "restarting", "paused")
+
+    @property
+    def is_asleep(self) -> bool:
+        """As `Runtime.suspend` leaves it."""
+        return self.status == "paused" and self.is_disconnected
 
     @property
     def log_begins_at(self) -> float:
@@ -115,6 +122,7 @@ class Container:
             ),
             entrypoint=tuple(config.get("Entrypoint") or ()),
             working_dir=config.get("WorkingDir") or "",
+            is_disconnected=host.get("NetworkMode") == NETWORK and not found["NetworkSettings"].get("Networks"),
         )
 
 

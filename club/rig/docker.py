@@ -12,11 +12,12 @@ from urllib.parse import urlsplit
 from club.base.waiting import wait_until
 from club.errors import ClubError
 from club.rig.compose import Compose
-from club.rig.containers import Container, parse_variables
+from club.rig.containers import NETWORK, Container, parse_variables
 from club.rig.runtime import JOB_FOLDER, ConfinedResult, Confinement, DockerLost, Image, Runtime
 
 _NOBODY = "65534:65534"
 _NOT_FOUND = 404
+_HELD_MEMORY = ("active_anon", "inactive_anon", "unevictable")  # both versions of cgroups count these
 
 
 class DockerRuntime(Runtime):
@@ -157,13 +158,24 @@ class DockerRuntime(Runtime):
         compose.create(file, self.endpoint, secrets, keep_open)
 
     def start(self, container: Container) -> None:
+        now = self.inspect(container.id)
         with self.calling("start the container"):
+            if now and now.is_disconnected:
+                self.api.connect_container_to_network(container.id, NETWORK)
             self.api.start(container.id)
+
+    def suspend(self, container: Container) -> None:
+        with self.calling("suspend the container"):
+            self.api.disconnect_container_from_network(container.id, NETWORK)
+            self.api.pause(container.id)
+
+    def resume(self, container: Container) -> None:
+        with self.calling("resume the container"):
+            self.api.unpause(container.id)
+            self.api.connect_container_to_network(container.id, NETWORK)
 
     def stop(self, container: Container, grace_s: int) -> None:
         with self.calling("stop the container", may_be_gone=True):
-            if container.status == "paused":
-                self.api.unpause(container.id)
             self.api.stop(container.id, timeout=grace_s)
 
     def remove(self, container_id: str) -> None:
@@ -184,6 +196,12 @@ class DockerRuntime(Runtime):
             table = self.api.top(container.id)
             return {int(row[table["Titles"].index("PID")]) for row in table["Processes"] or ()}
         return set()
+
+    def ram_bytes(self, container: Container) -> int:
+        with self.calling("measure a container", may_be_gone=True):
+            counters = self.api.stats(container.id, stream=False, one_shot=True)["memory_stats"].get("stats") or {}
+            return sum(counters.get(name, 0) for name in _HELD_MEMORY)
+        return 0
 
     def log(
         self, container: Container, tail: int | None = None, follow: bool = False, since: float | None = None

@@ -66,7 +66,14 @@ class Runtime(Protocol):
     def create(self, compose: Compose, file: Path, secrets: Mapping[str, str], keep_open: Sequence[int]) -> None:
         """Creates the file's containers without starting them, as a project named after the file's folder."""
 
-    def start(self, container: Container) -> None: ...
+    def start(self, container: Container) -> None:
+        """With its ports, even if it was suspended when it stopped."""
+
+    def suspend(self, container: Container) -> None:
+        """Takes it off the network, which frees its ports, and pauses it."""
+
+    def resume(self, container: Container) -> None:
+        """Undoes `suspend`."""
 
     def stop(self, container: Container, grace_s: int) -> None:
         """Does nothing if it is stopped or gone."""
@@ -78,6 +85,9 @@ class Runtime(Protocol):
 
     def pids(self, container: Container) -> set[int]:
         """Of all its processes: under `init`, the engine is not the first one."""
+
+    def ram_bytes(self, container: Container) -> int:
+        """What its processes hold, without the files that the kernel has cached for them."""
 
     def log(
         self, container: Container, tail: int | None = None, follow: bool = False, since: float | None = None

@@ -49,11 +49,11 @@ def last_run_of(session: Session, snapshot: Snapshot, variant: str) -> LastRun |
     if not stacks:
         return load_last_run(session.home, variant)
     current = snapshot.state.current
-    stack = max(stacks, key=lambda stack: (stack.key in current, stack.container.started_at))
+    stack = max(stacks, key=lambda stack: (stack.key in current, stack.awake_since))
     recorded = stored.load_if_possible(_path(session.home, variant), LastRun)
     is_proved = current[stack.key].phase == "tested" if stack.key in current else recorded is None
     is_recorded = recorded is not None and recorded.stack == stack.key
-    if recorded and (not is_proved if is_recorded else recorded.started_at > stack.container.started_at):
+    if recorded and (not is_proved if is_recorded else recorded.started_at > stack.awake_since):
         return recorded
     launch = Launch.load(session.folder(stack.key))
     api_key = recorded.api_key if recorded else None
@@ -64,9 +64,7 @@ def last_run_of(session: Session, snapshot: Snapshot, variant: str) -> LastRun |
     else:
         earlier = recorded.launch if recorded else Launch()
         launch = msgspec.structs.replace(earlier, key_source=launch.key_source or earlier.key_source)
-    return LastRun(
-        variant=variant, stack=stack.key, started_at=stack.container.started_at, launch=launch, api_key=api_key
-    )
+    return LastRun(variant=variant, stack=stack.key, started_at=stack.awake_since, launch=launch, api_key=api_key)
 
 
 def latest_run(home: Home) -> LastRun | None:

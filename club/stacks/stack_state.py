@@ -9,7 +9,7 @@ from club.stacks.state import StackRecord, StoppedBy
 
 # `running` is only for callers that have not asked the engine. It stands for serving, starting or unhealthy.
 StateName = Literal[
-    "serving", "starting", "unhealthy", "running", "restarting", "paused", "stopped", "failed", "missing"
+    "serving", "starting", "unhealthy", "running", "restarting", "paused", "sleeping", "stopped", "failed", "missing"
 ]
 _ASKED_TO_EXIT = (0, 137, 143)  # the exit codes that `docker stop` and `docker kill` leave
 
@@ -18,7 +18,7 @@ _ASKED_TO_EXIT = (0, 137, 143)  # the exit codes that `docker stop` and `docker 
 class StackState:
     name: StateName
     holds_port: bool = False  # or is about to take it again, as between two crashes
-    holds_vram: bool = False
+    holds_vram: bool = False  # the little that a sleeper keeps does not count, since any switch may take it
     stopped_by: StoppedBy | None = None  # None if it was not club that stopped it
     has_crashed: bool = False  # it exited by itself, and Docker does not restart it
 
@@ -33,8 +33,8 @@ class StackState:
 
     @property
     def is_idle(self) -> bool:
-        """Stopped until the next request."""
-        return self.name == "stopped" and self.stopped_by == "idle"
+        """Stopped or asleep until the next request."""
+        return self.name in ("stopped", "sleeping") and self.stopped_by == "idle"
 
 
 def stack_state(stack: Stack | None, record: StackRecord | None, is_healthy: bool | None, now: float) -> StackState:
@@ -42,6 +42,8 @@ def stack_state(stack: Stack | None, record: StackRecord | None, is_healthy: boo
     if stack is None:
         return StackState("missing")
     container = stack.container
+    if container.is_asleep:
+        return StackState("sleeping", stopped_by=(record.stopped_by or "idle") if record else None)
     has_failed = record is not None and record.failed
     if container.is_up:
         name = "failed" if has_failed else _name_while_up(container, is_healthy, stack.spec.boot_timeout, now)

@@ -20,7 +20,7 @@ class StackRecord(msgspec.Struct, frozen=True):
     failed: bool = False  # left in place by --no-rollback
     proved: bool = True  # False after --no-wait, and once it has failed to start again
     gates: dict[str, str] | None = None  # each gate's latest status; None if they were not recorded
-    stopped_by: StoppedBy | None = None  # it counts only while the container is down
+    stopped_by: StoppedBy | None = None  # it counts only while the container is down or asleep
 
     @property
     def phase(self) -> Phase:
@@ -43,7 +43,7 @@ class State(msgspec.Struct):
         path = home.state / "state.json"
         state = stored.decode(stored.read(path), cls, path) or cls._from_containers(stacks)
         for key, stack in stacks.items():  # started by hand
-            if stack.container.is_up and key not in state.current:
+            if _is_awake(stack) and key not in state.current:
                 state.current[key] = StackRecord(stack.variant)
         return state
 
@@ -53,8 +53,8 @@ class State(msgspec.Struct):
         booted = [stack for stack in stacks.values() if stack.container.started_at]
         if not booted:
             return cls()
-        latest = max(booted, key=lambda stack: (stack.container.is_up, stack.container.started_at))
-        stopped = [stack.key for stack in booted if not stack.container.is_up and stack is not latest]
+        latest = max(booted, key=lambda stack: (_is_awake(stack), stack.awake_since))
+        stopped = [stack.key for stack in booted if not _is_awake(stack) and stack is not latest]
         return cls(current={latest.key: StackRecord(latest.variant, tuple(stopped[-1:]))})
 
     def save(self, home: Home) -> None:
@@ -100,6 +100,10 @@ class State(msgspec.Struct):
     def replace(self, leaving: Iterable[str], incoming: Mapping[str, StackRecord]) -> None:
         gone = {*leaving, *incoming}
         self.current = {key: entry for key, entry in self.current.items() if key not in gone} | dict(incoming)
+
+
+def _is_awake(stack: Stack) -> bool:
+    return stack.container.is_up and not stack.container.is_asleep
 
 
 def _is_unusable(entry: StackRecord, stack: Stack | None) -> bool:

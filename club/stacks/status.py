@@ -15,6 +15,7 @@ from club.stacks.restart import rollback_targets
 from club.stacks.session import Session
 from club.stacks.snapshot import Snapshot
 from club.stacks.stack import Stack
+from club.stacks.state import StackRecord
 
 _RECENT_LOG_LINES = 500
 
@@ -31,7 +32,7 @@ class PodStatus:
 class StackStatus:
     variant: str
     url: str | None
-    state: str  # serving, starting, unhealthy, restarting, paused, failed, stopped, missing or degraded
+    state: str  # serving, starting, unhealthy, restarting, paused, sleeping, failed, stopped, missing or degraded
     previous: list[str]
     engine: str | None = None
     container: str | None = None
@@ -51,6 +52,7 @@ class StackStatus:
     decode_s: float | None = None
     draft_acceptance: float | None = None
     cache_share: float | None = None
+    ram_bytes: int | None = None  # of a sleeping stack
     replicas: int | None = None  # on a cluster, as are pods
     pods: list[PodStatus] = field(default_factory=list)
 
@@ -87,7 +89,7 @@ def read_status(session: Session, name: str | None = None) -> RigStatus:
     intent = snapshot.unfinished
     was_killed = intent is not None and holder is None and intent.may_have_stopped
     return RigStatus(
-        stacks=[_describe(session, snapshot, key) for key in snapshot.select(name)],
+        stacks=[_describe(session, snapshot, key) for key in snapshot.select_with_sleepers(name)],
         switching=holder,
         interrupted=intent.variant if intent and was_killed else None,
         originals=club3090.names(session.runtime),
@@ -112,9 +114,10 @@ def read_cards(host: Host) -> list[CardStatus]:
 
 
 def _describe(session: Session, snapshot: Snapshot, key: str) -> StackStatus:
-    entry = snapshot.state.current[key]
+    is_current = key in snapshot.state.current  # if not, it was replaced and sleeps
+    entry = snapshot.state.current[key] if is_current else StackRecord(snapshot.stacks[key].variant)
     previous = [stack.variant for stack in snapshot.existing(entry.replaced)]
-    rollback_to = tuple(target.variant for target in rollback_targets(session, snapshot, key))
+    rollback_to = tuple(target.variant for target in rollback_targets(session, snapshot, key)) if is_current else ()
     state = snapshot.checked_state_of(key)
     stack = snapshot.stacks.get(key)
     if stack is None:
@@ -135,6 +138,7 @@ def _describe(session: Session, snapshot: Snapshot, key: str) -> StackStatus:
         overrides=load_overrides(session.folder(key)),
         model=stack.spec.model,
         context=stack.spec.context,
+        ram_bytes=session.runtime.ram_bytes(stack.container) if state.name == "sleeping" else None,
     )
     return _with_live_figures(session, stack, status) if state.can_answer else status
 

@@ -26,10 +26,14 @@ def engine(request):
     return daemon, rig.env["COMPOSE_BIN"], model, rig.home.label
 
 
-def test_the_life_of_a_container(engine, tmp_path):
+@pytest.fixture
+def port():
+    return Port("127.0.0.1", reserve_port())
+
+
+@pytest.fixture
+def create(engine, port, tmp_path):
     runtime, compose_bin, model, label = engine
-    port = Port("127.0.0.1", reserve_port())
-    client = Client(port.url)
 
     def create(*extra):
         service = {
@@ -48,6 +52,43 @@ def test_the_life_of_a_container(engine, tmp_path):
         runtime.create(runtime.find_compose(compose_bin), file, {"KEY": "secret"}, ())
         [container] = runtime.containers(f"{PROJECT_LABEL}={file.parent.name}")
         return container
+
+    return create
+
+
+def test_a_suspended_container_gives_up_its_port(engine, create, port):
+    runtime = engine[0]
+    client = Client(port.url)
+    first, second = create(), create()
+    assert not first.is_disconnected
+    runtime.start(first)
+    assert wait_until(client.is_healthy, 30)
+    pids = runtime.pids(first)
+
+    runtime.suspend(first)
+    asleep = runtime.inspect(first.id)
+    assert (asleep.is_asleep, asleep.ports, runtime.pids(first)) == (True, (port,), pids)
+    runtime.set_restart_policy(first, "no")
+    assert not client.is_healthy()
+    runtime.start(second)
+    assert wait_until(client.is_healthy, 30)
+
+    runtime.suspend(second)
+    runtime.resume(first)
+    assert wait_until(client.is_healthy, 5)
+    assert (runtime.inspect(first.id).is_asleep, runtime.pids(first)) == (False, pids)
+
+    runtime.stop(first, 0)
+    runtime.stop(second, 5)
+    stopped = runtime.inspect(second.id)
+    assert (stopped.status, stopped.is_asleep, stopped.exit_code) == ("exited", False, 0)
+    runtime.start(second)
+    assert wait_until(client.is_healthy, 30)
+
+
+def test_the_life_of_a_container(engine, create, port):
+    runtime, _, model, label = engine
+    client = Client(port.url)
 
     first = create()
     assert (first.status, first.started_at, first.restart_policy) == ("created", 0, "unless-stopped")

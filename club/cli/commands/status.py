@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from club.base.progress import amount
 from club.cli import layout, output
 from club.cli.options import json_option, kube_option, running_club, stack_argument
 from club.errors import BadInput
@@ -19,6 +20,7 @@ _TROUBLES = {
     "failed": "it failed, and was left in place. See `club logs{0}`.",
     "missing": "its container was removed.",
     "restarting": "it keeps crashing. See `club logs{0}`.",
+    "sleeping": "it is asleep.",
     "stopped": "it is stopped.",
     "unhealthy": "it runs but does not answer. See `club logs{0}`.",
 }
@@ -113,6 +115,7 @@ def _print_details(stack: "StackStatus") -> None:
         "model": [stack.model or "", known(stack.context, "{:,} tokens of context")],
         "requests": [known(stack.requests_running, "{} running"), known(stack.requests_waiting, "{} waiting")],
         "speed": speed,
+        "memory": [f"{amount(stack.ram_bytes)} of RAM" if stack.ram_bytes else ""],
         "gates": [f"{name} {status}" for name, status in (stack.gates or {}).items()],
         "settings": [f"{key}={value}" for key, value in stack.overrides.items()],
     }
@@ -136,12 +139,17 @@ def _row(stack: "StackStatus") -> list[str]:
 
 def _advice(stack: "StackStatus", among: "list[StackStatus] | None", has_gateway: bool) -> str:
     """`among` is every stack, where that is known."""
+    among = among and [other for other in among if other.state != "sleeping" or other.stopped_by]
     is_ambiguous = among is None or sum(other.variant == stack.variant for other in among) > 1
     name = stack.port if is_ambiguous and stack.port else shlex.quote(stack.variant)
     which = "" if among == [stack] else f" {name}"
     if stack.stopped_by == "idle":
         wakes = "The gateway's next request starts it, or" if has_gateway else "No gateway runs to wake it, so"
-        return f"it was stopped for being idle. {wakes} run `club start{which}`."
+        state = "is asleep" if stack.state == "sleeping" else "was stopped"
+        return f"it {state} for being idle. {wakes} run `club start{which}`."
+    if stack.state == "sleeping":
+        variant = shlex.quote(stack.variant)
+        return f"it is asleep. A switch with the same settings wakes it, and `club stop {variant}` frees its RAM."
     if stack.stopped_by:
         step = f"To bring it back, run `club start{which}`."
     elif stack.rollback_to:

@@ -29,6 +29,6 @@ def _print(result: "StopResult") -> None:
         output.stdout("Nothing was stopped.")
         return
     freed = "" if result.freed_mib is None else f" {result.freed_mib:,} MiB of VRAM are free again."
-    output.stdout(
-        f"Stopped {' and '.join(stack.variant for stack in result.stacks)}.{freed} `club start` brings it back."
-    )
+    names = " and ".join(stack.variant for stack in result.stacks)
+    done = f"Put {names} to sleep." if result.asleep else f"Stopped {names}."
+    output.stdout(done + freed + (" `club start` brings it back." if result.can_start else ""))

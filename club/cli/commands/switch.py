@@ -144,6 +144,8 @@ def print_serving(result: "SwitchResult") -> None:
         sentences = [f"{stack.variant} serves at {stack.url}/v1." for stack in result.stacks]
     else:
         sentences = [f"{result.variant} serves at {_where(result)}."]
+    if result.woke:
+        sentences.append("It woke from sleep.")
     if result.downtime_s:
         sentences.append(f"Downtime was {result.downtime_s:.1f} s.")
     output.stdout(" ".join(sentences), bold=True)
@@ -158,6 +160,7 @@ def _print_dry_run(result: "SwitchResult") -> None:
         output.stdout(f"{result.variant} already serves at {result.url}/v1, so a switch would change nothing.")
         return
     stop = f"stop {' and '.join(result.replaced)}, then " if result.replaced else ""
-    output.stdout(f"A switch would {stop}start {result.variant} at {result.url}/v1. Nothing was changed.")
+    verb = "wake" if result.woke else "start"
+    output.stdout(f"A switch would {stop}{verb} {result.variant} at {result.url}/v1. Nothing was changed.")
     for note in result.notes:
         output.stdout(note)
