@@ -4,7 +4,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 StepName = Literal[
-    "check", "create", "read_ahead", "drain", "stop", "wait_for_vram", "start", "boot", "gates", "commit", "undo"
+    "check",
+    "create",
+    "read_ahead",
+    "drain",
+    "stop",
+    "wake",
+    "wait_for_vram",
+    "start",
+    "boot",
+    "gates",
+    "commit",
+    "undo",
 ]
 
 

@@ -57,6 +57,7 @@ class SwitchResult:
     stacks: list[Address] = field(default_factory=list)  # a rollback can bring back several
     model: str | None = None  # the name that clients use
     dry_run: bool = False
+    woke: bool = False  # from sleep, in place of a boot
     notes: list[str] = field(default_factory=list)
 
 

@@ -22,7 +22,7 @@ _ON_THE_CLAIM = Path("/weights-claim")  # stands in for model_dir, whose links o
 _NODE_CACHES = "/var/cache/club"
 # Compose's keys that a pod has its own way to say.
 _SAID_OTHERWISE = ("init", "restart", "stop_grace_period", "network_mode", "ports", "deploy", "logging", "labels")
-_COMPOSE_ONLY_SETTINGS = ("bind", "gpu_driver", "restart", "read_ahead", "release_timeout")
+_COMPOSE_ONLY_SETTINGS = ("bind", "gpu_driver", "restart", "read_ahead", "release_timeout", "sleep")
 _VARIABLE = re.compile(r"\$[{A-Za-z_]")
 
 
@@ -70,7 +70,8 @@ class Workload:
 def workload_of(resolved: ResolvedVariant, home: Home) -> tuple[Workload, list[str]]:
     """With warnings about what has no effect on a cluster."""
     _require_template(resolved)
-    settings = resolved.settings
+    settings = replace(resolved.settings, sleep=False)
+    resolved = replace(resolved, settings=settings)
     if settings.weights_claim:
         resolved = replace(resolved, settings=replace(settings, model_dir=_ON_THE_CLAIM))
     cards = 0 if settings.on_cpu else settings.cards

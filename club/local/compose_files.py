@@ -2,12 +2,14 @@
 
 import re
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from club.backend.labels import labels_for
 from club.base.files import make_private_folder, write_private
 from club.base.paths import COMPOSE_FILE, SLOTS_FOLDER
+from club.engines.vllm.sleep_middleware import TOKEN_VARIABLE
 from club.errors import BadInput
 from club.fit.history import shape_of
 from club.local.plan import NewStack, Plan
@@ -31,7 +33,7 @@ class ComposeFiles:
         assert plan.new is not None, "only a switch renders"
         new = with_lasting_volumes(session, plan.new)
         labels = labels_for(new.resolved, session.home, new.placement.uuids)
-        text = render(new.resolved, session.home, new.placement.uuids, labels, new.variables)
+        text = render(new.resolved, session.home, new.placement.uuids, labels, _variables(new))
         return cls(new, text, Inputs.of(new.resolved, text))
 
     def already_serving(self, session: Session, plan: Plan) -> Stack | None:
@@ -41,6 +43,10 @@ class ComposeFiles:
         [stack] = plan.outgoing
         is_same = stack in plan.snapshot.usable and self._started(session, stack)
         return stack if is_same and stack.client().is_healthy() else None
+
+    def asleep(self, session: Session, plan: Plan) -> Stack | None:
+        """The sleeper that is identical to the stack that the switch would create."""
+        return next((stack for stack in reversed(plan.snapshot.sleeping) if self._started(session, stack)), None)
 
     def _started(self, session: Session, stack: Stack) -> bool:
         """Whether `stack` was started from these same files, key and image."""
@@ -74,9 +80,17 @@ class ComposeFiles:
         self.inputs.save(folder)
         save_overrides(folder, self.new.resolved, shape_of(self.new.resolved))
         remember_volumes(session.home, self.new)
-        variables = secret_variables(self.new.resolved)
+        variables = dict(secret_variables(self.new.resolved))
+        if self.new.resolved.settings.sleep:  # like the API key, it is kept only in the container's environment
+            variables[TOKEN_VARIABLE] = secrets.token_hex(32)
         session.runtime.create(session.compose, folder / COMPOSE_FILE, variables, keep_open=[lock])
         return _find_created(session, key)
+
+
+def _variables(new: NewStack) -> Mapping[str, str]:
+    """Sleep adds to PYTHONPATH, so the file must repeat what the image has there."""
+    python_path = new.image.variables.get("PYTHONPATH") if new.image and new.resolved.settings.sleep else None
+    return {**new.variables, "PYTHONPATH": python_path} if python_path else new.variables
 
 
 def _find_created(session: Session, key: str) -> Stack:

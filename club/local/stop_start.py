@@ -9,29 +9,33 @@ from club.backend.options import Address, SwitchOptions, SwitchResult, addresses
 from club.base.optional import optional_step
 from club.errors import ClubError, Refused
 from club.fit.gpus import GpuSnapshot
-from club.local import keep_cache, readiness, vram
+from club.local import keep_cache, readiness, sleep, vram
 from club.local.recovery import recover
 from club.local.rollback import roll_back_to
 from club.stacks import traffic
+from club.stacks.journal import Intent
 from club.stacks.session import Session
 from club.stacks.snapshot import Snapshot
-from club.stacks.stack import Stack
+from club.stacks.stack import Stack, names
 from club.stacks.state import StoppedBy
 
 
 @dataclass(frozen=True)
 class StopResult:
-    stacks: list[Address] = field(default_factory=list)  # those that were running
+    stacks: list[Address] = field(default_factory=list)  # those that were running or asleep
     freed_mib: int | None = None  # None on the CPU, or where the driver cannot be asked
+    asleep: bool = False  # they sleep instead, which only idle stacks do
+    can_start: bool = False  # False if they had all been replaced
 
 
 def stop(session: Session, name: str | None, options: SwitchOptions, by: StoppedBy) -> StopResult:
-    """It needs no journal: wherever it is killed, the stack either still serves, or is stopped and marked so."""
+    """Wherever it is killed, a stack either still serves, or is stopped and marked so."""
     with session.lock("stop", options.queue):
         recover(session)
         snapshot = session.read_stacks()
-        keys = snapshot.select(name)
-        running = snapshot.holding_port(keys)
+        chosen = snapshot.select(name) if by == "idle" else snapshot.select_with_sleepers(name)
+        keys = [key for key in chosen if key in snapshot.state.current]
+        running = snapshot.holding_port(keys) if by == "idle" else snapshot.with_process(chosen)
         on_cards = snapshot.holding_vram(keys)
         gpus = GpuSnapshot.read(session.host).after_stopping(on_cards, session.runtime) if on_cards else GpuSnapshot()
 
@@ -42,9 +46,31 @@ def stop(session: Session, name: str | None, options: SwitchOptions, by: Stopped
         with traffic.pause_traffic(session.home, traffic.SwitchScope(snapshot.state.others(keys))):
             if by == "idle" and (not running or readiness.is_busy(session, running)):
                 return StopResult()
+            if by == "idle" and any(stack.spec.sleep for stack in running):
+                return _sleep_until_needed(session, snapshot, running)
             readiness.drain_and_stop(session, running, options.now, before_stop)
         limit_s = max((stack.spec.release_timeout for stack in running), default=0)
-        return StopResult(addresses(running), vram.confirm_release(session, gpus, limit_s))
+        return StopResult(addresses(running), vram.confirm_release(session, gpus, limit_s), can_start=bool(keys))
+
+
+def _sleep_until_needed(session: Session, snapshot: Snapshot, stacks: Sequence[Stack]) -> StopResult:
+    """A sleep takes several steps, so it is journalled, as a switch to nothing that is never committed."""
+    keys = tuple(stack.key for stack in stacks)
+    free_before = vram.free_mib(session.host, stacks)
+    session.interrupts.ignore_from_now()
+    keep_cache.save(session, stacks)
+    _mark_stopped(session, snapshot, keys, "idle")
+    intent = Intent(variant=names(stacks), incoming=(), leaving=keys, restore=keys, previous=(), is_trial=True)
+    session.journal.write(intent, "stop")
+    asleep = True
+    for stack in stacks:
+        if not sleep.try_to_sleep(session, stack, snapshot.state.current[stack.key]):
+            readiness.stop(session, stack)
+            asleep = False
+    session.journal.close()
+    free = vram.free_mib(session.host, stacks)
+    freed_mib = sum(free[uuid] - free_before[uuid] for uuid in free.keys() & free_before.keys()) if free else None
+    return StopResult(addresses(stacks), freed_mib, asleep=asleep, can_start=True)
 
 
 def _mark_stopped(session: Session, snapshot: Snapshot, keys: Sequence[str], by: StoppedBy) -> None:
@@ -78,6 +104,7 @@ def start(session: Session, name: str | None, options: SwitchOptions, only_idle:
         gates=[gate for result in results for gate in result.gates],
         stacks=[address for result in results for address in result.stacks],
         model=results[0].model,
+        woke=any(result.woke for result in results),
     )
 
 

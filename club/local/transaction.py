@@ -13,7 +13,7 @@ from club.base.paths import COMPOSE_FILE
 from club.errors import ClubError
 from club.gates.of_stack import gate_failure, run_stack_gates
 from club.gates.verdicts import GateResult
-from club.local import keep_cache, readiness, vram
+from club.local import keep_cache, readiness, sleep, vram
 from club.local.boot_record import record_boot
 from club.local.commit import commit, enable_restarts
 from club.local.compose_files import ComposeFiles
@@ -43,7 +43,9 @@ class Transaction:
         self._traffic_pause = ExitStack()
         self._free_before: dict[str, int] = {}  # MiB by card, just before the start
         self._gates: dict[str, list[GateResult]] = {}  # by stack key
-        self._stopped_at = self._started_at = 0.0
+        self._woken: list[Stack] = []
+        self._boot_s: dict[str, float] = {}  # by stack key
+        self._stopped_at = 0.0
         self._healthy_at: float | None = None
 
     def __enter__(self) -> "Transaction":
@@ -64,7 +66,17 @@ class Transaction:
                 error.details["downtime_s"] = round(time.monotonic() - self._stopped_at, 3)
             raise error from None
 
-    def create(self, files: ComposeFiles, lock: int) -> None:
+    def prepare(self, files: ComposeFiles, lock: int) -> None:
+        """For a switch. The other commands start containers that exist."""
+        if self._plan.new:
+            self._create(files, lock)
+        [stack] = self._incoming
+        if self._options.required_key:
+            require_same_key(stack, self._options.required_key)
+        launch = msgspec.structs.replace(self._options.launch, added_by_keep=self._is_added_by_keep())
+        launch.save(self._session.folder(stack.key))
+
+    def _create(self, files: ComposeFiles, lock: int) -> None:
         session = self._session
         outgoing = self._plan.outgoing
         session.progress.step("create")
@@ -74,10 +86,6 @@ class Transaction:
         with session.interrupts.deferred():
             self._journal("create")
             self._incoming = [files.create_container(session, key, lock)]
-            launch = msgspec.structs.replace(self._options.launch, added_by_keep=self._is_added_by_keep())
-            launch.save(session.folder(key))
-        if self._options.required_key:
-            require_same_key(self._incoming[0], self._options.required_key)
         session.progress.done(f"Created the container from {session.folder(key) / COMPOSE_FILE}")
 
     def read_weights_ahead(self) -> None:
@@ -87,17 +95,20 @@ class Transaction:
         self._session.progress.step("read_ahead")
         with optional_step():
             for stack in self._incoming:
-                if stack.spec.weights:
+                if stack.spec.weights and not stack.container.is_asleep:
                     read_ahead(Path(stack.spec.weights), self._session.host, self._session.progress)
 
     def replace_stacks(self) -> None:
         """The steps of every start: of a switch, a rollback, a trial, and of the same stack again."""
         self._drain_and_stop()
-        self._wait_for_vram()
-        self._start()
-        if self._options.wait:
-            self._wait_until_healthy()
-            self._run_gates()
+        self._wake()
+        booting = [stack for stack in self._incoming if stack not in self._woken]
+        if booting:
+            self._wait_for_vram()
+        for stack in booting:  # one at a time: vLLM counts what a neighbour takes during its boot as its own
+            self._boot(stack)
+        if booting and self._options.wait:
+            self._run_gates(booting)
         if not self._intent.is_trial:  # a trial would use them up
             keep_cache.restore(self._session, self._incoming, is_healthy=self._options.wait)
 
@@ -119,42 +130,70 @@ class Transaction:
         with session.interrupts.deferred():
             self._journal("stop")
             for stack in self._plan.outgoing:
-                session.progress.working(f"Stopping {stack.variant}")
-                readiness.stop(session, stack, at_once=stack.key in busy)
-                session.progress.done(f"Stopped {stack.variant}")
+                self._sleep_or_stop(stack, is_busy=stack.key in busy)
             self._disable_restarts([stack for stack in self._incoming if stack in self._plan.outgoing])
+
+    def _sleep_or_stop(self, stack: Stack, is_busy: bool) -> None:
+        """Only a stop cuts a request off, or restarts an engine."""
+        session = self._session
+        entry = self._plan.snapshot.state.current.get(stack.key)
+        if is_busy or stack in self._incoming or not sleep.try_to_sleep(session, stack, entry, self._intent.incoming):
+            session.progress.working(f"Stopping {stack.variant}")
+            readiness.stop(session, stack, at_once=is_busy)
+            session.progress.done(f"Stopped {stack.variant}")
 
     def _disable_restarts(self, stacks: list[Stack]) -> None:
         """So that a crash in the boot is seen at once. Only while they are stopped, or a kill could leave it so."""
         for stack in stacks:
             self._session.set_restart_policy(stack, "no")
 
+    def _wake(self) -> None:
+        """A sleeper that does not wake is left stopped, and boots like any other container."""
+        for stack in (stack for stack in self._incoming if stack.container.is_asleep):
+            self._session.progress.step("wake")
+            with self._session.interrupts.deferred():
+                self._journal("start")
+            gates = sleep.gates_after_wake(stack) if self._options.wait else []
+            results = sleep.try_to_wake(self._session, stack, gates, self._intent.incoming)
+            if results is None:
+                continue
+            self._woken.append(stack)
+            if self._options.wait:
+                self._gates[stack.key] = results
+                self._note_healthy(f"{stack.variant} is awake")
+
     def _wait_for_vram(self) -> None:
-        self._session.progress.step("wait_for_vram")
-        for placement in self._plan.placements:
-            vram.wait_for_release(self._session, placement, self._incoming[0].spec.release_timeout, self._options.force)
-        self._free_before = vram.free_mib(self._session.host, self._incoming)
+        session = self._session
+        session.progress.step("wait_for_vram")
+        refilled = {card for stack in self._woken for card in stack.container.cards}
+        for placement in (each for each in self._plan.placements if refilled.isdisjoint(each.uuids)):
+            request = placement.request
+            wanted_mib = request.forecast.wanted_free_mib if request.forecast else request.need_mib
+            if not sleep.make_room(session, dict.fromkeys(placement.uuids, wanted_mib)):
+                vram.wait_for_release(session, placement, self._incoming[0].spec.release_timeout, self._options.force)
+        self._free_before = vram.free_mib(session.host, self._incoming)
 
-    def _start(self) -> None:
-        self._session.progress.step("start")
-        with self._session.interrupts.deferred():
+    def _boot(self, stack: Stack) -> None:
+        session = self._session
+        session.progress.step("start")
+        with session.interrupts.deferred():
             self._journal("start")
-            for stack in self._incoming:
-                self._session.runtime.start(stack.container)
-        self._started_at = time.monotonic()
+            session.runtime.start(stack.container)
+        if self._options.wait:
+            started_at = time.monotonic()
+            session.progress.step("boot")
+            readiness.wait_until_healthy(session, stack)
+            self._boot_s[stack.key] = time.monotonic() - started_at
+            self._note_healthy(f"{stack.variant} is healthy")
 
-    def _wait_until_healthy(self) -> None:
-        self._session.progress.step("boot")
-        for stack in self._incoming:
-            readiness.wait_until_healthy(self._session, stack)
+    def _note_healthy(self, text: str) -> None:
         self._healthy_at = time.monotonic()
-        self._session.progress.done(f"{self._plan.name} is healthy after {self._healthy_at - self._stopped_at:.1f} s")
+        self._session.progress.done(f"{text} after {self._healthy_at - self._stopped_at:.1f} s")
 
-    def _run_gates(self) -> None:
+    def _run_gates(self, booted: list[Stack]) -> None:
         session = self._session
         session.progress.step("gates")
-        boot_s = time.monotonic() - self._started_at
-        for stack in self._incoming:
+        for stack in booted:
             self._gates[stack.key] = run_stack_gates(session, stack, self._free_before)
             container = session.runtime.inspect(stack.container.id)
             if container is None or not container.is_up:
@@ -162,7 +201,7 @@ class Transaction:
             for gate in self._gates[stack.key]:
                 if gate.status == "fail":
                     raise gate_failure(gate)
-            record_boot(session, stack, self._resolved, self._free_before, boot_s)
+            record_boot(session, stack, self._resolved, self._free_before, self._boot_s[stack.key])
 
     def commit(self) -> State | None:
         """Returns the new state, or None if it could not be saved."""
@@ -172,7 +211,12 @@ class Transaction:
             enable_restarts(session, self._incoming)
         session.interrupts.ignore_from_now()
         self._step = "commit"
-        return commit(session, self._intent, self._gates)
+        return commit(session, self._intent, {key: self._statuses(key) for key in self._gates})
+
+    def _statuses(self, key: str) -> dict[str, str]:
+        """A wake repeats only some gates. The others stand, since the process is the same."""
+        earlier = next((stack.sleep_record.gates for stack in self._woken if stack.key == key), {})
+        return earlier | {gate.name: gate.status for gate in self._gates[key]}
 
     def result(self) -> SwitchResult:
         downtime_s = None
@@ -187,14 +231,17 @@ class Transaction:
             replaced=[stack.variant for stack in self._plan.outgoing],
             stacks=addresses(self._incoming),
             model=self._incoming[0].spec.model or self._listed_model(),
+            woke=bool(self._woken),
         )
 
     def _is_added_by_keep(self) -> bool:
         """A stack that replaces the main one is the main one, with or without --keep."""
         state = self._plan.snapshot.state
         replaced = [key for key in self._plan.leaving if key in state.current]
-        return bool(state.others(replaced)) and all(
-            Launch.load(self._session.folder(key)).added_by_keep for key in replaced
+        return (
+            self._options.keep
+            and bool(state.others(replaced))
+            and all(Launch.load(self._session.folder(key)).added_by_keep for key in replaced)
         )
 
     def _listed_model(self) -> str | None:
@@ -223,7 +270,7 @@ class Transaction:
         self._traffic_pause.enter_context(traffic.pause_traffic(self._session.home, self._scope()))
 
     def _scope(self) -> traffic.SwitchScope:
-        models = tuple(stack.spec.model for stack in self._incoming if stack.spec.model)
+        models = tuple(name for stack in self._incoming for name in stack.served_names)
         return traffic.SwitchScope(
             spared_stacks=self._plan.snapshot.state.others([*self._intent.leaving, *self._intent.incoming]),
             stops_nothing=not self._plan.outgoing,

@@ -13,7 +13,7 @@ from club.base.progress import Progress
 from club.errors import ClubError, Problem
 from club.gates.of_stack import gate_context
 from club.gates.run import run_gates
-from club.local import keep_cache, readiness, vram
+from club.local import keep_cache, readiness, sleep, vram
 from club.local.commit import remove_unused
 from club.rig.runtime import DockerLost
 from club.stacks.diagnosis import diagnose
@@ -37,7 +37,7 @@ def undo(
     free_before: Mapping[str, int],
     before_removal: Callable[[], None] = lambda: None,
 ) -> UndoResult:
-    """Starts the same containers that were stopped. Nothing is rendered again."""
+    """Wakes or starts the same containers that served before. Nothing is rendered again."""
     session.progress.step("undo")
     session.journal.write_if_possible(intent, "undo")
     snapshot = _retry(session.read_stacks)
@@ -46,14 +46,23 @@ def undo(
     result = UndoResult()
     if any(key not in snapshot.stacks for key in intent.restore):
         result.problems.append(Problem("container_gone", "The previous container was removed.", "Switch again."))
-    started = []
-    for stack in snapshot.existing(intent.restore):
+    refilled: set[str] = set()  # the cards on which a stack is back already
+    # One at a time, since vLLM counts what a neighbour takes during its boot as its own. A sleeper cannot adapt.
+    for stack in sorted(snapshot.existing(intent.restore), key=lambda stack: not stack.container.is_asleep):
         still_runs = snapshot.state_of(stack.key).holds_port and stack.key not in intent.incoming
         with _recording_failure(session, stack, result):
-            _start_again(session, stack, free_before, still_runs=still_runs, was_stopping=was_stopping)
-            started.append(stack)
-    for stack in started:
-        with _recording_failure(session, stack, result):
+            session.progress.working(f"Bringing {stack.variant} back")
+            # Docker may still be carrying out a stop, and would kill the engine after club has exited. An engine that
+            # can sleep may have been left halfway into its sleep, or halfway out.
+            if still_runs and (was_stopping or stack.spec.sleep):
+                _retry(partial(readiness.stop, session, stack))
+                still_runs = False
+            if not (still_runs or _wake(session, stack, intent)):
+                if refilled.isdisjoint(stack.container.cards):
+                    vram.wait_before_restart(session, stack, free_before)
+                _enable_restarts(session, stack)
+                _retry(partial(session.runtime.start, stack.container))
+            refilled.update(stack.container.cards)
             _wait_until_serving(session, stack)
             keep_cache.restore(session, [stack])
             result.serving.append(stack)
@@ -68,23 +77,23 @@ def undo(
     return result
 
 
-def _start_again(
-    session: Session, stack: Stack, free_before: Mapping[str, int], *, still_runs: bool, was_stopping: bool
-) -> None:
-    session.progress.working(f"Bringing {stack.variant} back")
-    if still_runs:
-        if not was_stopping:
-            return
-        # Docker may still be carrying out that stop, and would kill the engine after club has exited.
-        _retry(partial(readiness.stop, session, stack))
-    vram.wait_before_restart(session, stack, free_before)
+def _wake(session: Session, stack: Stack, intent: Intent) -> bool:
+    if not stack.container.is_asleep:
+        return False
+    gates = [name for name in stack.spec.gates.split() if name in sleep.QUICK_GATES]
+    if sleep.try_to_wake(session, stack, gates, intent.restore) is None:
+        return False
+    _enable_restarts(session, stack)
+    return True
+
+
+def _enable_restarts(session: Session, stack: Stack) -> None:
     try:
         _retry(partial(session.set_restart_policy, stack, stack.spec.restart))
     except DockerLost:
         raise
     except ClubError as error:
         session.progress.warn(f"{stack.variant} may not start again after a reboot. {error}")
-    _retry(partial(session.runtime.start, stack.container))
 
 
 def _retry(call: Callable[[], T]) -> T:

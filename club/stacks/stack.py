@@ -1,7 +1,7 @@
 """A container of this home, read through its labels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from club.base import shell
 from club.base.paths import Home
@@ -11,6 +11,7 @@ from club.engines.client import Client
 from club.rig.compose import PROJECT_LABEL
 from club.rig.containers import Container
 from club.rig.runtime import Runtime
+from club.stacks.sleep_record import SleepRecord
 from club.stacks.spec import CARDS_LABEL, HOME_LABEL, StackSpec
 
 CLUB3090_PREFIX = "original-"  # of the keys of club-3090's containers; it is stored in state.json
@@ -22,6 +23,7 @@ class Stack:
     container: Container
     spec: StackSpec
     engine: Engine
+    sleep_record: SleepRecord = field(default_factory=SleepRecord)
 
     @classmethod
     def of(cls, container: Container) -> "Stack | None":
@@ -41,6 +43,11 @@ class Stack:
     def is_ours(self) -> bool:
         """If not, club-3090 started it."""
         return not self.key.startswith(CLUB3090_PREFIX)
+
+    @property
+    def awake_since(self) -> float:
+        """When it last started or woke."""
+        return max(self.container.started_at, self.sleep_record.woke_at)
 
     @property
     def url(self) -> str:
@@ -85,9 +92,12 @@ def home_containers(runtime: Runtime, home: Home) -> list[Container]:
 
 
 def find_stacks(runtime: Runtime, home: Home) -> dict[str, Stack]:
-    """By key, stopped ones too, in the order that they last started."""
-    containers = sorted(home_containers(runtime, home), key=lambda container: container.started_at)
-    return {stack.key: stack for stack in map(Stack.of, containers) if stack}
+    """By key, stopped ones too, in the order that they last started or woke."""
+    stacks = [
+        replace(stack, sleep_record=SleepRecord.load(home.state / "stacks" / stack.key)) if stack.spec.sleep else stack
+        for stack in filter(None, map(Stack.of, home_containers(runtime, home)))
+    ]
+    return {stack.key: stack for stack in sorted(stacks, key=lambda stack: stack.awake_since)}
 
 
 def names(stacks: Iterable[Stack]) -> str:

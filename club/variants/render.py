@@ -15,6 +15,7 @@ from club import __version__
 from club.base.files import read_text
 from club.base.paths import Home, built_in, is_built_in
 from club.engines.settings import Settings
+from club.engines.vllm.sleep import SleepSetup
 from club.errors import BadInput
 from club.variants.card_variables import device_ids
 from club.variants.mounts import mounted_files
@@ -70,6 +71,7 @@ def render(
                 variant=resolved.variant,
                 engine=resolved.engine,
                 s=settings,
+                sleep=SleepSetup.of(settings, resolved.on_wsl) if settings.sleep else None,
                 files=files,
                 mounts=mounts,
                 devices=device_ids(resolved, cards),
@@ -134,6 +136,11 @@ def _from_environment(name: str) -> _Verbatim:
     return _Verbatim(f'"${{{name}:?set {name} to the API key}}"')
 
 
+def _if_in_environment(name: str) -> _Verbatim:
+    """For a secret that the server can do without."""
+    return _Verbatim(f'"${{{name}:-}}"')
+
+
 def _environment(home: Home) -> jinja2.Environment:
     def load(name: str) -> tuple[str, str, None] | None:
         folders = [built_in("templates")] if name.startswith("built-in/") else [home.config / "templates"]
@@ -152,5 +159,11 @@ def _environment(home: Home) -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(json=_json, comment=_comment, verbatim=_Verbatim, from_environment=_from_environment)
+    environment.filters.update(
+        json=_json,
+        comment=_comment,
+        verbatim=_Verbatim,
+        from_environment=_from_environment,
+        if_in_environment=_if_in_environment,
+    )
     return environment

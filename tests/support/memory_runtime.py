@@ -6,6 +6,7 @@ unless it has `--useless`.
 
 On a card, a container takes `SimulatedCards.takes_mib`, unless its variable BASE_MIB says what it needs besides its
 cache. Then it behaves like its engine: it exits if there is too little, and vLLM also fills what its share allows.
+With the token for it, a container sleeps and wakes as `SimulatedSleep` says.
 """
 
 import errno
@@ -25,6 +26,7 @@ from club.rig.containers import Container, Mount, Port
 from club.rig.host import Host, Ram
 from club.rig.runtime import DockerLost, Image, Runtime
 
+from support.memory_sleep import SimulatedSleep
 from support.nvml import IDLE_3090_MIB, uuid
 from support.servers import answering
 from support.task_answers import task_answer
@@ -45,7 +47,11 @@ class SimulatedCards:
 
     def holders(self, card):
         users = [each for each in list(self._runtime.by_id.values()) if each.is_up and card in each.cards]
-        return tuple(Holder(int(each.id), self.taken_mib.get(each.id, self.takes_mib)) for each in users)
+        held = {each.id: self._runtime.sleep.held_mib(each, self.taken_by(each)) for each in users}
+        return tuple(Holder(int(pid), mib) for pid, mib in held.items() if mib)
+
+    def taken_by(self, container):
+        return self.taken_mib.get(container.id, self.takes_mib)
 
     def free_mib(self, card):
         return IDLE_3090_MIB - sum(holder.mib for holder in self.holders(card))
@@ -67,10 +73,11 @@ class MemoryRuntime(Runtime):
     def __init__(self):
         self.by_id = {}
         self.vram = SimulatedCards(self)
+        self.sleep = SimulatedSleep(self)
         self.volume_names = set()
         self.failing_calls = 0  # so many more calls find no engine
         self.refuses_next = False
-        self.before = self.after = lambda effect: None  # create, policy, stop, start or remove
+        self.before = self.after = lambda effect: None  # as `_effect` names it
         self._servers = ExitStack()
         self._ports = set()
 
@@ -149,11 +156,30 @@ class MemoryRuntime(Runtime):
             if any(self.serving_on(port.number) for port in container.ports):
                 raise _refusal("port is already allocated")
             has_memory = self.vram.allocate(container)
-            self._change(container, status="running", started_at=time.time(), exit_code=0)
+            self._change(container, status="running", started_at=time.time(), exit_code=0, is_disconnected=False)
             if "--nonsense" in container.command or not has_memory:
                 self._change(container, status="exited", finished_at=time.time(), exit_code=1)
             for port in container.ports:
                 self.listen(port.number)
+
+    def suspend(self, container):
+        with self._effect("disconnect"):
+            self._change(container, is_disconnected=True)
+        with self._effect("pause"):
+            self._change(container, status="paused")
+
+    def resume(self, container):
+        with self._effect("unpause"):
+            if self.by_id[container.id].status != "paused":
+                raise _refusal("is not paused")
+            self._change(container, status="running")
+        with self._effect("connect"):
+            if any(self.serving_on(port.number) for port in container.ports):
+                raise _refusal("port is already allocated")
+            self._change(container, is_disconnected=False)
+
+    def ram_bytes(self, container):
+        return self.sleep.ram_bytes(self.by_id[container.id])
 
     def listen(self, port):
         if port not in self._ports:
@@ -183,7 +209,7 @@ class MemoryRuntime(Runtime):
         self.by_id[container.id] = replace(container, status="running", started_at=time.time())
 
     def serving_on(self, port):
-        running = (each for each in list(self.by_id.values()) if each.is_up)
+        running = (each for each in list(self.by_id.values()) if each.is_up and not each.is_disconnected)
         return next((each for each in running if port in [taken.number for taken in each.ports]), None)
 
     def _change(self, container, **changes):
@@ -203,9 +229,11 @@ class MemoryRuntime(Runtime):
         container = self.serving_on(handler.server.server_port)
         if container is None:
             return None  # the connection closes without a reply
+        if answer := self.sleep.answer(container, handler):
+            return answer
         model = container.labels.get("club.model")
         context = int(container.labels.get("club.context", 0)) or None
-        tokens = 0 if "--mute" in container.command else 2
+        tokens = 0 if "--mute" in container.command or self.sleep.is_mute(container) else 2
         reply = {"message": {"content": "Hi"}, "finish_reason": "stop"}
         pages = {
             "/health": {},
@@ -294,4 +322,4 @@ class MemoryHost(Host):
         return f"pid {pid}"
 
     def ram(self):
-        return Ram(64 << 30, 48 << 30)
+        return Ram(64 << 30, self._runtime.sleep.available_ram_bytes())

@@ -14,6 +14,7 @@ from club.engines.vllm.dialect import XGRAMMAR_DIALECT
 from club.engines.vllm.failures import VLLM_FAILURES
 from club.engines.vllm.memory import HEAD_BYTES, VllmMemory
 from club.engines.vllm.schemas import compilable
+from club.engines.vllm.sleep import sleep_conflicts
 from club.gbnf.dialect import Dialect
 from club.settings.club3090 import SettingVariable, Unsupported, spellings, unsupported
 
@@ -116,7 +117,7 @@ class Vllm(Engine):
         return XGRAMMAR_DIALECT
 
     def conflicts(self, settings: Settings) -> list[Conflict]:
-        found = []
+        found = sleep_conflicts(settings)
         if settings.enable_in_reasoning and not settings.reasoning_parser:
             message = "enable_in_reasoning needs a reasoning parser."
             found.append(Conflict("reasoning_parser", message, "Add --set reasoning_parser=qwen3."))
