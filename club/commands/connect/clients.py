@@ -168,41 +168,36 @@ def _open_webui(endpoint: Endpoint, _saved: Json) -> ClientSetup:
         "It reads these variables on its first start only. Later, use Admin Settings > Connections.",
         *documents.notes,
     ]
-    return ClientSetup(env, notes=notes, env_is_enough=True, warnings=documents.warnings)
+    return ClientSetup(env, notes=notes, env_is_enough=True)
 
 
 def _open_webui_documents(endpoint: Endpoint, url: str) -> ClientSetup:
     """Its address for embeddings is OpenAI's unless it is set, whatever its address for chats is."""
-    embedders = [model for model in endpoint.task_models if model.task == "embed"]
-    rerankers = [model for model in endpoint.task_models if model.task == "rerank"]
+    embedder = next((model for model in endpoint.task_models if model.task == "embed"), None)
+    reranker = next((model for model in endpoint.task_models if model.task == "rerank"), None)
     env = {}
     notes = []
-    if embedders:
+    if embedder:
         env |= {
             "RAG_EMBEDDING_ENGINE": "openai",
             "RAG_OPENAI_API_BASE_URL": f"{url}/v1",
             "RAG_OPENAI_API_KEY": endpoint.key,
-            "RAG_EMBEDDING_MODEL": embedders[0].name,
+            "RAG_EMBEDDING_MODEL": embedder.name,
             "RAG_EMBEDDING_BATCH_SIZE": "32",
         }
         notes.append("If it has indexed documents with another embedder, reindex them in Admin Settings > Documents.")
-    if rerankers:
+    if reranker:
         env |= {
             "ENABLE_RAG_HYBRID_SEARCH": "true",  # it reranks only in a hybrid search
             "RAG_RERANKING_ENGINE": "external",
             "RAG_EXTERNAL_RERANKER_URL": f"{url}/v1/rerank",
             "RAG_EXTERNAL_RERANKER_API_KEY": endpoint.key,
-            "RAG_RERANKING_MODEL": rerankers[0].name,
+            "RAG_RERANKING_MODEL": reranker.name,
         }
-    chunk_chars = [_CHARS_IN_A_TOKEN * model.context for model in (*embedders[:1], *rerankers[:1]) if model.context]
+    chunk_chars = [_CHARS_IN_A_TOKEN * model.context for model in (embedder, reranker) if model and model.context]
     if min(chunk_chars, default=_USUAL_CHUNK_CHARS) < _USUAL_CHUNK_CHARS:  # an engine refuses an input that is too long
         env["CHUNK_SIZE"] = str(min(chunk_chars))
-    warnings = [
-        f"Open WebUI is set up with {models[0].name}. To use {models[1].name}, change {variable}."
-        for models, variable in ((embedders, "RAG_EMBEDDING_MODEL"), (rerankers, "RAG_RERANKING_MODEL"))
-        if len(models) > 1
-    ]
-    return ClientSetup(env, notes=notes, warnings=warnings)
+    return ClientSetup(env, notes=notes)
 
 
 def _openai(endpoint: Endpoint, _saved: Json) -> ClientSetup:

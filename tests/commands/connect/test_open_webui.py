@@ -30,7 +30,6 @@ def test_its_requests_for_documents_reach_the_embedder_and_the_reranker(memory, 
         body = {"model": env["RAG_RERANKING_MODEL"], "query": "a", "documents": ["b"], "top_n": 1}
         assert requests.post(env["RAG_EXTERNAL_RERANKER_URL"], json=body).json()["model"] == "ranker"
     assert (env["DEFAULT_MODELS"], env["CHUNK_SIZE"], env["ENABLE_RAG_HYBRID_SEARCH"]) == ("talker", "512", "true")
-    assert "To use older, change RAG_EMBEDDING_MODEL" in str(memory.events)
     local = memory.club.connect("open-webui")
     assert {name: value.replace(local.url, gateway.url) for name, value in local.env.items()} == env
     assert all(f"-e {name} " in local.notes[0] for name in env)
