@@ -20,7 +20,7 @@ def fit(context: Context, variant: str, card: str | None, settings: SettingsArgu
     resolver = context.resolver(settings, None if card is None else len(named_cards(card)), quiet=True)
     resolved = resolve(context, resolver, variant, card)
     session = context.session(settings=settings)
-    rig = read_rig(session)
+    rig = read_rig(session, pinned_variants=resolver.pinned_variants())
     if card:  # another rig, whose driver is not known
         rig = replace(rig, gpus=GpuSnapshot())
     image = read_image(session, rig, resolved.settings.image)

@@ -13,6 +13,8 @@ def reason(forecast: Forecast, memory: GpuMemory) -> str:
         return " ".join(caveats(forecast))
     if not forecast.can_load(memory):
         return f"It will not boot: {load_peak(forecast)}, and {memory.free_mib:,} are free."
+    if not forecast.has_room(memory):
+        return f"It needs about {forecast.claim_mib(memory):,} MiB, and the other stacks leave {memory.free_mib:,}."
     if headroom < 0:
         outlook = "It will not boot" if forecast.verdict(memory) == "no" else "It may not boot"
         return f"{outlook}: it is about {-headroom:,.0f} MiB short.{ceiling(forecast, memory)}"

@@ -1,10 +1,11 @@
 """Chooses cards and judges their memory. Pure: it is given what was read, and reads nothing."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from club.engines.memory import GpuMemory
 from club.errors import ClubError, Problem
+from club.fit.tenants import Tenant
 from club.rig.cards import Card, Cards
 
 
@@ -13,38 +14,58 @@ class GpuAfterStop:
     """A card as it will be once the outgoing stacks have stopped."""
 
     card: Card
-    released_mib: int | None  # None: they use it, but the driver does not say how much
-    guessed_mib: int = 0  # what they are known to need, used in that case
+    outgoing_pids: frozenset[int] | None = None  # None if no outgoing stack runs on it
+    guessed_mib: int = 0  # what they probably hold, for when the driver does not say
+    neighbours: tuple[Tenant, ...] = ()  # those that stay
+
+    @property
+    def released_mib(self) -> int | None:
+        """None: the outgoing stacks use the card, but the driver does not say how much of it."""
+        return 0 if self.outgoing_pids is None else self.card.held_by(self.outgoing_pids)
 
     @property
     def certain_mib(self) -> int:
+        """What the driver will show as free."""
         return self.card.free_mib + (self.released_mib or 0)
 
     @property
     def possible_mib(self) -> int:
-        if self.released_mib is not None:
-            return self.certain_mib
-        return self.card.total_mib
+        if self.released_mib is None and not self.neighbours:
+            return self.card.total_mib
+        return self.likely.free_mib
 
     @property
     def likely(self) -> GpuMemory:
-        guess = self.guessed_mib if self.released_mib is None else 0
-        return GpuMemory(self.card.total_mib, min(self.card.total_mib, self.certain_mib + guess))
+        uuid = self.card.uuid
+        free_mib = self.certain_mib + (self.guessed_mib if self.released_mib is None else 0)
+        not_needed_mib = free_mib - sum(tenant.unused_mib(uuid) for tenant in self.neighbours)
+        not_claimed_mib = self.card.total_mib - sum(tenant.claim_mib[uuid] for tenant in self.neighbours)
+        return GpuMemory(self.card.total_mib, max(0, min(not_needed_mib, not_claimed_mib)), bool(self.neighbours))
 
     @property
     def at_best(self) -> GpuMemory:
-        return GpuMemory(self.card.total_mib, self.possible_mib)
+        return replace(self.likely, free_mib=self.possible_mib)
+
+    def without(self, tenants: Collection[Tenant]) -> "GpuAfterStop":
+        """If these neighbours were outgoing too."""
+        gpu = replace(self, neighbours=tuple(tenant for tenant in self.neighbours if tenant not in tenants))
+        for tenant in self.neighbours:
+            if tenant in tenants and tenant.pids is not None:
+                pids = tenant.pids.union(gpu.outgoing_pids or ())
+                gpu = replace(gpu, outgoing_pids=pids, guessed_mib=gpu.guessed_mib + tenant.held_mib[gpu.card.uuid])
+        return gpu
 
 
 def after_stop(
     cards: Sequence[Card], outgoing: Mapping[str, Collection[int]], needs: Mapping[str, int] | None = None
 ) -> list[GpuAfterStop]:
     """`outgoing` gives, by card UUID, the processes of the outgoing stacks that were handed that card."""
-    found = []
-    for card in cards:
-        released = card.held_by(outgoing[card.uuid]) if card.uuid in outgoing else 0
-        found.append(GpuAfterStop(card, released, (needs or {}).get(card.uuid, 0)))
-    return found
+    return [
+        GpuAfterStop(card, frozenset(outgoing[card.uuid]), (needs or {}).get(card.uuid, 0))
+        if card.uuid in outgoing
+        else GpuAfterStop(card)
+        for card in cards
+    ]
 
 
 def allowed(cards: Cards, wanted: Sequence[str]) -> list[Card]:

@@ -20,7 +20,17 @@ def forecast_of(resolved: ResolvedVariant, correction_mib: float | None = None) 
     architecture = model.architecture if weights_bytes(weights) and not resolved.service else None
     load = ModelLoad(weights_mib, _mib(projector, 0) if projector else 0, architecture or Architecture(1, 1, 1, 1))
     limit = min(model.max_context or MAX_CONTEXT, MAX_CONTEXT)
-    return Forecast(resolved.engine.memory, load, resolved.settings, limit, bool(architecture), correction_mib)
+    rule = resolved.engine.memory.for_encoder() if load.architecture.is_encoder else resolved.engine.memory
+    forecast = Forecast(rule, load, resolved.settings, limit, bool(architecture), correction_mib)
+    return replace(forecast, fixed_share=_fixed_share(resolved))
+
+
+def _fixed_share(resolved: ResolvedVariant) -> float | None:
+    rule = resolved.engine.memory
+    share = rule.share_in(resolved.settings.extra_args)
+    if resolved.service and rule.caches_in_spare_memory:
+        return share or rule.share_in(resolved.service.words) or 1
+    return share
 
 
 def measured_forecast(resolved: ResolvedVariant, history: History) -> Forecast:

@@ -1,12 +1,16 @@
 """One reading of the cards, and whether a stack fits on them once the outgoing stacks have stopped."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from club.engines.memory import GpuMemory
 from club.errors import ClubError, Problem
 from club.fit import advice, choice
+from club.fit.eviction import choose_evictions, fewest_to_go
+from club.fit.no_room import no_room
 from club.fit.placement import Placement, VramRequest
+from club.fit.tenants import Tenant
 from club.rig.cards import Card, Cards
 from club.rig.host import Host
 from club.rig.runtime import Runtime
@@ -19,8 +23,9 @@ class GpuSnapshot:
     cards: Cards | None = None
     problem: Problem | None = None  # why there are no `cards`
     process_name: Callable[[int], str] = str
-    outgoing_pids: Mapping[str, set[int]] = field(default_factory=dict)  # by card UUID
+    outgoing_pids: Mapping[str, Collection[int]] = field(default_factory=dict)  # by card UUID
     outgoing_mib: Mapping[str, int] = field(default_factory=dict)  # by card UUID: the least that they hold
+    neighbours: tuple[Tenant, ...] = ()  # the stacks that stay
 
     @classmethod
     def read(cls, host: Host) -> "GpuSnapshot":
@@ -36,7 +41,33 @@ class GpuSnapshot:
     @property
     def memories(self) -> list[GpuMemory]:
         """Of each card, once the outgoing stacks have stopped."""
-        return [gpu.likely for gpu in choice.after_stop(self.working, self.outgoing_pids, self.outgoing_mib)]
+        return [gpu.likely for gpu in self._after_stop(self.working)]
+
+    def _after_stop(self, cards: Sequence[Card]) -> list[choice.GpuAfterStop]:
+        return [
+            replace(gpu, neighbours=tuple(tenant for tenant in self.neighbours if gpu.card.uuid in tenant.claim_mib))
+            for gpu in choice.after_stop(cards, self.outgoing_pids, self.outgoing_mib)
+        ]
+
+    def beside(self, *tenants: Tenant) -> "GpuSnapshot":
+        return replace(self, neighbours=(*self.neighbours, *tenants))
+
+    def without(self, tenants: Collection[Tenant]) -> "GpuSnapshot":
+        """Counts these neighbours as outgoing."""
+        gpus = [gpu.without(tenants) for gpu in self._after_stop(self.working)]
+        return replace(
+            self,
+            outgoing_pids={gpu.card.uuid: gpu.outgoing_pids for gpu in gpus if gpu.outgoing_pids is not None},
+            outgoing_mib={gpu.card.uuid: gpu.guessed_mib for gpu in gpus},
+            neighbours=tuple(tenant for tenant in self.neighbours if tenant not in tenants),
+        )
+
+    def making_room(self, request: VramRequest, tiers: Sequence[Sequence[Tenant]]) -> "GpuSnapshot":
+        """Without the fewest neighbours that must go, of those in `tiers`."""
+        with suppress(ClubError):  # `choose` reports a card that is not there
+            allowed = choice.allowed(self.cards, request.wanted) if self.cards else []
+            return self.without(choose_evictions(request, self._after_stop(allowed), tiers))
+        return self
 
     def after_stopping(self, outgoing: Iterable[Stack], runtime: Runtime) -> "GpuSnapshot":
         """Counts the memory of these stacks as free."""
@@ -48,7 +79,7 @@ class GpuSnapshot:
             its_pids = runtime.pids(stack.container) if stack.container.cards else set()
             for uuid in stack.container.cards:
                 pids.setdefault(uuid, set()).update(its_pids)
-                mib[uuid] = stack.spec.vram_mib
+                mib[uuid] = mib.get(uuid, 0) + stack.spec.vram_mib
         return replace(self, outgoing_pids=pids, outgoing_mib=mib)
 
     def choose(self, request: VramRequest, preferred: Collection[str] = (), avoided: Collection[str] = ()) -> Placement:
@@ -58,12 +89,16 @@ class GpuSnapshot:
             allowed = choice.allowed(self.cards, request.wanted)
         except ClubError as error:
             return Placement(request, problems=[error.problem])
-        candidates = choice.after_stop(allowed, self.outgoing_pids, self.outgoing_mib)
+        candidates = self._after_stop(allowed)
         if len(candidates) < request.count:
             message = f"{request.variant} needs {request.count} card(s), and {len(candidates)} can be used."
             too_few = Problem("too_few_cards", message, "Choose another variant from `club list`.")
             return Placement(request, problems=[broken.error.problem for broken in self.cards.broken] or [too_few])
-        gpus = choice.choose(candidates, request.count, request.need_mib, preferred, avoided)
+        roomy = [gpu for gpu in candidates if request.has_room(gpu)]
+        if self.neighbours and len(roomy) >= request.count:
+            candidates = roomy
+        shared = [gpu.card.uuid for gpu in candidates if gpu.neighbours]
+        gpus = choice.choose(candidates, request.count, request.need_mib, preferred, [*avoided, *shared])
         warnings = [
             replace(broken.error.problem, message=f"{broken.error} It is left out.") for broken in self.cards.broken
         ]
@@ -80,10 +115,44 @@ class GpuSnapshot:
                 self._check_memory(gpu, placement)
         return placement
 
+    def place_leaving_room(
+        self,
+        request: VramRequest,
+        awaited: Sequence[VramRequest],
+        preferred: Collection[str] = (),
+        avoided: Collection[str] = (),
+    ) -> Placement:
+        """As `place`, but with room for pinned variants that have not started yet, as far as that can be."""
+        placement = self.place(request, preferred, avoided)
+        if placement.problems or placement.shortages:
+            return placement
+        gpus = self
+        on_same_cards = replace(request, wanted=placement.uuids)
+        for later in (later for later in awaited if later.variant != request.variant):
+            elsewhere = gpus.beside(placement.as_tenant()).choose(later).uuids
+            if not set(elsewhere) & set(placement.uuids):
+                continue
+            with_later = gpus.beside(gpus.choose(replace(later, wanted=elsewhere)).as_tenant(is_pinned=True))
+            smaller = with_later.place(on_same_cards)
+            if smaller.shortages:
+                message = f"{request.variant} leaves no room for {later.variant}, which is pinned but not running."
+                hint = f"See `club fit {request.variant} {later.variant}`."
+                placement.warnings.append(Problem("no_room_later", message, hint))
+            else:
+                gpus = with_later
+                placement = replace(smaller, warnings=list(dict.fromkeys([*placement.warnings, *smaller.warnings])))
+        return placement
+
     def _check_memory(self, gpu: choice.GpuAfterStop, placement: Placement) -> None:
         request = placement.request
         forecast = request.forecast
-        if gpu.possible_mib < request.need_mib or (forecast and forecast.verdict(gpu.at_best) == "no"):
+        if gpu.neighbours and not request.has_room(gpu):
+            must_go = fewest_to_go(request, gpu, sorted(gpu.neighbours, key=lambda tenant: tenant.is_pinned))
+            if must_go:
+                placement.shortages.append(no_room(request, gpu, must_go))
+            else:  # the neighbours are not the cause
+                placement.shortages.append(self.without(gpu.neighbours)._shortage(gpu.without(gpu.neighbours), request))
+        elif gpu.possible_mib < request.need_mib or (forecast and forecast.verdict(gpu.at_best) == "no"):
             placement.shortages.append(self._shortage(gpu, request))
         elif gpu.released_mib is None:
             message = f"The driver does not say how much of {gpu.card} the running stack holds, as under WSL2."

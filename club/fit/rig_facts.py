@@ -1,11 +1,14 @@
 """Reads the stacks, the cards and the boot history once, so that planning itself needs no I/O."""
 
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from club.errors import ClubError, Problem
 from club.fit.driver import cuda_problem, older_image
 from club.fit.gpus import GpuSnapshot
 from club.fit.history import History
+from club.fit.placement import VramRequest
+from club.fit.tenants import Tenant, read_leftovers, read_tenants
 from club.rig.runtime import Image
 from club.settings.command import SwitchCommand
 from club.stacks import club3090
@@ -20,21 +23,46 @@ from club.variants.resolved import ResolvedVariant
 class RigFacts:
     snapshot: Snapshot = field(default_factory=Snapshot)
     club3090_stacks: list[Stack] = field(default_factory=list)  # those that are running
-    gpus: GpuSnapshot = field(default_factory=GpuSnapshot)  # with the memory of every running stack counted as free
+    gpus: GpuSnapshot = field(default_factory=GpuSnapshot)  # with no neighbours, and only sleepers outgoing
     history: History = field(default_factory=History)
     problem: Problem | None = None  # why the stacks could not be read
+    tenants: Mapping[str, Tenant] = field(default_factory=dict)  # by stack key, the previous stacks too
+    awaited: Sequence[VramRequest] = ()  # of the variants that are pinned, and have no stack
+
+    def tenants_of(self, keys: Iterable[str]) -> list[Tenant]:
+        return [self.tenants[key] for key in keys if key in self.tenants]
+
+    def gpus_without(self, leaving: Iterable[str]) -> GpuSnapshot:
+        """Every other current stack keeps its room."""
+        present = self.tenants_of([*self.snapshot.state.current, *(stack.key for stack in self.club3090_stacks)])
+        return self.gpus.beside(*dict.fromkeys(present)).without(self.tenants_of(leaving))
+
+    def gpus_for(self, variants: Collection[str] = ()) -> GpuSnapshot:
+        """As a switch to these variants finds them: only other pinned stacks stay."""
+        return self.gpus_without(
+            key for key, tenant in self.tenants.items() if not tenant.is_pinned or tenant.variant in variants
+        )
 
 
-def read_rig(session: Session, needs_cards: bool = True) -> RigFacts:
+def read_rig(session: Session, needs_cards: bool = True, pinned_variants: Sequence[ResolvedVariant] = ()) -> RigFacts:
     """Works without Docker, too."""
     gpus = GpuSnapshot.read(session.host) if needs_cards else GpuSnapshot()
     history = History.load(session.home)
     try:
         snapshot = session.read_stacks()
         theirs = club3090.running(session.runtime, gpus.working)
-        return RigFacts(snapshot, theirs, gpus.after_stopping([*snapshot.running, *theirs], session.runtime), history)
+        tenants = read_tenants(session, [*snapshot.stacks.values(), *theirs], gpus.working, history)
+        leftovers = read_leftovers(session, snapshot.sleeping, gpus.working)
     except ClubError as error:
         return RigFacts(gpus=gpus, history=history, problem=error.problem)
+    current = {entry.variant for entry in snapshot.state.current.values()}
+    awaited = [
+        VramRequest.of(resolved, history)
+        for resolved in pinned_variants
+        if not (resolved.settings.on_cpu or resolved.has_auto_context or resolved.variant.name in current)
+    ]
+    gpus = gpus.beside(*leftovers).without(leftovers)
+    return RigFacts(snapshot, theirs, gpus, history, tenants=tenants, awaited=awaited)
 
 
 def read_image(session: Session, rig: RigFacts, name: str) -> Image | None:

@@ -32,7 +32,7 @@ def download(
     puller = Puller(session, resolved, environment)
     solved = puller.solves() if options.pull else makeable(resolved)  # the demo's files are made without asking
     may_ask = session.progress.can_ask and not (options.dry_run or environment.is_on("PREFLIGHT_NO_FETCH_PROMPT"))
-    plan = read_and_plan(session, resolved, options.keep)
+    plan = read_and_plan(session, resolved, options)
     if plan.has_docker and not (solved or may_ask):
         return solved
     problems = blocking_problems(plan, run_checks(session, plan), options.force)

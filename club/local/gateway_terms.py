@@ -13,9 +13,18 @@ def check_terms(terms: GatewayTerms, plan: Plan) -> None:
     snapshot = plan.snapshot
     if plan.has_docker and set(snapshot.state.current) != set(terms.current_stacks):
         raise Refused("rig_changed", "Another command has changed the rig meanwhile.", "Try again.")
+    if not terms.is_on_demand:
+        return
+    if no_room := [each for placement in plan.placements for each in placement.shortages if each.code == "no_room"]:
+        raise Refused.because(no_room)
     for stack in snapshot.existing(plan.leaving):
-        if terms.is_on_demand and snapshot.state_of(stack.key).is_stopped_by_hand:
+        if snapshot.state_of(stack.key).is_stopped_by_hand:
             raise _stopped_by_hand(snapshot, stack, plan.name)
+        may_go = stack.key in (*terms.evictable, *terms.evictable_busy) and not stack.spec.pin
+        if stack.is_ours and stack.variant != plan.name and not may_go:
+            why = "is pinned" if stack.spec.pin else "may not be evicted now"
+            message = f"{plan.name} would take port {stack.port} from {stack.variant}, which {why}."
+            raise Refused("no_room", message, f"Give {plan.name} another port, or run `club switch {plan.name}`.")
 
 
 def require_same_key(stack: Stack, last_key: KeyHash) -> None:

@@ -44,7 +44,7 @@ def _roll_back(
     if not targets:
         return switch_error(NothingServes, stack.variant, cause, "It is left in place.", details)
     try:
-        back = roll_back_to(session, snapshot, targets, options).stacks
+        back = roll_back_to(session, targets, options).stacks
     except Refused as refusal:
         return switch_error(NothingServes, stack.variant, cause, f"It is left in place. {refusal}", details)
     outcome = " ".join(f"{each.variant} serves again at {each.url}." for each in back)

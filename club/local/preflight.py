@@ -4,21 +4,26 @@ from collections.abc import Collection, Sequence
 
 from club.backend.options import SwitchOptions
 from club.errors import Problem, Refused
+from club.fit.choice import GpuAfterStop
+from club.fit.no_room import list_neighbours
 from club.fit.placement import VramRequest
 from club.fit.rig_facts import read_image, read_rig, switch_command
 from club.local.checks import Finding, run_checks
 from club.local.plan import NewStack, Plan, plan_switch
+from club.local.ports import free_ports
 from club.stacks.restart import restart_problem
 from club.stacks.session import Session
 from club.variants.resolved import ResolvedVariant
 
 
-def read_and_plan(session: Session, resolved: ResolvedVariant, keep: bool = False) -> Plan:
+def read_and_plan(session: Session, resolved: ResolvedVariant, options: SwitchOptions | None = None) -> Plan:
     """Works without Docker, too, so that the checks can list everything that is missing."""
-    rig = read_rig(session, needs_cards=not resolved.settings.on_cpu)
+    options = options or SwitchOptions()
+    rig = read_rig(session, not resolved.settings.on_cpu, options.pinned_variants)
     image = read_image(session, rig, resolved.settings.image)
-    request = VramRequest.of(resolved, rig.history, switch_command(session, rig, resolved, image, keep))
-    return plan_switch(rig, resolved, request, image, keep)
+    command = switch_command(session, rig, resolved, image, options.keep)
+    request = VramRequest.of(resolved, rig.history, command, options.keep)
+    return plan_switch(rig, resolved, request, image, options, free_ports(session, rig, resolved))
 
 
 def blocking_problems(plan: Plan, findings: Sequence[Finding], force: bool) -> list[Problem]:
@@ -61,9 +66,21 @@ def _confirm_if_no_way_back(session: Session, plan: Plan, may_ask: bool) -> None
 
 def _report_choices(session: Session, new: NewStack) -> None:
     settings = new.resolved.settings
-    if new.has_auto_context:
+    asked = new.as_asked.settings
+    if settings.port != asked.port:
+        session.progress.note(f"It takes port {settings.port}; --set port=N chooses another.")
+    if settings.gpu_memory_utilization != asked.gpu_memory_utilization:
+        share = settings.gpu_memory_utilization
+        session.progress.note(f"gpu_memory_utilization comes to {share:g}, to leave room for other stacks")
+    if new.as_asked.has_auto_context:
         session.progress.note(f"context=auto comes to {settings.context}")
     for note in new.resolved.engine.context_notes(settings):
         session.progress.note(note)
-    cards = ", ".join(f"{gpu.card} with {gpu.certain_mib:,} MiB free" for gpu in new.placement.gpus)
+    cards = ", ".join(map(_room_on, new.placement.gpus))
     session.progress.done(f"Checked Docker, image, weights and port; running on {cards or 'the CPU'}")
+
+
+def _room_on(gpu: GpuAfterStop) -> str:
+    if gpu.neighbours:
+        return f"{gpu.card} with {gpu.likely.free_mib:,} MiB left beside {list_neighbours(gpu)}"
+    return f"{gpu.card} with {gpu.certain_mib:,} MiB free"

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from club.backend.options import SwitchOptions, SwitchResult, addresses
 from club.errors import ClubError, NothingServes, Refused
-from club.fit.gpus import GpuSnapshot
+from club.fit.rig_facts import read_rig
 from club.local.commit import clean_up
-from club.local.plan import Plan, plan_rollback, replaced_by_rollback
+from club.local.plan import Plan, plan_rollback
 from club.local.preflight import preflight
 from club.local.recovery import recover
 from club.local.transaction import Transaction
@@ -34,16 +34,12 @@ def rollback(session: Session, name: str | None, options: SwitchOptions) -> Swit
         keys = snapshot.select(name)
         if name is None and killed and killed.may_have_stopped:  # the stacks that it spared are not meant
             keys = [key for key in keys if key in (*killed.leaving, *killed.incoming, *killed.restore)]
-        return roll_back_to(session, snapshot, _targets(session, snapshot, keys), options)
+        return roll_back_to(session, _targets(session, snapshot, keys), options)
 
 
-def roll_back_to(session: Session, snapshot: Snapshot, incoming: list[Stack], options: SwitchOptions) -> SwitchResult:
+def roll_back_to(session: Session, incoming: list[Stack], options: SwitchOptions) -> SwitchResult:
     """The caller holds the lock."""
-    gpus = GpuSnapshot()
-    if any(stack.container.cards for stack in incoming):
-        outgoing = snapshot.holding_vram(replaced_by_rollback(snapshot, incoming))
-        gpus = GpuSnapshot.read(session.host).after_stopping(outgoing, session.runtime)
-    plan = plan_rollback(snapshot, gpus, incoming)
+    plan = plan_rollback(read_rig(session, any(stack.container.cards for stack in incoming)), incoming)
     with _advising_a_switch(session, incoming[0], plan) as session:
         preflight(session, plan, options)
         with Transaction(session, plan, options) as transaction:
@@ -57,9 +53,7 @@ def roll_back_to(session: Session, snapshot: Snapshot, incoming: list[Stack], op
 @contextmanager
 def _advising_a_switch(session: Session, stack: Stack, plan: Plan) -> Iterator[Session]:
     """A container's settings are fixed, so a hint to change one needs the switch that would make a new container."""
-    launch = Launch.load(session.folder(stack.key))
-    hidden = (*launch.secret_settings, *(["api_key"] if launch.key_source == "--set" else []))
-    assignments = (*launch.flags, *(f"{name}=..." for name in hidden))
+    assignments = Launch.load(session.folder(stack.key)).assignments
     try:
         yield replace(session, assignments=assignments)
     except ClubError as error:

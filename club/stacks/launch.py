@@ -76,6 +76,12 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         return tuple(f"{each.name}={each.value}" for each in self.settings if each.value is not None)
 
     @property
+    def assignments(self) -> tuple[str, ...]:
+        """For a hint: the flags, with dots in place of each secret."""
+        hidden = (*self.secret_settings, *(["api_key"] if self.key_source == "--set" else []))
+        return (*self.flags, *(f"{name}=..." for name in hidden))
+
+    @property
     def secret_settings(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(each.name for each in self.settings if each.value is None))
 

@@ -278,7 +278,7 @@ def test_it_cuts_off_a_reply_that_stands_still(rig, reply, monkeypatch):
 def test_it_gives_up_rather_than_cut_a_reply_that_outlasts_the_wait(rig, reply, monkeypatch):
     monkeypatch.setattr(readiness, "_LEAST_STALL_S", 0.1)
     [current] = json.loads((rig.home.state / "state.json").read_text())["current"]
-    terms = GatewayTerms((current,), is_on_demand=True, max_wait_s=1)
+    terms = GatewayTerms((current,), is_on_demand=True, max_wait_s=1, evictable_busy=(current,))
     with chat(f"http://127.0.0.1:{rig.port}", stream=True, user="long"), pytest.raises(Refused, match="still writing"):
         rig.club.switch("my/b", settings={"drain_timeout": 0}, gateway_terms=terms)
     rig.assert_tidy("a")

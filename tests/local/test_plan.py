@@ -24,7 +24,7 @@ def test_keep_spares_a_stack_on_another_card_and_port(memory):
     memory.switch("first")
     assert memory.switch("second", {"port": other}, keep=True).replaced == []
     assert [stack.cards for stack in memory.club.status().stacks] == [(uuid(0),), (uuid(1),)]
-    assert memory.switch("third", {"port": other, "gpu": 0}, keep=True).replaced == [VARIANT] * 2
+    assert memory.switch("third", {"port": other, "gpu": 0}).replaced == [VARIANT] * 2
     assert len(memory.club.rollback().stacks) == 2
     assert (memory.served(), memory.served(other)) == ("first", "second")
 

@@ -1,8 +1,15 @@
 """Several stacks on one simulated card."""
 
+import re
+import shlex
+from itertools import permutations
+from pathlib import Path
+
 import pytest
 
-from club.errors import RolledBack
+from club.backend.options import GatewayTerms
+from club.cli.commands.status import _print as print_status
+from club.errors import Refused, RolledBack
 
 from support.nvml import IDLE_3090_MIB
 
@@ -14,3 +21,188 @@ def test_the_simulated_card_runs_out_of_memory(memory, engine, used_mib):
     with pytest.raises(RolledBack, match="VRAM"):
         memory.club.switch(memory.add_model("large", 24000, engine), force=True)
     assert memory.running() == {"small": memory.port}
+
+
+@pytest.fixture
+def shared(memory):
+    """A pinned embedder beside a chat model of 12 GB."""
+    memory.club.switch(memory.add_model("chat", 12000))
+    memory.club.switch(memory.add_model("side", 1000, pin=True), keep=True)
+    return memory
+
+
+def refusal(memory, *arguments, **options):
+    before = dict(memory.runtime.by_id)
+    with pytest.raises(Refused) as raised:
+        memory.club.switch(*arguments, **options)
+    assert memory.runtime.by_id == before
+    return raised.value.problem
+
+
+def follow(memory, command):
+    _, verb, target, *words = shlex.split(command)
+    if verb == "down":
+        return memory.club.down(target)
+    return memory.club.switch(target, keep="--keep" in words, settings=[word for word in words if "=" in word])
+
+
+def on_demand(memory, variant, evictable=(), busy=()):
+    keys = {stack.model: Path(stack.compose_file).parent.name for stack in memory.club.status().stacks}
+    terms = GatewayTerms(
+        tuple(keys.values()),
+        is_on_demand=True,
+        evictable=tuple(keys[name] for name in evictable),
+        evictable_busy=tuple(keys[name] for name in busy),
+    )
+    return memory.club.switch(variant, keep=True, gateway_terms=terms)
+
+
+def test_keep_shares_a_card_on_a_free_port_and_status_shows_the_tenants(shared, capsys):
+    assert shared.running()["chat"] == shared.port
+    assert 8200 <= shared.running()["side"] < 8400
+    status = shared.club.status()
+    assert [(stack.task, stack.pinned) for stack in status.stacks] == [("chat", False), ("chat", True)]
+    assert [(each.variant, each.used_mib) for each in status.cards[0].tenants] == [
+        ("my/chat", 12736),
+        ("my/side", 1736),
+    ]
+    print_status(status, shows_all=True, kube=None)
+    assert re.search(r"my/side \(chat, pinned\) +1,736 MiB", capsys.readouterr().out)
+    assert not shared.club.switch("my/side", keep=True).changed
+
+
+def test_a_pinned_stack_outlives_switches_and_rollbacks_until_one_names_its_port(shared):
+    port = shared.running()["side"]
+    pinned = shared.runtime.serving_on(port)
+    assert shared.club.switch(shared.add_model("next", 15000)).replaced == ["my/chat"]
+    assert shared.running() == {"side": port, "next": shared.port}
+    shared.club.rollback()
+    shared.club.down("my/chat")
+    assert shared.runtime.containers() == [pinned]
+    assert shared.club.switch("my/chat", settings={"port": port}).replaced == ["my/side"]
+
+
+def test_a_switch_that_names_no_port_avoids_a_pinned_stack_on_the_usual_one(memory):
+    memory.club.switch(memory.add_model("first", 1000, pin=True))
+    assert memory.club.switch(memory.add_model("chat", 1000)).replaced == []
+    port = memory.running()["chat"]
+    memory.club.switch(memory.add_model("next", 1000))
+    assert memory.running() == {"first": memory.port, "next": port}
+
+
+def test_a_port_from_the_shell_is_named(shared, monkeypatch):
+    monkeypatch.setenv("CLUB_PORT", str(shared.port))
+    assert shared.club.switch(shared.add_model("next", 1000), keep=True).replaced == ["my/chat"]
+
+
+@pytest.mark.parametrize("engine", ["llamacpp", "vllm"])
+@pytest.mark.parametrize("way", range(3))
+def test_without_room_nothing_is_touched_and_each_way_out_works(memory, engine, way):
+    memory.club.switch(memory.add_model("chat", 6000, engine, context=131072), keep=True)
+    large = memory.add_model("large", 2000, context=131072)
+    problem = refusal(memory, large, keep=True)
+    assert problem.code == "no_room"
+    assert re.match(r"my/large needs about 10,793 MiB, .* left beside my/chat \(1\d,\d+ MiB\)", problem.message)
+    command = re.findall("`(.*?)`", problem.hint)[way]
+    assert ("my/large" in command, "my/chat" in command, "down" in command).index(True) == way
+    follow(memory, command)
+    if way:
+        memory.club.switch(large, keep=True)
+    assert set(memory.running()) == ({"large"} if way == 2 else {"chat", "large"})
+
+
+def test_a_model_too_large_for_the_empty_card_does_not_blame_the_neighbours(shared):
+    assert refusal(shared, shared.add_model("huge", 30000), keep=True).code == "not_enough_vram"
+
+
+def test_a_vllm_that_took_the_whole_card_is_told_how_to_leave_room(memory):
+    memory.club.switch(memory.add_model("chat", 12000, "vllm"))
+    small = memory.add_model("small", 100)
+    problem = refusal(memory, small, keep=True)
+    assert "my/chat (takes all free memory)" in problem.message
+    follow(memory, re.findall("`(.*?)`", problem.hint)[0])
+    memory.club.switch(small, keep=True)
+    assert set(memory.running()) == {"chat", "small"}
+
+
+@pytest.mark.parametrize("engine", ["llamacpp", "vllm"])
+@pytest.mark.parametrize("first", ["chat", "side"])
+def test_auto_gets_what_a_pinned_variant_leaves_whatever_the_order_of_boots(memory, engine, first):
+    memory.add_model("chat", 12000, engine, context="auto")
+    memory.add_model("side", 3000, pin=True)
+    memory.club.switch(f"my/{first}")
+    memory.club.switch("my/side" if first == "chat" else "my/chat", keep=first == "chat")
+    context = memory.club.status("my/chat").stacks[0].context
+    assert context == {"llamacpp": 118784, "vllm": 73728}[engine]
+    for order in permutations(memory.runtime.containers()):
+        memory.runtime.reboot(order)
+        assert set(memory.running()) == {"chat", "side"}
+
+
+def test_a_repeated_switch_keeps_vllms_share_when_the_free_memory_has_moved(shared, monkeypatch):
+    variant = shared.add_model("next", 12000, "vllm", slots=64)
+    shared.club.switch(variant)
+    monkeypatch.setattr("support.memory_runtime.IDLE_3090_MIB", IDLE_3090_MIB + 200)
+    assert not shared.club.switch(variant).changed
+
+
+def test_a_stopped_stack_keeps_its_room_if_it_is_pinned_and_otherwise_makes_way(shared):
+    shared.club.stop()
+    assert "my/side (pinned, not running" in refusal(shared, shared.add_model("all", 22500), keep=True).message
+    shared.club.switch(shared.add_model("small", 1000), keep=True)
+    assert len(shared.club.status().stacks) == 3
+    shared.club.switch(shared.add_model("large", 15000), keep=True)
+    shared.club.start()
+    assert set(shared.running()) == {"side", "small", "large"}
+
+
+def test_a_rollback_evicts_only_what_it_must_and_never_a_pinned_stack(memory):
+    memory.club.switch(memory.add_model("large", 18000))
+    memory.club.switch(memory.add_model("chat", 4000))
+    for name, mib in (("small", 1000), ("medium", 8000)):
+        memory.club.switch(memory.add_model(name, mib), keep=True)
+    assert memory.club.rollback("my/chat").replaced == ["my/chat", "my/medium"]
+    memory.club.rollback("my/large")
+    assert set(memory.running()) == {"small", "chat", "medium"}
+    memory.club.switch("my/medium", keep=True, settings={"pin": True})
+    with pytest.raises(Refused, match=r"beside my/medium \(pinned"):
+        memory.club.rollback("my/chat")
+
+
+@pytest.mark.parametrize(
+    ("mib", "evictable", "busy", "evicted"),
+    [
+        (1000, "abc", "", ""),
+        (5000, "abc", "", "a"),
+        (5000, "bac", "", "b"),
+        (10000, "abc", "", "c"),
+        (10000, "ab", "c", "ab"),
+        (15000, "ab", "c", "ac"),
+    ],
+)
+def test_on_demand_evicts_as_few_as_will_do_the_least_recently_used_first(memory, mib, evictable, busy, evicted):
+    for name, size in (("a", 4000), ("b", 4000), ("c", 10000)):
+        memory.club.switch(memory.add_model(name, size), keep=True)
+    result = on_demand(memory, memory.add_model("new", mib), evictable, busy)
+    assert result.replaced == [f"my/{name}" for name in evicted]
+
+
+def test_on_demand_takes_neither_room_nor_port_from_a_stack_that_is_pinned_or_not_offered(shared):
+    before = shared.running()
+    wishes = [(15000, {}, []), (22500, {}, ["chat", "side"])]
+    wishes += [(100, {"port": before["chat"]}, []), (100, {"port": before["side"]}, ["side"])]
+    for mib, settings, evictable in wishes:
+        with pytest.raises(Refused) as raised:
+            on_demand(shared, shared.add_model("new", mib, **settings), evictable)
+        assert (raised.value.problem.code, shared.running()) == ("no_room", before)
+
+
+def test_on_demand_does_not_take_the_room_of_a_stack_that_was_stopped_by_hand(shared):
+    shared.club.stop("my/chat")
+    with pytest.raises(Refused, match="my/chat was stopped by hand"):
+        on_demand(shared, shared.add_model("new", 15000), ["chat"])
+
+
+def test_on_demand_chat_models_on_the_cpu_take_turns(memory):
+    memory.club.switch(memory.add_model("one", 1, gpu="none"))
+    assert on_demand(memory, memory.add_model("two", 1, gpu="none"), ["one"]).replaced == ["my/one"]

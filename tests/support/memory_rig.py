@@ -24,6 +24,7 @@ class MemoryRig:
         self.runtime = MemoryRuntime()
         self.host = MemoryHost(self.runtime)
         self.events = []
+        self._named_ports = {}
         self.club = Club(folder, on_event=self.events.append)
         self.club._context.use(self.runtime, self.host)
         self.weights = folder / "model.gguf"
@@ -60,7 +61,9 @@ class MemoryRig:
         path = self.home.config / "variants" / "my" / f"{name}.yaml"
         path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps({"engine": engine, "model": model, "gates": ["serves"], "settings": settings}))
-        (self.home.config / "config.yaml").write_text(json.dumps({"settings": {"port": self.port}}))
+        self._named_ports[f"my/{name}"] = {"port": settings["port"]} if "port" in settings else {}
+        config = {"settings": {"port": self.port}, "variants": self._named_ports}
+        (self.home.config / "config.yaml").write_text(json.dumps(config))
         return f"my/{name}"
 
     def running(self):
