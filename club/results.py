@@ -46,6 +46,7 @@ if TYPE_CHECKING:
         PodStatus as PodStatus,
         RigStatus as RigStatus,
         StackStatus as StackStatus,
+        TenantStatus as TenantStatus,
     )
 
 # Each type lies beside the code that makes it, which is imported only when the type is asked for.
@@ -77,7 +78,7 @@ _NAMES_BY_MODULE = {
     "club.local.stop_start": ["StopResult"],
     "club.pull.variant": ["PullResult"],
     "club.pull.weights": ["PulledFile"],
-    "club.stacks.status": ["CardStatus", "PodStatus", "RigStatus", "StackStatus"],
+    "club.stacks.status": ["CardStatus", "PodStatus", "RigStatus", "StackStatus", "TenantStatus"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

@@ -29,7 +29,6 @@ def spec_of(resolved: ResolvedVariant) -> StackSpec:
         weights=str(resolved.weights.path) if resolved.weights else None,
         task=settings.task,
         skip_gates=" ".join(settings.skip_gates or ()),
-        vram_mib=0 if settings.on_cpu else forecast_of(resolved).least_free_mib,
         restart=settings.restart,
         pin=settings.pin,
         idle=settings.idle,
@@ -38,6 +37,17 @@ def spec_of(resolved: ResolvedVariant) -> StackSpec:
         drain_timeout=settings.drain_timeout,
         release_timeout=settings.release_timeout,
     )
+    if not settings.on_cpu:
+        forecast = forecast_of(resolved)
+        spec = msgspec.structs.replace(
+            spec,
+            vram_mib=forecast.least_free_mib,
+            need_mib=forecast.need_mib,
+            cache_mib=forecast.need_mib - forecast.but(context=0).need_mib,
+            load_peak_mib=forecast.load_peak_mib,
+            is_encoder=forecast.load.architecture.is_encoder,
+            vram_share=forecast.share,
+        )
     if service := resolved.service:  # how the engine runs is the file's affair, and unknown here
         return msgspec.structs.replace(spec, budget=service.number("--reasoning-budget") or None, port=settings.port)
     return msgspec.structs.replace(

@@ -1,13 +1,17 @@
 """The flags of a switch, and its result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from club.gates.verdicts import GateResult
 from club.stacks.launch import KeyHash, Launch
 from club.stacks.stack import Stack
+
+if TYPE_CHECKING:
+    from club.variants.resolved import ResolvedVariant
 
 
 class GatewayTerms(msgspec.Struct, frozen=True):
@@ -38,6 +42,11 @@ class SwitchOptions:
     launch: Launch = field(default_factory=Launch)  # to be kept with the new stack
     gateway_terms: GatewayTerms | None = None
     required_key: KeyHash | None = None  # the new stack must have this API key
+    pinned_variants: Sequence["ResolvedVariant"] = ()  # the user's files pin them, so they are left room
+
+    @property
+    def is_on_demand(self) -> bool:
+        return self.gateway_terms is not None and self.gateway_terms.is_on_demand
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
         return VariantSummary(
             name=resolved.variant.name,
             engine=resolved.engine.name,
-            context=resolved.settings.context or place(resolved, rig).with_auto_context(resolved).settings.context,
+            context=resolved.settings.context or place(resolved, rig).settle(resolved).settings.context,
             model=resolved.variant.model.name,
             summary=resolved.variant.summary,
             cards=0 if resolved.settings.on_cpu else resolved.settings.cards,

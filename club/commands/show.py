@@ -115,12 +115,12 @@ def _with_auto_context(context: Context, resolved: ResolvedVariant, named_cards:
 
     rig = read_rig(context.session())
     if named_cards and not resolved.settings.on_cpu and (tokens := fit_report(resolved, rig, named_cards).context):
-        return resolved.with_context(tokens)
+        return resolved.with_settings(context=tokens)
     placement = place(resolved, rig)
     if placement.problems:
         hint = "Give a number: `club fit VARIANT --card CARDS` shows the largest that fits."
         raise BadInput("bad_setting", f"context=auto needs the cards. {placement.problems[0].message}", hint)
-    return placement.with_auto_context(resolved)
+    return placement.settle(resolved)
 
 
 def _choose_cards(context: Context, resolved: ResolvedVariant) -> dict[str, int | None]:

@@ -81,7 +81,8 @@ class GpuMemory:
     """A card as NVML gives it, before the engine starts."""
 
     total_mib: int
-    free_mib: int
+    free_mib: int  # without what the neighbours may take
+    is_shared: bool = False  # other stacks stay on it
 
 
 class MemoryRule(ABC):
@@ -93,6 +94,26 @@ class MemoryRule(ABC):
 
     def error_margin_for(self, settings: Settings) -> int:
         return self.error_margin_mib
+
+    def for_encoder(self) -> "MemoryRule":
+        """The rule for a model that has no cache."""
+        return self
+
+    def need(self, use: MemoryUse) -> float:
+        """The free memory that it takes to boot and to fill the context."""
+        return use.boot + use.fill
+
+    def claim(self, need_mib: int, share: float | None, total_mib: int) -> int:
+        """The most that it takes of a card. `share` is its limit, for an engine that has one."""
+        return need_mib
+
+    def share_of(self, claim_mib: float, total_mib: int) -> float | None:
+        """The largest limit with which it takes no more than this. None for an engine that needs no limit."""
+        return None
+
+    def share_in(self, arguments: Sequence[str]) -> float | None:
+        """The limit that these arguments give the engine."""
+        return None
 
     @abstractmethod
     def use(self, load: ModelLoad, settings: Settings) -> MemoryUse: ...

@@ -14,6 +14,7 @@ from club.settings.values import AUTO_CONTEXT
 
 Verdict = Literal["fits", "tight", "no", "unknown"]
 SAFE_HEADROOM_MIB = 256
+LEAST_SHARED_CONTEXT = 4096  # beside other stacks, context=auto never comes to less
 _STEP = 256
 _OFF_THE_CARD = 0.1  # of weights that are not understood, the share that may never reach the card
 _SAFE_STEP = 4096  # coarse, so that a desktop's few MiB do not change it from one switch to the next
@@ -29,6 +30,7 @@ class Forecast:
     correction_mib: float | None = None  # how much more a real boot here needed
     fill: Fill | None = None  # what a real run here got through
     loaded_with_mib: int | None = None  # the least free memory with which the drafter has loaded here
+    fixed_share: float | None = None  # of the card: a compose file or extra_args set it, so club cannot
 
     def but(self, **changes: Any) -> "Forecast":
         return replace(self, settings=replace(self.settings, **changes))
@@ -85,6 +87,36 @@ class Forecast:
         """With less than this free, a switch refuses. The load peak is computed, not fitted, so it gets no margin."""
         return 0 if self.unknown_arguments else max(self.least_free_mib, self.load_peak_mib)
 
+    @cached_property
+    def need_mib(self) -> int:
+        """To boot and to fill the context. Where the cache is unknown, it is the weights and the engine's overhead."""
+        if self.unknown_arguments and self.fixed_share is None:
+            return 0
+        return round(self.rule.need(self.use if self.knows_cache else self.rule.use(self.load, self.settings)))
+
+    @property
+    def share(self) -> float | None:
+        return self.fixed_share or self.settings.gpu_memory_utilization
+
+    def claim_mib(self, memory: GpuMemory) -> int:
+        """What it must be left beside other stacks. Without a share of its own, it will be given one that fits."""
+        share = self.share or self.rule.share_of(self.need_mib, memory.total_mib)
+        return max(self.rule.claim(self.need_mib, share, memory.total_mib), self.load_peak_mib)
+
+    def share_to_leave_room(self, memory: GpuMemory) -> float | None:
+        """Enough for a full context in every slot. None where the engine needs no limit, or none would free memory."""
+        wanted_mib: float = memory.free_mib
+        if self.is_known or self.settings.task != "chat":
+            margin_mib = self.rule.error_margin_mib if self.correction_mib is None else 2 * SAFE_HEADROOM_MIB
+            wanted_mib = min(wanted_mib, self.need_mib + (self.settings.slots - 1) * self.use.pool + margin_mib)
+        if wanted_mib >= memory.free_mib and not memory.is_shared:
+            return None
+        return self.rule.share_of(wanted_mib, memory.total_mib)
+
+    def has_room(self, memory: GpuMemory) -> bool:
+        """Beside other stacks there is no error margin: running out of memory could take a neighbour down."""
+        return not memory.is_shared or self.claim_mib(memory) <= memory.free_mib
+
     def can_load(self, memory: GpuMemory) -> bool:
         return memory.free_mib >= self.load_peak_mib or bool(self.unknown_arguments)
 
@@ -106,7 +138,7 @@ class Forecast:
 
     def verdict(self, memory: GpuMemory) -> Verdict:
         is_short = self.headroom(memory) < -self._error_margin_mib and not self.unknown_arguments
-        if is_short or not self.can_load(memory):
+        if is_short or not self.can_load(memory) or not self.has_room(memory):
             return "no"
         if not self.is_known:
             return "unknown"
@@ -127,8 +159,12 @@ class Forecast:
         if self.settings.context != AUTO_CONTEXT:
             return self
         loaded = replace(self, loaded_with_mib=0)  # no context lowers the load peak, so it does not decide one
-        largest = [loaded.largest_safe(memory) or loaded.largest_booting(memory) or _STEP for memory in memories]
-        return self.but(context=min(largest, default=self.max_context))
+        return self.but(context=min(map(loaded._auto_context, memories), default=self.max_context))
+
+    def _auto_context(self, memory: GpuMemory) -> int:
+        if memory.is_shared:
+            return self.largest_safe(memory) or min(LEAST_SHARED_CONTEXT, self.max_context)
+        return self.largest_safe(memory) or self.largest_booting(memory) or _STEP
 
     def _largest(self, works: Callable[["Forecast"], bool], step: int, memory: GpuMemory) -> int:
         """0 if none does."""
@@ -148,6 +184,8 @@ class Forecast:
         if not self.knows_cache:
             return []
         changes: dict[str, Any] = {"draft": 0} if self.barely_loads(memory) else {}
+        if self.settings.gpu_memory_utilization and not self.has_room(memory):
+            changes["gpu_memory_utilization"] = None
         options = []
         for saving in ({}, *self.rule.savings(self.settings, memory)):
             changes = changes | {key: value for key, value in saving.items() if getattr(self.settings, key) != value}

@@ -8,6 +8,7 @@ from club.fit import advice
 from club.fit.facts import measured_forecast
 from club.fit.forecast import Forecast, Verdict
 from club.fit.named_cards import named_cards
+from club.fit.no_room import list_neighbours
 from club.fit.placement import Placement, VramRequest
 from club.fit.rig_facts import RigFacts
 from club.settings.command import SwitchCommand
@@ -51,7 +52,10 @@ class FitReport:
 
 def place(resolved: ResolvedVariant, rig: RigFacts) -> Placement:
     request = VramRequest.of(resolved, rig.history)
-    return Placement(request) if resolved.settings.on_cpu else rig.gpus.choose(request)
+    if resolved.settings.on_cpu:
+        return Placement(request)
+    gpus = rig.gpus_for([request.variant])
+    return gpus.place_leaving_room(request, rig.awaited) if rig.awaited else gpus.choose(request)
 
 
 def verdict(resolved: ResolvedVariant, rig: RigFacts, named: str | None) -> Verdict | None:
@@ -95,6 +99,7 @@ def fit_report(
     forecast = _forecast(resolved, rig).sized_for([gpu.likely for gpu in placement.gpus])
     notes = [f"{warning.message} {warning.hint}" for warning in placement.warnings]
     notes += _release_notes(placement.gpus[0].released_mib)
+    notes += [f"It leaves room for {list_neighbours(gpu)}." for gpu in placement.gpus if gpu.neighbours][:1]
     return _report(resolved, cards, forecast, placement.least_memory, notes, command)
 
 
@@ -160,7 +165,7 @@ def _report(
 def _when_full(forecast: Forecast, memory: GpuMemory) -> tuple[float, float, float]:
     """The spare cache, the growth, and what is left, once the context is full."""
     headroom = forecast.headroom(memory)
-    if forecast.fills_spare_memory and headroom >= 0:
+    if forecast.fills_spare_memory and headroom >= 0 and not memory.is_shared:
         growth = forecast.use.fill
         return headroom, growth, forecast.rule.room_to_fill(forecast.settings, memory, forecast.use) - growth
     left = forecast.headroom_when_full(memory)

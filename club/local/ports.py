@@ -1,11 +1,27 @@
-"""Whether a port will be free once the outgoing stacks have stopped."""
+"""Finds free ports, and tells whether a port will be free once the outgoing stacks have stopped."""
 
 import errno
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from club.errors import Problem
+from club.fit.rig_facts import RigFacts
 from club.rig.containers import Container, Port
 from club.rig.host import Host
+from club.stacks.session import Session
+from club.variants.resolved import ResolvedVariant
+
+_SPARE_PORTS = range(8200, 8400)  # no built-in variant names one, so none of those displaces a pinned stack
+
+
+def free_ports(session: Session, rig: RigFacts, resolved: ResolvedVariant) -> Iterator[int]:
+    """The usual port and the spare ones, without those that other programs hold. Each is tried when it is asked for."""
+    ours = {stack.container.id for stack in (*rig.snapshot.stacks.values(), *rig.club3090_stacks)}
+    running = [] if rig.problem else session.runtime.containers(stopped_too=False)
+    asleep_on = [stack.port for stack in rig.snapshot.sleeping if stack.variant == resolved.variant.name]
+    for number in (*asleep_on, resolved.settings.port, *_SPARE_PORTS):  # a sleeper wakes only on the port that it had
+        port = Port(resolved.settings.bind, number)
+        if not port_problem(session.host, port, running, [each for each in running if each.id in ours]):
+            yield number
 
 
 def port_problem(host: Host, port: Port, running: Sequence[Container], outgoing: Sequence[Container]) -> Problem | None:

@@ -22,6 +22,7 @@ def download_and_switch(
 ) -> SwitchResult:
     # A broken template is bad input, whatever state the rig is in.
     render(resolved, session.home, (), labels_for(resolved, session.home, ()))
+    options = replace(options, pinned_variants=resolver.pinned_variants())
     excused: frozenset[str] = frozenset()
     if lacks_files(session, resolved):
         with failures_as_refusals():

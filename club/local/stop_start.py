@@ -91,9 +91,7 @@ def start(session: Session, name: str | None, options: SwitchOptions, only_idle:
         if not stacks:
             raise Refused("nothing_to_start", "There is no stopped stack.", "Use `club switch VARIANT`.")
         results = [
-            roll_back_to(session, session.read_stacks(), [stack], options)
-            for stack in stacks
-            if _may_start(snapshot, stack, only_idle)
+            roll_back_to(session, [stack], options) for stack in stacks if _may_start(snapshot, stack, only_idle)
         ]
     if not results:
         return SwitchResult(stacks[0].variant, stacks[0].url, stacks=addresses(stacks), model=stacks[0].spec.model)
@@ -125,5 +123,5 @@ def revive(session: Session, stack: Stack) -> None:
         is_current = stack.key in snapshot.state.current and stack.key in snapshot.stacks
         if not is_current or snapshot.state_of(stack.key).stopped_by:  # somebody meant it to go
             return
-        roll_back_to(session, snapshot, [snapshot.stacks[stack.key]], SwitchOptions(force=True, now=True))
+        roll_back_to(session, [snapshot.stacks[stack.key]], SwitchOptions(force=True, now=True))
     session.progress.done(f"{stack.variant} serves again")

@@ -20,7 +20,7 @@ def switch(session: Session, resolved: ResolvedVariant, options: SwitchOptions) 
     with session.lock(f"switch {resolved.variant.name}", options.queue) as lock:
         with failures_as_refusals():
             recover(session)
-            plan = read_and_plan(session, resolved, options.keep)
+            plan = read_and_plan(session, resolved, options)
             if options.gateway_terms:
                 check_terms(options.gateway_terms, plan)
             files = ComposeFiles.render(session, plan)
@@ -48,7 +48,7 @@ def dry_run(
 ) -> SwitchResult:
     """`excused` are the codes of problems that a download would solve."""
     with session.lock(f"switch {resolved.variant.name}", options.queue), failures_as_refusals():
-        plan = read_and_plan(session, resolved, options.keep)
+        plan = read_and_plan(session, resolved, options)
         files = ComposeFiles.render(session, plan)
         if not options.force and (same := files.already_serving(session, plan)):
             return SwitchResult(plan.name, same.url, stacks=addresses([same]), dry_run=True)

@@ -25,7 +25,7 @@ def wait_for_release(session: Session, placement: Placement, limit_s: float, for
     for card in _read(session.host, goals):
         if card.free_mib < need_mib and not force:
             holders = choice.holders(card, (), session.host.process_name)
-            problem = choice.shortage(choice.GpuAfterStop(card, 0), need_mib, placement.request.variant, holders)
+            problem = choice.shortage(choice.GpuAfterStop(card), need_mib, placement.request.variant, holders)
             raise ClubError("vram_not_released", f"{limit_s:g} s after the stop, {problem.message}", problem.hint)
     session.progress.warn("Less VRAM came back than the old stack held.")
 

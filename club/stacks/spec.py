@@ -29,6 +29,11 @@ class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     vision: bool | None = None
     skip_gates: str = ""
     vram_mib: int = 0  # the least that must be free on each card
+    need_mib: int = 0  # the estimate for each card, with the context full
+    cache_mib: int = 0  # the part of that which grows with the context
+    load_peak_mib: int = 0
+    is_encoder: bool = False
+    vram_share: float | None = None  # of each card, for an engine that would otherwise take all that is free
     restart: str = "unless-stopped"
     pin: bool = False
     idle: int | None = None

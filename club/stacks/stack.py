@@ -77,12 +77,6 @@ class Stack:
         names = (self.spec.model, *self.engine.served_names_in(self._command_line))
         return list(dict.fromkeys(filter(None, names)))
 
-    def shares_with(self, other: "Stack") -> bool:
-        """A card or a port."""
-        mine = self.container
-        theirs = other.container
-        return bool(set(mine.cards) & set(theirs.cards)) or any(a.collides(b) for a in mine.ports for b in theirs.ports)
-
     def client(self, api_key: str | None = None) -> Client:
         return Client(self.url, api_key or self.api_key, self.engine)
 

@@ -1,12 +1,14 @@
 """`club status`: the current stacks, and whether each one answers."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 
 from club.base.paths import COMPOSE_FILE
 from club.errors import ClubError
+from club.rig.cards import Card
 from club.rig.containers import Port
-from club.rig.host import Host, working_cards
+from club.rig.host import working_cards
 from club.stacks import club3090, lock
 from club.stacks.gateways import running_gateways
 from club.stacks.logs import log_lines
@@ -45,6 +47,8 @@ class StackStatus:
     overrides: dict[str, str] = field(default_factory=dict)  # the settings that differ from the variant's
     model: str | None = None
     context: int | None = None
+    task: str | None = None
+    pinned: bool = False
     requests_running: int | None = None
     requests_waiting: int | None = None
     tokens_per_s: float | None = None  # while generating, since the boot
@@ -62,6 +66,15 @@ class StackStatus:
 
 
 @dataclass(frozen=True)
+class TenantStatus:
+    variant: str
+    port: int
+    task: str
+    pinned: bool
+    used_mib: int | None  # 0 while it is stopped; None where the driver does not say
+
+
+@dataclass(frozen=True)
 class CardStatus:
     index: int
     uuid: str
@@ -70,6 +83,7 @@ class CardStatus:
     total_mib: int
     power_w: float | None
     temperature_c: int | None
+    tenants: list[TenantStatus] = field(default_factory=list)  # the current stacks that have this card
 
 
 @dataclass(frozen=True)
@@ -93,12 +107,12 @@ def read_status(session: Session, name: str | None = None) -> RigStatus:
         switching=holder,
         interrupted=intent.variant if intent and was_killed else None,
         originals=club3090.names(session.runtime),
-        cards=read_cards(session.host),
+        cards=read_cards(session, snapshot.existing(snapshot.state.current)),
         gateways=[Port(gateway.address, gateway.port).url for gateway in running_gateways(session.home)],
     )
 
 
-def read_cards(host: Host) -> list[CardStatus]:
+def read_cards(session: Session, stacks: Sequence[Stack] = ()) -> list[CardStatus]:
     return [
         CardStatus(
             card.index,
@@ -108,9 +122,15 @@ def read_cards(host: Host) -> list[CardStatus]:
             card.total_mib,
             card.power_w,
             card.temperature_c,
+            [_tenant(session, stack, card) for stack in stacks if card.uuid in stack.container.cards],
         )
-        for card in working_cards(host)
+        for card in working_cards(session.host)
     ]
+
+
+def _tenant(session: Session, stack: Stack, card: Card) -> TenantStatus:
+    used_mib = card.held_by(session.runtime.pids(stack.container)) if stack.container.is_up else 0
+    return TenantStatus(stack.variant, stack.port, stack.spec.task, stack.spec.pin, used_mib)
 
 
 def _describe(session: Session, snapshot: Snapshot, key: str) -> StackStatus:
@@ -139,6 +159,8 @@ def _describe(session: Session, snapshot: Snapshot, key: str) -> StackStatus:
         model=stack.spec.model,
         context=stack.spec.context,
         ram_bytes=session.runtime.ram_bytes(stack.container) if state.name == "sleeping" else None,
+        task=stack.spec.task,
+        pinned=stack.spec.pin,
     )
     return _with_live_figures(session, stack, status) if state.can_answer else status
 

@@ -2,16 +2,17 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from club.base.paths import Home
+from club.base.paths import Home, is_built_in
 from club.engines import ENGINES, GENERIC, Engine, club3090_variables
 from club.engines.settings import FIELDS, Settings
-from club.errors import BadInput, shorten, suggest
+from club.errors import BadInput, ClubError, shorten, suggest
 from club.rig.compose import Compose
 from club.settings.club3090 import SHARED, Variables, for_model
 from club.settings.environment import Environment
@@ -110,14 +111,25 @@ class Resolver:
         found = self._resolve_compose_file(variant) if variant.compose else self._resolve_template(variant, meaning)
         return replace(found, asked_as=name)
 
+    def pinned_variants(self) -> list[ResolvedVariant]:
+        """Those that the user's files pin by name, without this command's flags. One that is broken is left out."""
+        resolver = copy(self)
+        resolver._flags = []
+        found = []
+        for name, path in self.catalog.paths.items():
+            with suppress(ClubError):
+                own = () if is_built_in(path) else self.catalog.variant(name).settings
+                if any(each.key == "pin" and not each.shared for each in (*own, *self._config.overrides(name))):
+                    found.append(resolver.resolve(name))
+        return [resolved for resolved in found if resolved.settings.pin]
+
     def _resolve_template(self, variant: Variant, meaning: ResolvedName) -> ResolvedVariant:
         engine = _engine_of(variant, ENGINES)
         from_environment, warnings = self._from_environment(variant, engine)
         users = [*self._config.overrides(variant.name), *from_environment, *self._flags]
         keys = [key for key in FIELDS if key in engine.own_settings or key not in _NOT_FOR_EVERY_ENGINE]
-        values, sources, unused = self._merge(
-            variant, [*variant.settings, *meaning.settings, *users], keys, engine.title
-        )
+        given = [*variant.settings, *meaning.settings, *users]
+        values, sources, unused = self._merge(variant, given, keys, engine.title)
         warnings += unused
         for key in _REQUIRED:
             if key not in values:
@@ -136,7 +148,8 @@ class Resolver:
             raise BadInput("bad_setting", message, conflict.hint)
         warnings += engine.warnings(settings)
         overridden = _overridden(users, sources)
-        return ResolvedVariant(variant, engine, settings, sources, overridden, tuple(warnings), self.environment.is_wsl)
+        resolved = ResolvedVariant(variant, engine, settings, sources, overridden, tuple(warnings))
+        return replace(resolved, on_wsl=self.environment.is_wsl, names_port=_names_port(given))
 
     def _resolve_compose_file(self, variant: Variant) -> ResolvedVariant:
         """The file itself reads club-3090's variables for the engine. club reads only those for what it manages."""
@@ -235,6 +248,12 @@ def _suit_drafting(values: dict[str, Any], sources: dict[str, str], users: Seque
     ):
         values["prefix_caching"] = False
         sources["prefix_caching"] = f"off beside draft, from {sources['draft']}"
+
+
+def _names_port(given: Sequence[Override]) -> bool:
+    """A port that a file gives to every variant is only a default. One from the shell is meant for this command."""
+    ports = [override for override in given if override.key == "port"]
+    return bool(ports) and (not ports[-1].shared or ports[-1].source.startswith("environment,"))
 
 
 def _suit_wsl(engine: Engine, values: dict[str, Any], sources: Mapping[str, str]) -> list[str]:

@@ -29,7 +29,7 @@ from club.variants.resolved import ResolvedVariant
 
 COMPOSE_SETTINGS = (
     *("service", "port", "bind", "api_key", "gpu", "cards", "gpu_driver", "image", "model_dir", "restart"),
-    *("task", "extra_args", "env", "skip_gates", "read_ahead"),
+    *("task", "pin", "idle", "extra_args", "env", "skip_gates", "read_ahead"),
     *("boot_timeout", "gate_timeout", "drain_timeout", "release_timeout", "download_timeout"),
 )
 _NOTE_CHARS = 300

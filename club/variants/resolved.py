@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from club.base.paths import absolute
 from club.engines import Engine
@@ -46,6 +47,7 @@ class ResolvedVariant:
     service: ComposeService | None = None  # of a compose file that takes the template's place
     service_files: Mapping[str, Path] = field(default_factory=dict)
     asked_as: str = ""  # the name that resolves to it again; an alias has settings of its own
+    names_port: bool = True  # False: the port is only the default, or that of the whole rig
 
     @cached_property
     def files(self) -> dict[str, ModelFile]:
@@ -95,8 +97,8 @@ class ResolvedVariant:
                 hint = "Leave it out. For a cluster, use `switch --kube CONTEXT` or `render --target kubernetes`."
                 raise BadInput("bad_setting", f"{key} applies only to Kubernetes.", hint)
 
-    def with_context(self, context: int) -> "ResolvedVariant":
-        return replace(self, settings=replace(self.settings, context=context))
+    def with_settings(self, **changes: Any) -> "ResolvedVariant":
+        return replace(self, settings=replace(self.settings, **changes))
 
     def _file(self, key: str, name: str) -> ModelFile:
         folder = self.settings.model_dir

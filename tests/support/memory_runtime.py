@@ -208,6 +208,13 @@ class MemoryRuntime(Runtime):
         )
         self.by_id[container.id] = replace(container, status="running", started_at=time.time())
 
+    def reboot(self, order):
+        """These containers lose their memory, and Docker starts them again in this order."""
+        for container in order:
+            self.stop(container, 0)
+        for container in order:
+            self.start(container)
+
     def serving_on(self, port):
         running = (each for each in list(self.by_id.values()) if each.is_up and not each.is_disconnected)
         return next((each for each in running if port in [taken.number for taken in each.ports]), None)

@@ -13,7 +13,7 @@ from club.cli.options import json_option, kube_option, running_club, stack_argum
 from club.errors import BadInput
 
 if TYPE_CHECKING:
-    from club.results import CardStatus, RigStatus, StackStatus
+    from club.results import CardStatus, RigStatus, StackStatus, TenantStatus
 
 _WATCH_S = 2
 _TROUBLES = {
@@ -86,7 +86,8 @@ def _print_cluster(status: "RigStatus", flag: str) -> None:
 def _print_rig(status: "RigStatus", shows_all: bool) -> None:
     if status.cards:
         output.stdout()
-        layout.table([["CARD", "NAME", "VRAM", "POWER", "TEMP"], *map(_card_row, status.cards)])
+        rows = [row for card in status.cards for row in (_card_row(card), *map(_tenant_row, card.tenants))]
+        layout.table([["CARD", "NAME", "VRAM", "POWER", "TEMP"], *rows])
     if status.stacks or status.gateways:
         gateways = ", ".join(f"{url}/v1 (dashboard: {url}/club/)" for url in status.gateways)
         output.stdout(f"\nGateway: {gateways or 'not running'}")
@@ -131,10 +132,16 @@ def _card_row(card: "CardStatus") -> list[str]:
     return [str(card.index), card.name, f"{card.used_mib:,} of {card.total_mib:,} MiB", power, temperature]
 
 
+def _tenant_row(tenant: "TenantStatus") -> list[str]:
+    role = f"{tenant.task}, pinned" if tenant.pinned else tenant.task
+    return ["", f"  {tenant.variant} ({role})", "-" if tenant.used_mib is None else f"{tenant.used_mib:,} MiB", "", ""]
+
+
 def _row(stack: "StackStatus") -> list[str]:
     started = time.strftime("%b %d %H:%M", time.localtime(stack.started_at)) if stack.started_at else "-"
     url = f"{stack.url}/v1" if stack.url else "-"
-    return [stack.variant, stack.state, url, started, ", ".join(stack.previous) or "-"]
+    state = f"{stack.state}, pinned" if stack.pinned else stack.state
+    return [stack.variant, state, url, started, ", ".join(stack.previous) or "-"]
 
 
 def _advice(stack: "StackStatus", among: "list[StackStatus] | None", has_gateway: bool) -> str:

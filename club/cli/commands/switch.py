@@ -40,7 +40,7 @@ _ACTIONS = {
 @click.option("--no-wait", is_flag=True, help="Return once the container has started: no gates, no rollback.")
 @click.option("--force", is_flag=True, help="Restart what already runs, and ignore the VRAM and CUDA checks.")
 @click.option("--no-rollback", is_flag=True, help="Leave a failed stack in place, for debugging.")
-@click.option("--keep", is_flag=True, help="Keep the stacks that share no card and no port with this one.")
+@click.option("--keep", is_flag=True, help="Run beside the other stacks, if there is room.")
 @click.option("--pull", is_flag=True, help="First download the image and the weights, if they are missing.")
 @click.option("--save", is_flag=True, help="If the switch succeeds, keep its --set values for this variant.")
 @now_option

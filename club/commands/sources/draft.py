@@ -56,7 +56,7 @@ class Drafter:
     @cached_property
     def memories(self) -> list[GpuMemory]:
         """Empty if no card can be read."""
-        return named_cards(self._card) if self._card else read_rig(self.context.session()).gpus.memories
+        return named_cards(self._card) if self._card else read_rig(self.context.session()).gpus_for().memories
 
     def adopt(self, name: str, content: Mapping[str, Any], typed: str) -> str:
         """Makes a variant that is not saved reachable by this name, and returns the name."""

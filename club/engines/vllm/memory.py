@@ -1,11 +1,13 @@
 """vLLM boots if one request of full length fits in its pool, which is whatever the model leaves over."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from math import ceil
+from math import ceil, floor
 from typing import Any
 
+from club.engines.base import flag_values
 from club.engines.memory import MIB, GpuMemory, MemoryRule, MemoryUse, ModelLoad, mtp_layers, recurrent_bytes
 from club.engines.settings import Settings
 
@@ -25,6 +27,7 @@ _ENCODER_BASE_MIB = 512  # an allowance for graphs and libraries, which no boot 
 _MARGIN_MIB = 1024  # what the extensible cache leaves free
 _LAST_WITH_FIXED_CACHE = 32  # up to v0.32, the pool was sized once, from utilisation alone
 _OLD_UTILIZATION = 0.92
+_LEAST_UTILIZATION = 0.05
 _POOL_IN_LOG = re.compile(
     r"(?i)(?:available KV cache memory(?:: | \()|Extended KV cache to \d+ blocks \()(-?\d+(?:\.\d+)?) GiB"
 )
@@ -98,9 +101,31 @@ class VllmMemory(MemoryRule):
             load_peak=load_peak if drafting and tables_mib else 0,
         )
 
+    def for_encoder(self) -> MemoryRule:
+        return _EncoderMemory()
+
+    def need(self, use: MemoryUse) -> float:
+        return use.boot + max(self.reserve_mib, _CUDA_CONTEXT_MIB + use.fill)
+
+    def claim(self, need_mib: int, share: float | None, total_mib: int) -> int:
+        """It includes the margin, which must be free when vLLM is the last to boot."""
+        if share is None:
+            return total_mib
+        return max(need_mib, ceil(share * (total_mib - _HIDDEN_FROM_TORCH_MIB)) + self.reserve_mib)
+
+    def share_of(self, claim_mib: float, total_mib: int) -> float | None:
+        share = (claim_mib - self.reserve_mib) / (total_mib - _HIDDEN_FROM_TORCH_MIB)
+        return max(_LEAST_UTILIZATION, floor(share * 1000) / 1000)
+
+    def share_in(self, arguments: Sequence[str]) -> float | None:
+        with suppress(ValueError, IndexError):
+            share = float(flag_values(arguments, "--gpu-memory-utilization")[0])
+            return share if 0 < share <= 1 else None
+        return None
+
     def room(self, settings: Settings, memory: GpuMemory) -> float:
         total = memory.total_mib - _HIDDEN_FROM_TORCH_MIB
-        if _has_fixed_cache(settings):
+        if _has_fixed_cache(settings) and not memory.is_shared:  # on a shared card, club sets the share
             share = (settings.gpu_memory_utilization or _OLD_UTILIZATION) * total
             return share if share <= memory.free_mib - _CUDA_CONTEXT_MIB else 0
         return max(0, min((settings.gpu_memory_utilization or 1) * total, memory.free_mib - self.reserve_mib))
@@ -112,10 +137,17 @@ class VllmMemory(MemoryRule):
         share = (
             int((memory.free_mib - self.reserve_mib) / max(1, memory.total_mib - _HIDDEN_FROM_TORCH_MIB) * 100) / 100
         )
-        utilization = max(0.05, share) if _has_fixed_cache(settings) else None
+        utilization = max(_LEAST_UTILIZATION, share) if _has_fixed_cache(settings) else None
         return [{"gpu_memory_utilization": utilization}, {"vision": False}, {"draft": 0}]
 
     def needed(self, use: MemoryUse, room: float, log: str, held_mib: int | None) -> float | None:
         """It fills all spare memory, so what it holds says nothing. The size of its pool tells what else it needed."""
         pools = _POOL_IN_LOG.findall(log)
         return room - float(pools[-1]) * 1024 + use.pool if pools and room else None
+
+
+class _EncoderMemory(VllmMemory):
+    """With no cache to extend, vLLM keeps no margin."""
+
+    reserve_mib = _CUDA_CONTEXT_MIB
+    caches_in_spare_memory = False

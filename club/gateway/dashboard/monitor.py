@@ -43,7 +43,7 @@ class Monitor:
             status = read_status(self._session)
             self.problem = None
         except ClubError as error:
-            status = RigStatus([], None, None, [], read_cards(self._session.host))
+            status = RigStatus([], None, None, [], read_cards(self._session))
             self.problem = f"{error} {error.problem.hint}"
         return status
 
