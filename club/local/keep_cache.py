@@ -56,6 +56,7 @@ def _save(session: Session, stack: Stack, folder: Path) -> None:
     client = stack.client()
     if client.in_flight():
         raise ServerError("still_busy", "A reply is being cut off.", "")
+    _require_spare_room(folder)
     session.progress.working(f"Saving the conversations of {stack.variant}")
     saved = SavedConversations.of(session.home, _fingerprint(session, stack))
     files: dict[int, Path] = {}

@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from club import events
+from club.engines.client import Client
+from club.engines.llamacpp.slots import reuses_saved_slots
 from club.errors import BadInput
 from club.local.trials import trials
 from club.stacks import conversations
@@ -140,8 +142,11 @@ def test_an_engine_that_dies_of_it_serves_all_the_same(memory, slots, action):
     assert "Nothing answers" in warnings(memory)
 
 
-def test_a_nearly_full_disk_is_left_as_it_was(memory, slots, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+def test_a_save_that_fills_the_disk_is_taken_back(memory, slots, monkeypatch):
+    def usage(_):
+        return SimpleNamespace(free=10**6 if saved_files(memory.home) else 10**10)
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
     memory.switch("b")
     assert "were not saved. No space left" in warnings(memory)
     assert saved_files(memory.home) == []
@@ -243,3 +248,7 @@ def test_a_model_that_needs_no_checkpoints(rig, tmp_path):
     _, returned, said = next_turn_after_a_return(rig, weights=weights, draft=0, skip_gates="parse,fire,mtp,budget")
     assert cached_share(returned) >= 0.9
     assert "keep_cache has no effect" not in said
+
+
+def test_a_server_that_cannot_save_reuses_nothing(llama):
+    assert not reuses_saved_slots(Client(llama()), "probe.slot")

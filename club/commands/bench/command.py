@@ -71,8 +71,9 @@ def run(context: Context, folder: Path, server: Server, questions: Questions, sc
             scorer = CodeScorer(problems, _sandbox(context, folder, scoring))
         with store.claimed():
             described = store.merged(setup.describe(scorer.settings))
-            setup.check(context.progress)
-            scorer.prepare({problem for problem, _ in store.replies()}, context.progress)
+            answered = store.replies()
+            setup.check({arm for _, arm in answered}, context.progress)
+            scorer.prepare({problem for problem, _ in answered}, context.progress)
             store.save(described)
             try:
                 failures = Runner(setup, store, scorer, context.progress).run()

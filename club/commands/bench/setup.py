@@ -1,7 +1,7 @@
 """What a run will do, and the checks that come before it spends hours."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,7 +70,8 @@ class Setup:
             hardware=self.hardware,
         )
 
-    def check(self, progress: Progress) -> None:
+    def check(self, begun: Collection[str], progress: Progress) -> None:
+        """`begun` are the arms that an earlier part of this run has gated already."""
         if self.client.context and self.max_tokens >= self.client.context:
             message = f"--max-tokens {self.max_tokens} leaves no room in a context of {self.client.context}."
             raise BadInput("usage", message, "Lower it.")
@@ -78,9 +79,7 @@ class Setup:
             message = f"The server answers {slots} at a time, so --parallel {self.parallel} would measure its queue."
             raise BadInput("usage", message, "Lower it, or switch with more `slots`.")
         self._check_budgets(progress)
-        for arm, _ in self.arms:
-            if arm.mode.grammar:
-                self._gate(arm, ("parse", "fire"), progress)
+        self._gate_grammars(begun, progress)
 
     def _slots(self) -> int | None:
         """vLLM does not tell, so there it is known only of club's own stacks."""
@@ -95,14 +94,19 @@ class Setup:
             if arm.name == FREE:
                 progress.warn(f"The arm {FREE} is cut at the server's own budget of {self.spec.budget} tokens.")
 
-    def _gate(self, arm: Arm, gates: Sequence[str], progress: Progress) -> None:
-        assert arm.mode.grammar is not None
-        for result in run_gates(gate_context_for(self.client, self.spec, arm.mode.grammar), gates, progress):
-            if result.status != "pass":
-                message = (
-                    f"The arm {arm.name} would measure nothing: the gate {result.name} did not pass. {result.detail}"
-                )
-                raise ClubError("gate_failed", message, result.hint)
+    def _gate_grammars(self, begun: Collection[str], progress: Progress) -> None:
+        """The first is always gated, which also shows that the server has no budget for a grammar to crash on."""
+        grammars = [(arm.name, arm.mode.grammar) for arm, _ in self.arms if arm.mode.grammar]
+        for number, (name, grammar) in enumerate(grammars):
+            if number > 0 and name in begun:
+                continue
+            context = gate_context_for(self.client, self.spec, grammar)
+            if number > 0:
+                context.has_budget = False  # finding that out takes longer than both gates
+            for result in run_gates(context, ("parse", "fire"), progress):
+                if result.status != "pass":
+                    message = f"The arm {name} would measure nothing: the gate {result.name} did not pass."
+                    raise ClubError("gate_failed", f"{message} {result.detail}", result.hint)
 
 
 def _stored(problem: Problem) -> StoredProblem:

@@ -1,6 +1,8 @@
 """llama-server's slots as files, in the folder that `--slot-save-path` names."""
 
-from club.engines.client import Client
+from http import HTTPStatus
+
+from club.engines.client import Client, ServerError
 
 LIMIT_S = 120
 _PROBE = " ".join(map(str, range(40)))  # long enough for the engine to make a checkpoint in it
@@ -29,7 +31,12 @@ def reuses_saved_slots(client: Client, file: str) -> bool:
         return client.call("/completion", body, lambda reply: int(reply["timings"]["cache_n"]), LIMIT_S)
 
     cached_tokens(_PROBE, may_use_cache=False)
-    saved = save(client, 0, file)
+    try:
+        saved = save(client, 0, file)
+    except ServerError as error:
+        if error.status != HTTPStatus.NOT_IMPLEMENTED:  # as an older build answers when it has a vision projector
+            raise
+        return False
     cached_tokens("Hello", may_use_cache=False)  # drops the checkpoints, as a restart would
     restore(client, 0, file)
     return cached_tokens(f"{_PROBE}; stop counting.", may_use_cache=True) > saved / 2

@@ -1,6 +1,7 @@
 """The user's own prompts: reading them, judging the answers, and whole runs."""
 
 import json
+import re
 import threading
 import time
 
@@ -202,6 +203,17 @@ def test_a_baseline_that_does_not_think_is_pointed_out(club, server):
         lambda handler, body: plain if body and body.get("stream") else forward(server, handler, body)
     ) as url:
         assert "2 replies of free have no thinking" in bench(club, url, "a\nb").out
+
+
+def test_a_resumed_run_gates_its_first_grammar_and_new_ones(club, llama):
+    url = llama()
+
+    def gated(*arms):
+        command = ("bench", "run", "-o", "run", "--url", url, "--prompts", club.write("a.txt", "a"), "--max-tokens", 4)
+        return re.findall(r"accepted the (\S+) grammar", club(*command, "--arms", ",".join(arms)).err)
+
+    assert gated("tagline", "scratchpad") == ["tagline", "scratchpad"]
+    assert gated("tagline", "scratchpad", "goal-approach-edge") == ["tagline", "goal-approach-edge"]
 
 
 def test_more_requests_than_slots_are_refused(club, server):
