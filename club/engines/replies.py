@@ -32,6 +32,13 @@ def make_usage(prompt: int, completion: int, cached: int | None = None) -> Json:
     return usage if cached is None else usage | {"prompt_tokens_details": {"cached_tokens": cached}}
 
 
+def completion_usage(reply: Json) -> Json:
+    """Of a reply or a chunk, in OpenAI's form or in that of llama.cpp's own routes."""
+    if "tokens_predicted" in reply:
+        return {"prompt_tokens": reply.get("tokens_evaluated"), "completion_tokens": reply["tokens_predicted"]}
+    return reply.get("usage") or {}
+
+
 def cached_tokens(usage: Json) -> int:
     return int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
 

@@ -1,4 +1,4 @@
-"""All three APIs through their official SDKs, on real engines with Qwen3.6's template and a scripted model."""
+"""Each API for conversations through its official SDK, on real engines with Qwen3.6's template and a scripted model."""
 
 import json
 import time
@@ -13,7 +13,7 @@ from club.base.waiting import wait_until
 from club.engines.client import Client
 
 from support.agent_model import ANSWER, PLAN, RESULT, agent_checkpoint, agent_gguf
-from support.api_clients import PARAMETERS, TOOL, Chat, Messages, Responses
+from support.api_clients import PARAMETERS, TOOL, Chat, Messages, Ollama, Responses
 from support.gateway import HELLO, gateway_for, message, thinking
 from support.rendering import command
 from support.servers import serving
@@ -23,7 +23,8 @@ pytestmark = pytest.mark.slow
 
 CONTEXT = 8192
 CALL = ("read", {"path": "notes.txt"})
-each_api = pytest.mark.parametrize("api", [Chat, Messages, Responses])
+each_api = pytest.mark.parametrize("api", [Chat, Messages, Responses, Ollama])
+each_api_but_ollamas = pytest.mark.parametrize("api", [Chat, Messages, Responses])
 whole_and_streamed = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
@@ -61,7 +62,8 @@ def test_a_plan_a_tool_call_its_result_and_an_answer(gate, api, stream):
     third = talk.say("Thanks.")
     assert last_applied(gate) == "scratchpad"
     for earlier, later in ((first, second), (second, third)):
-        assert later.cached_tokens > earlier.prompt_tokens - 128, "vLLM caches whole blocks only"
+        if later.cached_tokens is not None:
+            assert later.cached_tokens > earlier.prompt_tokens - 128, "vLLM caches whole blocks only"
 
 
 @each_api
@@ -99,12 +101,12 @@ def test_the_clients_limit_holds_over_both_steps(gate, api, stream, limit):
     assert limit > 3 or turn.stop == "length"
 
 
-@each_api
+@each_api_but_ollamas
 def test_a_named_tool_is_called(gate, api):
     assert api(gate, "x:scratchpad", stream=False).say("Read.", force=True).calls == [CALL]
 
 
-@each_api
+@each_api_but_ollamas
 def test_effort_gives_way_to_a_preset_and_a_preset_to_off(gate, api):
     def applied(model, **fields):
         turn = api(gate, model, stream=False).say(RESULT, limit=8, **fields)

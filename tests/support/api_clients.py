@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 import anthropic
+import ollama
 import openai
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
@@ -18,7 +19,7 @@ class Turn:
     calls: list  # of name and arguments
     stop: str  # stop, tool or length
     prompt_tokens: int
-    cached_tokens: int
+    cached_tokens: int | None  # None where the API does not tell
     output_tokens: int
 
 
@@ -181,4 +182,39 @@ class Responses(Conversation):
             usage.input_tokens,
             usage.input_tokens_details.cached_tokens,
             usage.output_tokens,
+        )
+
+
+class Ollama(Conversation):
+    def result(self, text):
+        self.history.append({"role": "tool", "tool_name": TOOL["name"], "content": text})
+        return self.send()
+
+    def send(self, limit=200, schema=None):
+        tools = [{"type": "function", "function": {**TOOL, "parameters": PARAMETERS}}] if self.has_tools else None
+        reply = ollama.Client(self.gate.url, trust_env=False).chat(
+            self.model,
+            self.history,
+            tools=tools,
+            stream=self.stream,
+            think=True,  # as `ollama run` does for any model that can think
+            format=schema,
+            options={"num_predict": limit, "temperature": 0},
+        )
+        pieces = list(reply) if self.stream else [reply]
+        assert [piece.done for piece in pieces] == [False] * (len(pieces) - 1) + [True]
+        thinking = "".join(piece.message.thinking or "" for piece in pieces)
+        text = "".join(piece.message.content for piece in pieces)
+        calls = [call for piece in pieces for call in piece.message.tool_calls or ()]
+        self.history.append({"role": "assistant", "content": text, "thinking": thinking, "tool_calls": calls})
+        last = pieces[-1]
+        assert last.total_duration >= last.load_duration + last.eval_duration > 0
+        return Turn(
+            thinking,
+            text.strip(),
+            [(call.function.name, call.function.arguments) for call in calls],
+            "tool" if calls else last.done_reason,
+            last.prompt_eval_count,
+            None,
+            last.eval_count,
         )
