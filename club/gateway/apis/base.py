@@ -8,11 +8,12 @@ from typing import ClassVar
 
 import msgspec
 
-from club.engines.base import Json
+from club.engines.base import Engine, Json
 from club.engines.replies import stream_with_usage
 from club.gateway.apis import sse
+from club.gateway.chat.call_or_answer import Chunks
 from club.gateway.config import GatewayConfig
-from club.gateway.refusal import EngineRefusal, Refusal
+from club.gateway.refusal import EngineRefusal, PromptTooLong, Refusal
 
 _KEEP_ALIVE = sse.comment("keep-alive")
 
@@ -20,12 +21,14 @@ _KEEP_ALIVE = sse.comment("keep-alive")
 class Action(Enum):
     GENERATE = auto()
     COUNT_TOKENS = auto()
+    DESCRIBE = auto()
 
 
 class Api:
     """One instance serves one request. The defaults are OpenAI's errors, and server-sent events."""
 
-    routes: ClassVar[Mapping[str, Action]]  # by the path of a POST
+    routes: ClassVar[Mapping[str, Action]]  # by path, with the method in front unless that is POST
+    refused_routes: ClassVar[Mapping[str, str]] = {}  # likewise, each with what to do instead
     tasks: ClassVar[tuple[str, ...]] = ("chat",)  # of the stacks that may answer, the best first; empty for any
     can_stream: ClassVar[bool] = True
     stream_content_type: ClassVar[str] = sse.CONTENT_TYPE
@@ -38,6 +41,15 @@ class Api:
     @classmethod
     def for_gateway(cls, _config: GatewayConfig) -> "Api":
         return cls()
+
+    @classmethod
+    def is_meant(cls, _headers: Mapping[str, str]) -> bool:
+        """If not, the request goes to the engine like one for any other route."""
+        return True
+
+    def for_body(self, _body: Json) -> "Api":
+        """Who serves this request, on a route that has several jobs. Raises Refusal."""
+        return self
 
     @property
     def is_streamed(self) -> bool:
@@ -113,6 +125,18 @@ class TranslatedApi(Api, ABC):
     @abstractmethod
     def read(self, body: Json) -> Json:
         """Returns a chat completions request. Raises Refusal."""
+
+    def engine_fields(self, _engine: Engine) -> Json:
+        """Further fields of that request, which depend on the engine that is about to answer."""
+        return {}
+
+    def shortened(self, _messages: list[Json], _too_long: PromptTooLong) -> list[Json] | None:
+        """The messages for another try. None if the client is to get the error."""
+        return None
+
+    def received(self, chunks: Chunks) -> Chunks:
+        """The engine's reply, on its way to `whole` or `events`."""
+        return chunks
 
     @abstractmethod
     def whole(self, reply: Json) -> Json: ...

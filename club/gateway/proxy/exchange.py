@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import aiohttp
@@ -62,6 +62,7 @@ class Exchange:
         if isinstance(self.api, TranslatedApi) or looks_like_object(raw):
             self.body = read_object(raw)
         if self.api:
+            self.api = self.api.for_body(self.body)
             self.api.request = self.body
             # A gateway that has another rig to try needs the true status. It keeps its own client's stream alive.
             if self.action is Action.GENERATE and self.api.is_streamed and NO_WAIT not in self.request.headers:
@@ -175,3 +176,8 @@ class Exchange:
                 raise ConnectionResetError from None
         self._written_at = time.monotonic()
         return self._stream
+
+
+def ignored_header(names: Sequence[str]) -> dict[str, str]:
+    listed = ", ".join(dict.fromkeys(names))[:1000].encode("unicode_escape").decode()
+    return {IGNORED_HEADER: listed} if listed else {}

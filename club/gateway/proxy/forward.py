@@ -9,9 +9,11 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
-from club.engines.client import Client, ServerError
+from club.engines.base import Json
+from club.engines.client import CHAT_PATH, Client, ServerError
 from club.engines.replies import reasoning_in, stream_with_usage
 from club.gateway.apis.base import Action, NativeApi, TranslatedApi
+from club.gateway.apis.converted import ConvertedApi
 from club.gateway.background import in_background
 from club.gateway.chat import other_routes
 from club.gateway.chat.call_or_answer import Chunks, Send, as_one_reply
@@ -19,11 +21,12 @@ from club.gateway.chat.request import ChatRequest, read_chat_request
 from club.gateway.chat.target import ModelSelector
 from club.gateway.chat.translate import Translation, translate
 from club.gateway.proxy import exact_answers
-from club.gateway.proxy.exchange import IGNORED_HEADER, THINKING_HEADER, Exchange
+from club.gateway.proxy.converting import ChosenServer, send_converted
+from club.gateway.proxy.exchange import THINKING_HEADER, Exchange, ignored_header
 from club.gateway.proxy.generation import count_tokens, generate, slot_fields
 from club.gateway.proxy.models import Models
 from club.gateway.proxy.relay import Relay
-from club.gateway.refusal import Refusal
+from club.gateway.refusal import PromptTooLong, Refusal
 from club.gateway.upstreams.stacks import Upstreams
 from club.gateway.upstreams.upstream import Upstream
 from club.gateway.usage import Usage
@@ -57,11 +60,14 @@ class Forwarder:
         selector = await self._select(
             exchange.body.get("model"), served_names, exchange.tasks, may_switch=generates and bool(exchange.body)
         )
-        if not isinstance(api, NativeApi):
+        if not isinstance(api, NativeApi | ConvertedApi):
             may_wake = exchange.request.method == "POST"
             return ReadRequest(replace(selector, may_wake=may_wake), partial(self._pass_through, exchange))
-        if selector.preset:
+        if selector.preset and not (isinstance(api, ConvertedApi) and api.passes_over_presets):
             raise Refusal(400, "unsupported", "Presets work only on the routes that take a conversation.", "model")
+        if isinstance(api, ConvertedApi):
+            api.check()
+            return ReadRequest(selector, partial(self._convert, exchange, api))
         return ReadRequest(selector, partial(self._complete, exchange, api))
 
     async def _select(
@@ -75,12 +81,26 @@ class Forwarder:
     async def _generate(
         self, exchange: Exchange, api: TranslatedApi, chat: ChatRequest, selector: ModelSelector, upstream: Upstream
     ) -> web.StreamResponse:
+        chat = replace(chat, rest=chat.rest | api.engine_fields(upstream.engine))
+        while True:
+            try:
+                return await self._generate_once(exchange, api, chat, selector, upstream)
+            except PromptTooLong as too_long:
+                if exchange.has_begun or (messages := api.shortened(chat.rest["messages"], too_long)) is None:
+                    raise
+                chat = replace(chat, rest=chat.rest | {"messages": messages})
+
+    async def _generate_once(
+        self, exchange: Exchange, api: TranslatedApi, chat: ChatRequest, selector: ModelSelector, upstream: Upstream
+    ) -> web.StreamResponse:
         translation = await self._translate(api, chat, selector, upstream)
-        exchange.set_headers(_headers(api, translation))
+        exchange.set_headers(
+            {THINKING_HEADER: translation.thinking} | ignored_header([*api.ignored, *translation.ignored])
+        )
         if translation.body.get("stream"):  # a client that did not ask for the usage does not get it
             streaming = stream_with_usage(translation.body.get("stream_options"))
             translation = replace(translation, body=translation.body | streaming)
-        send = partial(self._relay.chat, exchange.request, upstream)
+        send = partial(self._relay.post, CHAT_PATH, exchange.request, upstream)
         if api.has_exact_answers and exact_answers.is_needed(translation.body, upstream.engine):
             chunks = _exact_answer(send, upstream, translation)
         else:
@@ -88,8 +108,8 @@ class Forwarder:
         if api.counts_thinking:
             chunks = _counting_thinking(chunks, upstream)
         chunks = self._usage.counting(chunks, _counted_name(selector, upstream), selector.preset or _NO_PRESET)
-        async with aclosing(chunks):
-            if not translation.body.get("stream"):
+        async with aclosing(api.received(chunks)) as chunks:
+            if not api.is_streamed:
                 [reply] = [chunk async for chunk in chunks]
                 return exchange.whole(api.whole(reply))
             async for chunk in chunks:
@@ -127,6 +147,15 @@ class Forwarder:
             finally:
                 self._usage.add(api.usage, _counted_name(selector, upstream), _NO_PRESET, began)
 
+    async def _convert(
+        self, exchange: Exchange, api: ConvertedApi, selector: ModelSelector, upstream: Upstream
+    ) -> web.StreamResponse:
+        def count(usage: Json, began: float) -> None:
+            self._usage.add(usage, _counted_name(selector, upstream), _NO_PRESET, began)
+
+        server = ChosenServer(self._relay, exchange.request, upstream, upstream.name_for(selector.base), count)
+        return await send_converted(exchange, api, server)
+
     async def _pass_through(self, exchange: Exchange, _: ModelSelector, upstream: Upstream) -> web.StreamResponse:
         await self._check_untranslated(exchange, upstream)
         async with self._relay.to_engine(exchange.request, upstream, exchange.raw, is_read=False) as answer:
@@ -157,13 +186,6 @@ def _exact_answer(send: Send, upstream: Upstream, translation: Translation) -> C
     chunks = generate(send, upstream, replace(translation, body=exact_answers.engine_request(body)))
     chunks = exact_answers.until_stop(chunks, exact_answers.stop_sequences(body), upstream.engine.least_max_tokens)
     return chunks if body.get("stream") else as_one_reply(chunks)
-
-
-def _headers(api: TranslatedApi, translation: Translation) -> dict[str, str]:
-    headers = {THINKING_HEADER: translation.thinking}
-    if ignored := [*api.ignored, *translation.ignored]:
-        headers[IGNORED_HEADER] = ", ".join(dict.fromkeys(ignored))[:1000].encode("unicode_escape").decode()
-    return headers
 
 
 def _counted_name(selector: ModelSelector, upstream: Upstream) -> str:

@@ -11,7 +11,6 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from club.engines.base import Json
-from club.engines.client import CHAT_PATH
 from club.gateway import guard
 from club.gateway.config import PeerAddress
 from club.gateway.refusal import EngineRefusal, Refusal
@@ -24,7 +23,7 @@ _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding",
 _NOT_FOR_ENGINES = _OF_ONE_HOP | {"host", "expect", "content-encoding", "origin", "proxy-authorization"}
 _NOT_FOR_ENGINES |= {"authorization", "x-api-key", "x-club-sleep-token"}
 _FOR_PEERS = ("Content-Type", "Accept", "Anthropic-Version", "Anthropic-Beta")
-_OF_A_CHAT = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+_OF_JSON = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
 # The engines allow every web page; the gateway decides that itself.
 _NOT_FOR_CLIENTS = _OF_ONE_HOP | {
     f"access-control-allow-{what}" for what in ("origin", "credentials", "headers", "methods")
@@ -56,11 +55,11 @@ class Relay:
             return key
         return next((sent for sent in guard.sent_keys(request.headers) if sent.isascii()), None)
 
-    async def chat(self, request: web.Request, upstream: Upstream, body: Json) -> AsyncGenerator[Json, None]:
+    async def post(self, path: str, request: web.Request, upstream: Upstream, body: Json) -> AsyncGenerator[Json, None]:
         """Yields the chunks of a stream, or one whole reply. Raises EngineRefusal or EngineLost."""
         headers = self._headers(request, upstream, may_reuse=not body.get("stream"))
-        headers.update(_OF_A_CHAT)
-        async with self._open("POST", upstream.client.url + CHAT_PATH, headers, msgspec.json.encode(body)) as engine:
+        headers.update(_OF_JSON)
+        async with self._open("POST", upstream.client.url + path, headers, msgspec.json.encode(body)) as engine:
             if engine.content_type != "text/event-stream":
                 yield checked_json(await whole_json(engine), engine.status)
                 return
@@ -71,7 +70,9 @@ class Relay:
                 for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
                     is_whole = data == b"[DONE]"
                     if not is_whole:
-                        yield checked_json(data, engine.status)
+                        chunk = checked_json(data, engine.status)
+                        is_whole = chunk.get("stop") is True  # how llama.cpp's own routes end
+                        yield chunk
             if not is_whole:
                 raise EngineLost
 

@@ -11,12 +11,14 @@ from aiohttp.typedefs import Handler
 from club.commands.context import Context
 from club.gateway import guard
 from club.gateway.apis.base import Action, Api
+from club.gateway.apis.catalog import CatalogApi
 from club.gateway.apis.registry import APIS
 from club.gateway.chat.target import ModelSelector
 from club.gateway.config import GatewayConfig
 from club.gateway.dashboard.routes import OPEN_PATHS, Dashboard
 from club.gateway.proxy.admission import Admission
 from club.gateway.proxy.bodies import Bodies
+from club.gateway.proxy.catalog import GatewayCatalog
 from club.gateway.proxy.defaults import Defaults
 from club.gateway.proxy.exchange import IGNORED_HEADER, THINKING_HEADER, Exchange
 from club.gateway.proxy.forward import Forwarder
@@ -62,14 +64,16 @@ class Gateway:
         self._router = Router(peers, stacks, forwarder, self._relay, self._models, defaults, on_demand=config.on_demand)
         self._listing = Listing(self._admission, self._models, peers, config)
         self._pause_timers: dict[str, asyncio.TimerHandle] = {}
-        self._api_routes: dict[object, tuple[type[Api], Action]] = {}
+        self._api_routes: dict[object, tuple[type[Api], Action | None]] = {}
         follow_events(context.session(), self._on_docker_event)
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._handle])
         for api in APIS:
-            for path, action in api.routes.items():
-                self._api_routes[app.router.add_post(path + "{slash:/*}", self._send_on)] = api, action
+            for route, action in api.routes.items():
+                self._api_routes[_add_route(app, route, self._send_on)] = api, action
+            for route, advice in api.refused_routes.items():
+                self._api_routes[_add_route(app, route, partial(_refuse_unread, advice))] = api, None
         for prefix in ("/v1", ""):
             app.router.add_get(prefix + "/models{slash:/*}", self._list, allow_head=False)
         app.router.add_get("/v1/models/{name:.+}", self._list, allow_head=False)
@@ -102,6 +106,11 @@ class Gateway:
         exchange = request[_EXCHANGE]
         async with self._bodies.read(request) as raw:
             with exchange.answering(raw):
+                if isinstance(exchange.api, CatalogApi):
+                    answer = await exchange.api.answer(
+                        GatewayCatalog(self._admission, self._models, self._listing, request)
+                    )
+                    return web.Response(text=answer) if isinstance(answer, str) else exchange.whole(answer)
                 return await self._router.route(exchange)
 
     @web.middleware
@@ -134,9 +143,9 @@ class Gateway:
                 asyncio.get_running_loop().call_later(_LOG_DELAY_S, self._log, line)
 
     def _exchange(self, request: web.Request) -> Exchange:
-        if request.match_info.route not in self._api_routes:
+        api, action = self._api_routes.get(request.match_info.route, (None, None))
+        if api is None or not api.is_meant(request.headers):
             return Exchange(request)
-        api, action = self._api_routes[request.match_info.route]
         return Exchange(request, api.for_gateway(self._config), action)
 
     async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -179,6 +188,16 @@ class Gateway:
         self._in_flight.cut(
             Refusal(503, "gateway_stopping", "The gateway was told to stop before this reply had ended.")
         )
+
+
+def _add_route(app: web.Application, route: str, handler: Handler) -> web.AbstractRoute:
+    method, _, path = route.rpartition(" ")
+    return app.router.add_route(method or "POST", path + "{slash:/*}", handler)
+
+
+async def _refuse_unread(advice: str, _: web.Request) -> web.Response:
+    """Its body may be a whole model."""
+    raise Refusal(400, "unsupported", advice)
 
 
 async def _refuse_engine_control(_: web.Request) -> web.Response:

@@ -177,6 +177,8 @@ class Router:
 
     async def _send_to_peer(self, exchange: Exchange, peer: Peer, *, is_last: bool) -> web.StreamResponse:
         if engine := peer.engine:
+            if exchange.api and exchange.api.idle_s is not None:
+                exchange.api.ignored.append(exchange.api.idle_field)
             names = peer.names
             read = await self._forwarder.read(exchange, names)
             selector = replace(read.selector, base=names.get(read.selector.base, read.selector.base))

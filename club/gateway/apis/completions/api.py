@@ -6,7 +6,7 @@ from types import MappingProxyType
 import msgspec
 
 from club.engines.base import Json
-from club.engines.replies import stream_with_usage
+from club.engines.replies import completion_usage, stream_with_usage
 from club.gateway.apis import sse
 from club.gateway.apis.base import Action, NativeApi
 
@@ -27,13 +27,13 @@ class CompletionsApi(NativeApi):
 
     def relayed(self, event: bytes) -> bytes:
         chunk = sse.data_of(event)
-        self.usage = _usage(chunk) or self.usage
+        self.usage = completion_usage(chunk) or self.usage
         return b"" if self._hides_usage and chunk.get("choices") == [] else super().relayed(event)
 
     def read_reply(self, whole_reply: bytes) -> None:
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             reply = msgspec.json.decode(whole_reply, type=dict | list[dict])  # type: ignore[type-arg]
-            usages = [_usage(each) for each in (reply if isinstance(reply, list) else [reply])]
+            usages = [completion_usage(each) for each in (reply if isinstance(reply, list) else [reply])]
             if all(usages):  # llama.cpp's own routes answer several prompts with a list
                 self.usage = {
                     key: sum(usage.get(key) or 0 for usage in usages) for key in ("prompt_tokens", "completion_tokens")
@@ -45,9 +45,3 @@ class InfillApi(CompletionsApi):
 
     routes = MappingProxyType({"/infill": Action.GENERATE})
     tasks = ("complete", "chat")
-
-
-def _usage(reply: Json) -> Json:
-    if "tokens_predicted" in reply:
-        return {"prompt_tokens": reply.get("tokens_evaluated"), "completion_tokens": reply["tokens_predicted"]}
-    return reply.get("usage") or {}
