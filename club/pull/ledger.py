@@ -46,7 +46,7 @@ def _path(home: Home) -> Path:
 
 
 def stamp(file: Path) -> str | None:
-    """Of a link itself: club makes none, so a link to a download that was moved away is the user's."""
+    """Of a link itself, so a link that the user has put in the place of a download is not club's."""
     with suppress(OSError):
         found = file.lstat()
         return f"{found.st_size} {found.st_mtime_ns}"

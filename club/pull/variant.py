@@ -8,11 +8,20 @@ from club.pull.hub import Hub
 from club.pull.image import pull_image
 from club.pull.ledger import note_downloads
 from club.pull.revisions import Revisions
-from club.pull.weights import Comparison, PulledFile, check_disk, compare_with_hub, fetch, set_aside_outdated
+from club.pull.weights import (
+    Comparison,
+    PulledFile,
+    check_disk,
+    compare_with_hub,
+    fetch,
+    set_aside_outdated,
+    with_local_copies,
+)
 from club.settings.environment import Environment
 from club.stacks.session import Session
 from club.variants.file_checks import DOWNLOADABLE, file_problem, weights_problems
 from club.variants.resolved import ModelFile, ResolvedVariant
+from club.weights.other_tools import tool_folders
 
 
 @dataclass(frozen=True)
@@ -56,7 +65,7 @@ class Puller:
             else:
                 comparison = compare_with_hub(self.resolved, file, revisions, progress, verify=verify, latest=latest)
                 files += comparison.present
-                comparisons.append(comparison)
+                comparisons.append(with_local_copies(comparison, tool_folders(self.environment), progress))
         missing = [file for comparison in comparisons for file in comparison.missing]
         check_disk(missing)
         image = None if only == "weights" else self._pull_image()

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -14,11 +14,13 @@ from club.errors import ClubError
 from club.pull.download import download, matches, partial
 from club.pull.hub import Hub, RemoteFile
 from club.pull.ledger import Ledger, note_downloads, stamp
+from club.pull.local_copies import LocalCopy, find_copy
 from club.pull.revisions import Revisions, is_pinned
 from club.variants.file_checks import DOWNLOADABLE, file_problem
 from club.variants.resolved import ModelFile, ResolvedVariant
 from club.weights.defects import CUT_OFF, defect
 from club.weights.files import entry_of, index_of, is_consolidated, spare_copy, weight_files
+from club.weights.other_tools import TITLES, ToolFolder
 
 _SPARE_BYTES = 256 << 20
 _EDITABLE = (".json", ".jinja", ".txt")
@@ -27,7 +29,7 @@ _EDITABLE = (".json", ".jinja", ".txt")
 @dataclass(frozen=True)
 class PulledFile:
     path: str
-    status: str  # downloaded, made, or present
+    status: str  # downloaded, linked, made, or present
     checksum: str  # verified or unverified
 
 
@@ -36,6 +38,7 @@ class MissingFile:
     path: Path
     remote: RemoteFile
     guessed_bytes: int
+    copy: LocalCopy | None = None  # in another tool's folder, so that it is linked to and not downloaded
 
     @property
     def resumes_itself(self) -> bool:
@@ -47,6 +50,8 @@ class MissingFile:
 
     @property
     def missing_bytes(self) -> int:
+        if self.copy:
+            return 0
         begun = self.path if self.resumes_itself else partial(self.path)
         return max(0, (self.remote.size or self.guessed_bytes) - (begun.stat().st_size if begun.exists() else 0))
 
@@ -93,6 +98,15 @@ def compare_with_hub(
     return Comparison(file, present, missing, commit, is_update)
 
 
+def with_local_copies(comparison: Comparison, folders: Sequence[ToolFolder], progress: Progress) -> Comparison:
+    """A file that people edit is never linked, since the edit would land in the other tool's folder."""
+    missing = [
+        file if file.path.suffix in _EDITABLE else replace(file, copy=find_copy(file.remote, folders, progress))
+        for file in comparison.missing
+    ]
+    return replace(comparison, missing=missing)
+
+
 def one_copy(remotes: Sequence[RemoteFile], resolved: ResolvedVariant, folder: Path | None = None) -> list[RemoteFile]:
     """Of weights in two formats, the one that the engine is told to load, or that `folder` holds, or vLLM's choice."""
     words = resolved.service.words if resolved.service else resolved.settings.extra_args
@@ -120,7 +134,7 @@ def check_disk(wanted: Sequence[MissingFile]) -> None:
     folder = wanted[0].path.parent
     needed = sum(file.missing_bytes for file in wanted)
     free = free_bytes(folder)
-    if needed + _SPARE_BYTES > free:
+    if needed + _SPARE_BYTES > free and not all(file.copy for file in wanted):
         message = f"The download needs {amount(needed)}, and {folder} has {amount(free)} free."
         raise ClubError("disk_full", message, "Free some space, or set model_dir to a larger disk.")
 
@@ -130,6 +144,12 @@ def fetch(files: Sequence[MissingFile], hub: Hub, home: Home, progress: Progress
     together = any(map(_is_worth_keeping, files))
     pulled = []
     for file in files:
+        if file.copy:
+            if not together:
+                _put_in_place([file], home, progress)
+            pulled.append(PulledFile(str(file.path), "linked", "verified"))
+            progress.done(f"{TITLES[file.copy.tool]} has {file.path.name}, so club links to {file.copy.path}")
+            continue
         checksum = "verified" if _download(file, hub, home, progress, rename=not together) else "unverified"
         pulled.append(PulledFile(str(file.path), "downloaded", checksum))
         size = (partial(file.path) if together else file.path).stat().st_size
@@ -168,11 +188,22 @@ def _put_in_place(files: Sequence[MissingFile], home: Home, progress: Progress) 
     for file in files:
         if file.path in set_aside:
             file.path.replace(set_aside[file.path])
-        partial(file.path).replace(file.path)
+        if file.copy:
+            _link(file.path, file.copy.path, earlier_downloads)
+        else:
+            partial(file.path).replace(file.path)
     old_downloads = [old for path, old in set_aside.items() if entry_of(path) in earlier_downloads]
     note_downloads(home, [*(file.path for file in files), *old_downloads])
     for path, old in set_aside.items():
         progress.warn(f"{path} differed from the repository's. Yours is kept as {old.name}; delete it if you like.")
+
+
+def _link(path: Path, target: Path, earlier_downloads: set[Path]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)  # a broken link or a damaged file
+    path.symlink_to(target)
+    if entry_of(partial(path)) in earlier_downloads:
+        partial(path).unlink()
 
 
 def set_aside_outdated(comparison: Comparison, home: Home, progress: Progress) -> None:

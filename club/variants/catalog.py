@@ -81,6 +81,9 @@ class Catalog:
         }
         return dict(sorted((self._built_in | own).items()))
 
+    def has_built_in(self, name: str) -> bool:
+        return name in self._built_in
+
     def variant(self, wanted: str) -> Variant:
         name = wanted.strip().lower()
         if name in self._unsaved:

@@ -40,11 +40,18 @@ def storable(overrides: Sequence[Override]) -> dict[str, Any]:
 def save_settings(home: Home, variant: str, values: dict[str, Any]) -> Path:
     path = home.config / SAVED_FILE
     saved = yamlfile.load(path).convert(ConfigFile) if path.exists() else ConfigFile()
-    variants = saved.variants | {variant: saved.variants.get(variant, {}) | values}
-    content = {
-        "format": yamlfile.FORMAT,
-        **({"settings": saved.settings} if saved.settings else {}),
-        "variants": variants,
-    }
-    write_private(path, _HEADING + yamlfile.dump(content))
+    saved.variants[variant] = saved.variants.get(variant, {}) | values
+    _write(path, saved)
     return path
+
+
+def forget_settings(home: Home, variant: str) -> None:
+    path = home.config / SAVED_FILE
+    saved = yamlfile.load(path).convert(ConfigFile) if path.exists() else ConfigFile()
+    if saved.variants.pop(variant, None) is not None:
+        _write(path, saved)
+
+
+def _write(path: Path, saved: ConfigFile) -> None:
+    shared = {"settings": saved.settings} if saved.settings else {}
+    write_private(path, _HEADING + yamlfile.dump({"format": yamlfile.FORMAT, **shared, "variants": saved.variants}))

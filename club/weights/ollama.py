@@ -105,22 +105,29 @@ def models_in(folder: Path) -> Iterator[OllamaModel]:
             yield OllamaModel(folder, manifest)
 
 
+def all_models(folders: Sequence[ToolFolder]) -> list[OllamaModel]:
+    """Of two with one name, that in the earlier folder. Raises BadInput if there is none."""
+    own = [folder for folder in folders if folder.tool == OLLAMA]
+    found: dict[str, OllamaModel] = {}
+    for model in (model for folder in own if not folder.access_problem for model in models_in(folder.path)):
+        found.setdefault(model.name.lower(), model)
+    if found:
+        return list(found.values())
+    if problem := next(filter(None, (folder.access_problem for folder in own)), None):
+        raise BadInput(problem.code, problem.message, problem.hint)
+    message = f"Ollama has no models in {' or '.join(str(folder.path) for folder in own)}."
+    raise BadInput("no_such_source", message, "If it keeps them elsewhere, set OLLAMA_MODELS to that folder.")
+
+
 def model_named(typed: str, folders: Sequence[ToolFolder]) -> OllamaModel:
     """Raises BadInput. As in Ollama, case does not matter."""
     wanted = _shortest(typed if ":" in typed.rpartition("/")[2] else typed + _USUAL_TAG).lower()
-    own = [folder for folder in folders if folder.tool == OLLAMA]
-    models = [model for folder in own if not folder.access_problem for model in models_in(folder.path)]
+    models = all_models(folders)
     if found := next((model for model in models if model.name.lower() == wanted), None):
         return found
-    message = f"Ollama has no model {shorten(typed)}."
-    if problem := next(filter(None, (folder.access_problem for folder in own)), None):
-        raise BadInput("no_such_source", f"{message} {problem.message}", problem.hint)
-    if not models:
-        message = f"There are no models of Ollama's in {' or '.join(str(folder.path) for folder in own)}."
-        raise BadInput("no_such_source", message, "If it keeps them elsewhere, set OLLAMA_MODELS to that folder.")
     other_tags = [model.source for model in models if model.name.lower().startswith(f"{wanted.rpartition(':')[0]}:")]
     near = suggest(SOURCE_PREFIX + typed, other_tags[:3] or [model.source for model in models])
-    raise BadInput("no_such_source", message, f"{near} `club find` lists them all.")
+    raise BadInput("no_such_source", f"Ollama has no model {shorten(typed)}.", f"{near} `club find` lists them all.")
 
 
 def _shortest(name: str) -> str:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +26,9 @@ _OLLAMA_UNITS = (
     "etc/systemd/system/ollama.service",
     "usr/lib/systemd/system/ollama.service",
 )
-_MODELS_IN_UNIT = re.compile(r"""^\s*Environment\s*=.*?(?:"OLLAMA_MODELS=|OLLAMA_MODELS="?)([^"\n]+)""", re.MULTILINE)
+_MODELS_IN_UNIT = re.compile(
+    r"""(?m)^\s*Environment\s*=.*?(?:(?:"OLLAMA_MODELS=|OLLAMA_MODELS=")([^"\n]+)|OLLAMA_MODELS=(\S+))"""
+)
 _MOST_LEVELS = 4  # ORG/REPO/QUANT/FILE
 _HUB_PREFIXES = ("models--", "datasets--", "spaces--")
 
@@ -59,17 +61,17 @@ class ToolFolder:
 
     def gguf_files(self) -> Iterator[Path]:
         """Only so deep, since linked folders are followed."""
-        own = [path for level in range(_MOST_LEVELS) for path in self.path.glob("*/" * level + "*.gguf")]
+        own = [path for level in range(_MOST_LEVELS) for path in sorted(self.path.glob("*/" * level + "*.gguf"))]
         yield from (path for path in own if not path.relative_to(self.path).parts[0].startswith(_HUB_PREFIXES))
         for snapshot in self.snapshots():
-            yield from snapshot.rglob("*.gguf")
+            yield from sorted(snapshot.rglob("*.gguf"))
 
 
 def tool_folders(environment: Environment) -> list[ToolFolder]:
     """Whether they exist or not. A variable adds a folder, since the usual one may still hold earlier downloads."""
     cache = environment.get("XDG_CACHE_HOME") or "~/.cache"
     hub_home = environment.get("HF_HOME")
-    places = {
+    places: dict[str, Sequence[str | None]] = {
         OLLAMA: [environment.get("OLLAMA_MODELS"), "~/.ollama/models", *_of_ollamas_service()],
         LM_STUDIO: list(_of_lm_studio(environment)),
         HUGGING_FACE: [
@@ -87,11 +89,21 @@ def tool_folders(environment: Environment) -> list[ToolFolder]:
     return list(found.values())
 
 
+def owning_tool(file: Path, folders: Sequence[ToolFolder]) -> str | None:
+    """Also by the layout, since the variable that names the folder may not be set in this shell."""
+    if tool := next((folder.tool for folder in folders if folder.holds(file)), None):
+        return tool
+    entry = entry_of(file)
+    if entry.parent.name == "blobs" and entry.name.startswith("sha256-"):
+        return OLLAMA
+    return HUGGING_FACE if re.search("/models--[^/]+/(blobs|snapshots)/", str(entry)) else None
+
+
 def _of_ollamas_service() -> Iterator[str]:
     """The service runs as a user of its own, and gets its variables from its unit."""
     for pattern in _OLLAMA_UNITS:
         for unit in sorted(SYSTEM_ROOT.glob(pattern)):
-            yield from (value.strip() for value in _MODELS_IN_UNIT.findall(_text_of(unit)))
+            yield from (quoted or plain for quoted, plain in _MODELS_IN_UNIT.findall(_text_of(unit)))
     yield str(SYSTEM_ROOT / "usr/share/ollama/.ollama/models")
 
 

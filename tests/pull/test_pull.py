@@ -20,6 +20,7 @@ from club.pull.image import image_folder
 
 from support.cli import sets
 from support.hub import Hub
+from support.other_tools import use_home
 from support.ports import reserve_port
 from support.tools import needs_program, unavailable
 from support.vllm_standin import write_weights
@@ -52,7 +53,8 @@ def outcomes(ran):
 
 
 @pytest.mark.slow
-def test_smollm2_comes_from_the_real_hub_verified_and_only_once(club):
+def test_smollm2_comes_from_the_real_hub_verified_and_only_once(club, tmp_path, monkeypatch):
+    use_home(club, tmp_path / "user", monkeypatch)  # this machine's own cache may have the model
     club.write(
         "variants/mine.yaml",
         """

@@ -12,11 +12,13 @@ from club.base.files import write_text
 from club.commands.sources.candidates import Candidate, is_valid_setting
 from club.commands.sources.draft import Draft, Drafter
 from club.commands.sources.from_disk import described
+from club.commands.sources.saving import Batch
 from club.errors import BadInput
 from club.variants.schema import Weights
 from club.weights import gguf
 from club.weights.files import size_on_disk
-from club.weights.ollama import USE_ANOTHER_GGUF, Message, OllamaModel
+from club.weights.ollama import USE_ANOTHER_GGUF, Message, OllamaModel, all_models
+from club.weights.other_tools import tool_folders
 
 _SETTINGS = {
     "num_ctx": "context",
@@ -54,6 +56,11 @@ def draft(drafter: Drafter, model: OllamaModel) -> Draft:
             left_out.append("SYSTEM and MESSAGE (send them from your client)")
     notes = [f"Not carried over from its Modelfile: {', '.join(left_out)}."] if left_out else []
     return replace(drafted, notes=drafted.notes + notes)
+
+
+def batch(drafter: Drafter) -> Batch:
+    models = all_models(tool_folders(drafter.resolver.environment))
+    return Batch("Ollama's folder", {model.source: partial(draft, drafter, model) for model in models})
 
 
 def checked_candidate(model: OllamaModel) -> Candidate:

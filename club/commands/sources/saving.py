@@ -1,18 +1,68 @@
 """Saves drafts as the user's variants."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from club.base.files import write_text
 from club.commands.sources import variant_file
 from club.commands.sources.draft import Draft, Drafter
-from club.errors import BadInput, shorten
+from club.errors import BadInput, ClubError, shorten, system_error
 from club.variants.resolve import Resolver
 from club.variants.resolved import ResolvedVariant
 
 _VALID_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}(/[a-z0-9][a-z0-9._-]{0,99}){0,3}")
+
+
+@dataclass(frozen=True)
+class Skipped:
+    name: str  # of a model, of a key in the other tool's config, or as MODEL: KEY
+    reason: str
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The models of a source that has several."""
+
+    origin: str
+    drafts: Mapping[str, Callable[[], Draft]]  # by the model's name
+    skipped: Sequence[Skipped] = ()
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class SavedBatch:
+    variants: list[tuple[ResolvedVariant, Path]] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def save_all(drafter: Drafter, batch: Batch, group: str, settings: Mapping[str, Any], force: bool) -> SavedBatch:
+    """One model's fault does not stop the others. Raises BadInput if none could be saved."""
+    saved = SavedBatch(notes=list(batch.notes))
+    taken: set[str] = set()
+    for model, make_draft in batch.drafts.items():
+        try:
+            draft = make_draft()
+            names = (f"{group}/{draft.slug}{f'-{number}' if number > 1 else ''}" for number in count(1))
+            taken.add(name := next(name for name in names if name not in taken))
+            saved.variants.append(save(drafter, draft, name, settings, force))
+        except (ClubError, OSError) as error:
+            problem = (error if isinstance(error, ClubError) else system_error(error)).problem
+            saved.skipped.append(Skipped(model, f"{problem.message} {problem.hint}".strip()))
+        else:
+            saved.notes.extend(f"{model}: {note}" for note in draft.notes)
+            saved.skipped.extend(Skipped(f"{model}: {key}", reason) for key, reason in draft.left_out.items())
+    if not saved.variants:
+        why = "".join(f" {each.name}: {each.reason}" for each in saved.skipped[:1]) or " It has no models."
+        more = f"--json shows the reasons for all {len(saved.skipped)}." if saved.skipped[1:] else ""
+        skipped = [asdict(each) for each in saved.skipped]
+        raise BadInput("nothing_added", f"No variant was made from {batch.origin}.{why}", more, skipped=skipped)
+    saved.skipped.extend(batch.skipped)
+    return saved
 
 
 def save(

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import unquote
 
+from club.base.files import read_text
 from club.base.paths import absolute
 from club.errors import BadInput, shorten
 from club.rig.compose_project import is_project
 from club.weights.ollama import SOURCE_PREFIX
+from club.weights.other_tools import OLLAMA
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,95}"
 _HUB = re.compile(
@@ -44,7 +47,19 @@ class OllamaSource:
     name: str
 
 
-Source = HubSource | LocalWeights | ComposeFile | OllamaSource
+@dataclass(frozen=True)
+class AllOfOllama:
+    pass
+
+
+@dataclass(frozen=True)
+class LlamaSwapConfig:
+    path: Path
+
+
+OneModel = HubSource | LocalWeights | ComposeFile | OllamaSource
+SeveralModels = AllOfOllama | LlamaSwapConfig
+Source = OneModel | SeveralModels
 
 
 def parse_source(typed: str, variants: Collection[str] = ()) -> Source | None:
@@ -52,9 +67,11 @@ def parse_source(typed: str, variants: Collection[str] = ()) -> Source | None:
     text = typed.strip()
     if not text or "\0" in text or len(text) > 4096:
         return None
+    path = absolute(text)
+    if text.lower() == SOURCE_PREFIX or (text.lower() == OLLAMA and not _is_model_or_compose(path)):
+        return AllOfOllama()
     if text.lower().startswith(SOURCE_PREFIX):
         return OllamaSource(text[len(SOURCE_PREFIX) :])
-    path = absolute(text)
     groups = {name.partition("/")[0] for name in variants if "/" in name}
     if _is_model_or_compose(path) or (text.startswith(("/", "./", "../", "~")) and path.exists()):
         return _local(path)
@@ -83,4 +100,14 @@ def _is_model_or_compose(path: Path) -> bool:
 def _local(path: Path) -> Source:
     if path.is_dir() and not (path / "config.json").exists() and is_project(path):
         return ComposeFile(path)
-    return ComposeFile(path) if path.is_file() and path.suffix.lower() in _COMPOSE_SUFFIXES else LocalWeights(path)
+    if path.is_file() and path.suffix.lower() in _COMPOSE_SUFFIXES:
+        return LlamaSwapConfig(path) if _is_llama_swaps(path) else ComposeFile(path)
+    return LocalWeights(path)
+
+
+def _is_llama_swaps(path: Path) -> bool:
+    """A compose file may have `models` too."""
+    with suppress(BadInput):
+        keys = set(re.findall(r"""(?m)^["']?(\w+)["']?\s*:""", read_text(path)))
+        return "models" in keys and not keys & {"services", "include"}
+    return False

@@ -1,0 +1,1 @@
+"""Turns the models of a llama-swap config into variants. Its commands are only read, never run."""
