@@ -75,6 +75,12 @@ class Club:
         return list_variants(self._context, card, settings)
 
     @_command()
+    def find(self, *, card: str | None = None, settings: SettingsArgument = ()) -> results.FoundModels:
+        from club.commands.sources.find import find
+
+        return find(self._context, card, settings)
+
+    @_command()
     def add(
         self,
         source: StrPath,
@@ -224,11 +230,11 @@ class Club:
         return disk(self._context)
 
     @_command()
-    def rm(self, *targets: StrPath, yes: bool = False, dry_run: bool = False) -> results.Removal:
+    def rm(self, *targets: StrPath, yes: bool = False, dry_run: bool = False, forget: bool = False) -> results.Removal:
         """Without `yes`, it deletes only if `confirm` agrees."""
         from club.commands.storage.command import rm
 
-        return rm(self._context, [os.fspath(target) for target in targets], yes, dry_run)
+        return rm(self._context, [os.fspath(target) for target in targets], yes, dry_run, forget)
 
     @_command()
     def status(self, stack: str | int | None = None, *, kube: str | None = None) -> results.RigStatus:
@@ -343,6 +349,35 @@ class Club:
         from club.commands.connect.command import connect
 
         return connect(self._context, client, preset, _name(stack), url, write)
+
+    # The gateway as a systemd user service
+
+    @_command()
+    def service_install(
+        self,
+        *,
+        port: int = 8008,
+        bind: str = "127.0.0.1",
+        api_key: str | None = None,
+        options: Sequence[str] = (),
+        force: bool = False,
+    ) -> results.Service:
+        """`options` are further arguments of `club gateway`, such as ["--on-demand"]."""
+        from club.commands.service.command import install
+
+        return install(self._context, port, bind, api_key, _several(options), force)
+
+    @_command()
+    def service_remove(self) -> results.Service:
+        from club.commands.service.command import remove
+
+        return remove(self._context.home)
+
+    @_command()
+    def service_status(self) -> results.Service:
+        from club.commands.service.command import status
+
+        return status(self._context.home)
 
     # Grammars: `grammar` is a name or a path
 

@@ -27,9 +27,12 @@ if TYPE_CHECKING:
         VariantList as VariantList,
         VariantSummary as VariantSummary,
     )
+    from club.commands.service.command import Service as Service
     from club.commands.show import Rendered as Rendered, Setting as Setting, VariantSettings as VariantSettings
-    from club.commands.sources.command import Added as Added
+    from club.commands.sources.command import Added as Added, AddedVariant as AddedVariant
     from club.commands.sources.draft import Quantisation as Quantisation
+    from club.commands.sources.find import FoundModel as FoundModel, FoundModels as FoundModels
+    from club.commands.sources.saving import Skipped as Skipped
     from club.commands.speed.report import SpeedReport as SpeedReport
     from club.commands.speed.tune import Candidate as Candidate
     from club.commands.speed.tune_command import Tuned as Tuned
@@ -64,9 +67,12 @@ _NAMES_BY_MODULE = {
     "club.commands.grammars": ["ConvertedGrammar", "GrammarCheck", "GrammarDetails", "GrammarSummary"],
     "club.commands.history": ["History"],
     "club.commands.listing": ["RecipeSummary", "Recommendation", "VariantList", "VariantSummary"],
+    "club.commands.service.command": ["Service"],
     "club.commands.show": ["Rendered", "Setting", "VariantSettings"],
-    "club.commands.sources.command": ["Added"],
+    "club.commands.sources.command": ["Added", "AddedVariant"],
     "club.commands.sources.draft": ["Quantisation"],
+    "club.commands.sources.find": ["FoundModel", "FoundModels"],
+    "club.commands.sources.saving": ["Skipped"],
     "club.commands.speed.report": ["SpeedReport"],
     "club.commands.speed.tune": ["Candidate"],
     "club.commands.speed.tune_command": ["Tuned"],

@@ -19,6 +19,7 @@ _GC_EVERY = 50_000  # objects; imports make that many, and none of them is garba
 # Each command's module is imported only when it runs, so the help is kept here.
 _COMMANDS = {
     "list": "List the variants, and which of them fit your cards.",
+    "find": "List the models of Ollama, LM Studio and other tools.",
     "add": "Write a variant for any model or compose file.",
     "show": "Show a variant's settings and where each came from.",
     "render": "Write a variant's compose file or Kubernetes manifests.",
@@ -43,6 +44,7 @@ _COMMANDS = {
     "tune": "Find a variant's fastest settings that pass its gates.",
     "bench": "Compare ways of thinking on coding problems.",
     "gateway": "Serve one address for every client, across switches.",
+    "service": "Make the gateway start at boot.",
     "connect": "Set up a client, such as Claude Code or Codex.",
     "demo": "Take a tour that needs no GPU.",
     "completion": "Print a completion script for bash, zsh or fish.",

@@ -83,6 +83,10 @@ def save_last_runs(session: Session, snapshot: Snapshot) -> None:
                 stored.save(path, last_run)
 
 
+def forget_last_run(home: Home, variant: str) -> None:
+    _path(home, variant).unlink(missing_ok=True)
+
+
 def note_launch(session: Session, stack: Stack, launch: Launch) -> None:
     """For a switch that found `stack` to be what it asked for."""
     folder = session.folder(stack.key)

@@ -7,6 +7,7 @@ import click
 from club.base.progress import amount
 from club.cli import layout, output
 from club.cli.options import json_option, running_club
+from club.weights.other_tools import TITLES
 
 if TYPE_CHECKING:
     from club.results import DiskUse, Item
@@ -34,6 +35,8 @@ def _print(found: "DiskUse") -> None:
 
 
 def _kind(item: "Item") -> str:
+    if item.tool:
+        return f"{item.kind}, {TITLES[item.tool]}'s"
     return f"{item.kind}, linked" if item.linked_bytes else item.kind
 
 

@@ -15,13 +15,14 @@ from club.cli import output
 from club.cli.live import Live
 from club.cli.options import json_option, settings_options
 from club.commands.context import Context
+from club.commands.service.systemd import notify_ready
+from club.commands.service.unit import printed_unit
 from club.engines.client import base_url
 from club.errors import BadInput, missing_extra, shorten, suggest
 from club.gateway.apis.chat import THINKING_NAMES
 from club.gateway.config import GatewayConfig, PeerAddress
 from club.gateway.guard import is_loopback
 from club.gateway.proxy.models import Presets
-from club.gateway.unit import unit
 from club.rig.containers import Port
 from club.settings.club3090 import model_variable
 from club.settings.environment import Environment
@@ -125,10 +126,11 @@ def command(
 ) -> None:
     """Serve one address that outlasts switches. Clients choose the thinking by model name."""
     context = Context(Home.locate(), env_file, Progress(Live()))
-    config = _config(context, settings, options)
+    config = read_config(context, settings, options)
     needs_key = bool(config.api_key) or not is_loopback(config.address.address)
     if options["print_unit"]:
-        text = unit([*own_command(), "gateway", *_flags(ctx, config)], os.environ, context.home.config, needs_key)
+        flags = ["--port", str(config.address.number), "--bind", config.address.address, *other_flags(ctx, config)]
+        text = printed_unit([*own_command(), "gateway", *flags], os.environ, context.home.config, needs_key)
         output.result(as_json, {"unit": text}, lambda: output.document(text))
         return
     if needs_key and not config.api_key:
@@ -143,15 +145,15 @@ def command(
     url = config.address.url
     ready = f"The gateway serves at {url}/v1. Choose the thinking by model name, from {url}/v1/models."
     ready += f" Its dashboard is at {url}/club/."
-    serve(
-        context,
-        config,
-        on_ready=lambda: output.result(as_json, {"url": url}, lambda: output.stdout(ready)),
-        log=lambda line: output.stderr(line, time.strftime("%X "), dim=True),
-    )
+
+    def on_ready() -> None:
+        output.result(as_json, {"url": url}, lambda: output.stdout(ready))
+        notify_ready()
+
+    serve(context, config, on_ready, log=lambda line: output.stderr(line, time.strftime("%X "), dim=True))
 
 
-def _config(context: Context, settings: tuple[str, ...], options: dict[str, Any]) -> GatewayConfig:
+def read_config(context: Context, settings: tuple[str, ...], options: dict[str, Any]) -> GatewayConfig:
     environment = context.resolver(settings).environment
     for override in from_flags(settings):
         override.value()
@@ -224,14 +226,14 @@ def _effort_presets(assignments: tuple[str, ...], presets: Presets) -> dict[str,
     return chosen
 
 
-def _flags(ctx: click.Context, config: GatewayConfig) -> list[str]:
+def other_flags(ctx: click.Context, config: GatewayConfig) -> list[str]:
+    """Those that start the same gateway again, except for its address and its key."""
     limits = [
         name
         for name in ("idle", "min_stay", "thinking_field", "max_wait", "max_waiting", "max_body")
         if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
     ]
     return [
-        *("--port", str(config.address.number), "--bind", config.address.address),
         *(["--on-demand"] if config.on_demand else []),
         *(word for peer in config.peers for word in ("--peer", f"{peer.name}={peer.url}")),
         *(word for name in config.defaults for word in ("--default", name)),

@@ -1,7 +1,9 @@
 """`club add`, and the variant behind whatever a command was given: a name, or a source."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from club.base import yamlfile
 from club.commands.context import Context, SettingsArgument, as_flags
@@ -9,8 +11,17 @@ from club.commands.sources import from_ollama
 from club.commands.sources.draft import Draft, Drafter, Quantisation
 from club.commands.sources.from_disk import local_candidates
 from club.commands.sources.from_hub import hub_candidates
-from club.commands.sources.saving import path_for, save
-from club.commands.sources.source import ComposeFile, HubSource, LocalWeights, OllamaSource, Source, parse_source
+from club.commands.sources.saving import SavedBatch, Skipped, path_for, save, save_all
+from club.commands.sources.source import (
+    ComposeFile,
+    HubSource,
+    LlamaSwapConfig,
+    LocalWeights,
+    OllamaSource,
+    OneModel,
+    SeveralModels,
+    parse_source,
+)
 from club.errors import BadInput, shorten
 from club.variants.other_weights import model_slug
 from club.variants.overrides import from_flags
@@ -24,7 +35,15 @@ _GROUPS = {HubSource: "hub", LocalWeights: "local", ComposeFile: "compose", Olla
 
 
 @dataclass(frozen=True)
+class AddedVariant:
+    variant: str
+    path: Path
+
+
+@dataclass(frozen=True)
 class Added:
+    """If the source has several models, the first five fields are of the first."""
+
     variant: str
     path: Path
     engine: str
@@ -32,6 +51,8 @@ class Added:
     quantisations: list[Quantisation]
     notes: list[str]
     next_command: str
+    variants: list[AddedVariant]
+    skipped: list[Skipped]  # what could not be carried over from another tool
 
 
 def adopt_source(context: Context, resolver: Resolver, typed: str, card: str | None) -> str:
@@ -39,6 +60,9 @@ def adopt_source(context: Context, resolver: Resolver, typed: str, card: str | N
     source = parse_source(typed, resolver.all_names)
     if source is None:
         return typed
+    if isinstance(source, SeveralModels):
+        hint = f"Run `club add {shlex.quote(typed.strip())}` for a variant of each, and switch to one of those."
+        raise BadInput("usage", f"{shorten(typed, 200)} stands for several models.", hint)
     drafter = Drafter(context, resolver, card)
     draft = _draft(drafter, source)
     for note in draft.notes:
@@ -55,19 +79,45 @@ def add(
     drafter = Drafter(context, context.resolver(settings, quiet=True), card)
     source = parse_source(typed)
     if source is None:
-        hint = "Give ORG/REPO[:QUANT], ollama:NAME, a GGUF file, a model folder or a compose file."
+        hint = "Give ORG/REPO[:QUANT], ollama:NAME, a GGUF file, a model folder, a compose file or llama-swap's config."
         raise BadInput("no_such_source", f"{shorten(typed)} is neither a file nor a repository's name.", hint)
+    if isinstance(source, SeveralModels):
+        return _add_several(drafter, source, name or "my", saved, force)
     if name is not None:
         path_for(drafter.resolver, name, force)  # before the hub is asked
     draft = _draft(drafter, source)
     resolved, path = save(drafter, draft, name or f"my/{draft.slug}", saved, force)
-    name = resolved.variant.name
-    notes = draft.notes + changes(resolved)
-    command = f"club switch {name}{' --pull' if isinstance(source, HubSource) else ''}"
-    return Added(name, path, resolved.engine.name, resolved.gates, draft.quantisations, notes, command)
+    return _added(SavedBatch([(resolved, path)], notes=draft.notes + changes(resolved)), draft.quantisations)
 
 
-def _draft(drafter: Drafter, source: Source) -> Draft:
+def _add_several(drafter: Drafter, source: SeveralModels, group: str, settings: dict[str, Any], force: bool) -> Added:
+    path_for(drafter.resolver, group, force=True)  # only checks the name
+    if isinstance(source, LlamaSwapConfig):
+        from club.commands.sources.llama_swap import drafts
+
+        batch = drafts.batch(drafter, source.path)
+    else:
+        batch = from_ollama.batch(drafter)
+    return _added(save_all(drafter, batch, group, settings, force), [])
+
+
+def _added(saved: SavedBatch, quantisations: list[Quantisation]) -> Added:
+    first, path = saved.variants[0]
+    is_on_hub = any(weights.repo for weights in first.variant.model.weights)
+    return Added(
+        variant=first.variant.name,
+        path=path,
+        engine=first.engine.name,
+        gates=first.gates,
+        quantisations=quantisations,
+        notes=saved.notes,
+        next_command=f"club switch {first.variant.name}{' --pull' if is_on_hub else ''}",
+        variants=[AddedVariant(resolved.variant.name, path) for resolved, path in saved.variants],
+        skipped=saved.skipped,
+    )
+
+
+def _draft(drafter: Drafter, source: OneModel) -> Draft:
     environment = drafter.resolver.environment
     match source:
         case ComposeFile(path):

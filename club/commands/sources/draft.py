@@ -44,6 +44,7 @@ class Draft:
     quantisations: list[Quantisation] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     fits: Verdict = "unknown"
+    left_out: Mapping[str, str] = field(default_factory=dict)  # of what another tool had set for it: why, by name
 
 
 class Drafter:

@@ -1,10 +1,13 @@
 """The candidates in a file or folder on this machine."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from club.commands.sources.candidates import Candidate, GgufFile, gguf_files, projector_among
+from club.commands.sources.candidates import Candidate, GgufFile, gguf_files, projector_among, with_quant
+from club.commands.sources.source import HubSource
 from club.errors import BadInput
 from club.variants.metadata.description import Description
 from club.variants.metadata.on_disk import describe, folder_name
@@ -13,6 +16,7 @@ from club.weights import gguf
 from club.weights.defects import first_problem
 from club.weights.files import size_on_disk, weight_files
 from club.weights.ollama import USE_ANOTHER_GGUF, why_only_ollama_loads
+from club.weights.other_tools import ToolFolder
 
 _WHAT_WORKS = "Give a GGUF file, a folder with config.json and safetensors, a compose file, or ORG/REPO."
 
@@ -32,6 +36,37 @@ def local_candidates(path: Path) -> list[Candidate]:
     if not files:
         raise BadInput("no_such_source", f"{path} holds no model.", _WHAT_WORKS)
     return [_candidate(folder, file, sizes) for file in files]
+
+
+def models_in_folder(folder: ToolFolder) -> list[Path]:
+    """Another tool's checkpoints and GGUF files. Of a split GGUF, the first part."""
+    sizes = dict.fromkeys((str(path) for path in folder.gguf_files() if path.is_file()), 0)
+    in_order = {path: position for position, path in enumerate(sizes)}
+    ggufs = [Path(path) for path in sorted((file.path for file in gguf_files(sizes)), key=in_order.__getitem__)]
+    return ggufs + [snapshot for snapshot in folder.snapshots() if _is_checkpoint(snapshot)]
+
+
+def cached_candidates(source: HubSource, folders: Sequence[ToolFolder]) -> list[Candidate]:
+    """From the latest copy of the repository in Hugging Face's cache. Empty if that lacks what is asked for."""
+    wanted = f"models--{source.repo.replace('/', '--')}".lower()
+    readable = (folder for folder in folders if not folder.access_problem)
+    for snapshot in (path for folder in readable for path in folder.snapshots()):
+        if snapshot.parents[1].name.lower() != wanted:
+            continue
+        if _is_checkpoint(snapshot) and not source.quant:
+            return local_candidates(snapshot)
+        paths = (path for path in snapshot.rglob("*.gguf") if path.is_file())
+        files = gguf_files({str(path.relative_to(snapshot)): path.stat().st_size for path in paths})
+        with suppress(BadInput):
+            files = [with_quant(files, source.quant, source.repo)] if source.quant else files
+            if files:
+                return [local_candidates(snapshot / file.path)[0] for file in files]
+    return []
+
+
+def _is_checkpoint(folder: Path) -> bool:
+    """Programs often fetch only a repository's config or tokenizer."""
+    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
 
 
 def _only_holds_gguf(folder: Path) -> bool:

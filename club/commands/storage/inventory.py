@@ -18,6 +18,7 @@ from club.stacks.spec import StackSpec
 from club.stacks.stack import Stack
 from club.variants.resolved import ResolvedVariant
 from club.weights.files import MODULE_FOLDER, entry_of, gguf_parts
+from club.weights.other_tools import ToolFolder, owning_tool
 
 Kind = Literal["weights", "image", "cache", "conversations"]
 
@@ -32,6 +33,7 @@ class Item:
     downloaded: bool = False  # by club, all of it
     files: list[str] = field(default_factory=list)  # in the result of `rm`, only those deleted
     linked_bytes: int = 0  # what outlasts the deletion of `files`, behind a symbolic link or under another name
+    tool: str | None = None  # in whose folder it lies, where club deletes nothing of that tool's
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,14 @@ class _Holder:
     stack: Stack | None  # if it is one of this home
 
 
-def inventory(session: Session, variants: Sequence[ResolvedVariant], recipes: Mapping[str, Use]) -> list[Stored]:
+def inventory(
+    session: Session, variants: Sequence[ResolvedVariant], recipes: Mapping[str, Use], folders: Sequence[ToolFolder]
+) -> list[Stored]:
     """`recipes` gives what each of club-3090's recipes uses."""
     ledger = Ledger.load(session.home)
     holders = list(_holders(session))
     found = [
-        *_weights(variants, _uses(variants, recipes), ledger, holders),
+        *_weights(variants, _uses(variants, recipes), ledger, holders, folders),
         *_images(session, holders, variants, ledger),
         *_caches(session, holders, variants),
         *_conversations(session),
@@ -98,7 +102,11 @@ def _uses(variants: Sequence[ResolvedVariant], recipes: Mapping[str, Use]) -> di
 
 
 def _weights(
-    variants: Sequence[ResolvedVariant], uses: Mapping[str, Use], ledger: Ledger, holders: Sequence[_Holder]
+    variants: Sequence[ResolvedVariant],
+    uses: Mapping[str, Use],
+    ledger: Ledger,
+    holders: Sequence[_Holder],
+    folders: Sequence[ToolFolder],
 ) -> Iterator[Stored]:
     downloads = ledger.intact_entries()
     owners: dict[Path, set[str]] = {}
@@ -121,6 +129,7 @@ def _weights(
             downloaded=len(own) == len(files),
             files=[str(file.path) for file in files],
             linked_bytes=sum(data[inode] for inode in data.keys() - freed_by(files).keys()),
+            tool=next(filter(None, (owning_tool(file.path, folders) for file in files if file not in own)), None),
         )
         spellings = [other for other in owners if real[other] == _real(path)]
         its_owners = frozenset(name for spelling in spellings for name in owners[spelling])

@@ -10,6 +10,7 @@ from club.commands.storage.files import File, data_of, freed_by
 from club.commands.storage.inventory import Item, Stored
 from club.errors import ClubError
 from club.stacks.session import Session
+from club.weights.other_tools import TITLES
 
 _MOST_OFFERED = 100  # files in one question: nobody reads a longer list
 _UNFINISHED = (".part", ".incomplete", ".aria2", ".crdownload")
@@ -48,7 +49,9 @@ def plan_removal(found: Sequence[Stored], wanted: Wanted, being_written: Collect
         sharing = [name for name in item.used_by if name not in wanted.variants]
         if not (is_named or is_owned or named_files):
             continue
-        if item.needed_by:
+        if item.tool:
+            plan.kept.append(Kept(item.name, f"it is in {TITLES[item.tool]}'s folder, which club only reads"))
+        elif item.needed_by:
             plan.kept.append(Kept(item.name, _why_needed(stored)))
         elif is_named or (is_owned and not sharing):
             _plan_item(plan, stored, wanted, being_written)
