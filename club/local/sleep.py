@@ -21,9 +21,10 @@ from club.gates.verdicts import GateResult
 from club.local import readiness, vram
 from club.local.plan import Plan
 from club.rig.runtime import DockerLost
+from club.stacks.journal import Intent
 from club.stacks.session import Session
-from club.stacks.stack import Stack
-from club.stacks.state import StackRecord
+from club.stacks.stack import Stack, names
+from club.stacks.state import StackRecord, State
 from club.weights.files import size_on_disk
 
 SETTLE_S: float = 3  # VRAM that is coming back at all is back within this time
@@ -51,6 +52,24 @@ def try_to_sleep(session: Session, stack: Stack, entry: StackRecord | None, spar
     record.save_if_possible(session.folder(stack.key))
     session.progress.done(f"{stack.variant} is asleep")
     return True
+
+
+def sleep_while_idle(session: Session, stacks: Sequence[Stack], state: State) -> tuple[bool, int | None]:
+    """Returns whether they all sleep, and the MiB that came back. One that cannot sleep is stopped.
+
+    A sleep takes several steps, so it is journalled, as a switch to nothing that is never committed.
+    """
+    keys = tuple(stack.key for stack in stacks)
+    free_before = vram.free_mib(session.host, stacks)
+    intent = Intent(variant=names(stacks), incoming=(), leaving=keys, restore=keys, previous=(), is_trial=True)
+    session.journal.write(intent, "stop")
+    awake = [stack for stack in stacks if not try_to_sleep(session, stack, state.current[stack.key])]
+    for stack in awake:
+        readiness.stop(session, stack)
+    session.journal.close()
+    free = vram.free_mib(session.host, stacks)
+    cards = free.keys() & free_before.keys()
+    return not awake, sum(free[uuid] - free_before[uuid] for uuid in cards) if cards else None
 
 
 def _sleep(session: Session, stack: Stack) -> tuple[dict[str, int], dict[str, int]]:
@@ -98,7 +117,7 @@ def make_room(session: Session, goals: Mapping[str, int], spared: Collection[str
     while sleepers:
         if vram.wait_for(session, goals, SETTLE_S):
             return True
-        holder = next((each for each in sleepers if _holds_vram(each, goals)), None)
+        holder = next((each for each in sleepers if _holds_vram(session, each, goals)), None)
         if holder is None:
             break
         _evict(session, holder, "VRAM")
@@ -106,9 +125,15 @@ def make_room(session: Session, goals: Mapping[str, int], spared: Collection[str
     return False
 
 
-def _holds_vram(sleeper: Stack, cards: Collection[str]) -> bool:
+def _holds_vram(session: Session, sleeper: Stack, uuids: Collection[str]) -> bool:
+    """Where the driver does not list its processes, as under WSL2, by what was measured when it fell asleep."""
+    pids = session.runtime.pids(sleeper.container)
     left_mib = sleeper.sleep_record.left_mib
-    return any(left_mib.get(uuid, _MOST_LEFT_MIB) > vram.NOISE_MIB for uuid in sleeper.container.cards if uuid in cards)
+    return any(
+        card.held_by(pids) or left_mib.get(card.uuid, _MOST_LEFT_MIB) > vram.NOISE_MIB
+        for card in session.host.read_cards().working
+        if card.uuid in uuids and card.uuid in sleeper.container.cards
+    )
 
 
 def _sleepers(session: Session, spared: Collection[str]) -> list[Stack]:

@@ -45,7 +45,7 @@ class _Trial(Transaction):
                         cause = diagnose(self._session, stack).problem
                 self._session.runtime.remove(stack.container.id)
                 if self._step == "start":
-                    vram.wait_before_restart(self._session, stack, self._free_before)
+                    vram.wait_before_restart(self._session, stack, self._startup.free_before)
         if cause and isinstance(failure, ClubError):
             raise type(failure)(failure.problem.code, f"{failure} {cause.message}", cause.hint) from None
 

@@ -1,12 +1,14 @@
 """`club switch vllm/bounded-thinking` on real vLLM in Docker. The tests share its boots, so they run in order."""
 
 import pytest
+import requests
 
 from club.engines.client import Client
+from club.engines.vllm.sleep_middleware import SLEEP_PATH, TOKEN_HEADER, TOKEN_VARIABLE, WAKE_PATH
 
 from support.cli import sets
 from support.gateway import gateway, message, thinking
-from support.vllm_real import cpu_image, smollm2_with_think_tokens
+from support.vllm_real import on_cpu
 
 pytestmark = pytest.mark.vllm
 
@@ -16,24 +18,9 @@ GATES = {"serves": "pass", "gpu": "skip", "parse": "pass", "fire": "pass", "mtp"
 
 
 @pytest.fixture(scope="module")
-def on_cpu(daemon):
-    """All that is overridden. docs/development.md says why."""
-    return {
-        "image": cpu_image(daemon),
-        "weights": smollm2_with_think_tokens(),
-        "gpu": "none",
-        "gpu_memory_utilization": 0.15,
-        "kv_cache": "auto",
-        "dtype": "float32",
-        "drafter": "ngram",
-        "eager": "on",
-    }
-
-
-@pytest.fixture(scope="module")
-def switch(shared_rig, on_cpu):
+def switch(shared_rig, daemon):
     def switch(code=0, **more):
-        settings = sets(port=shared_rig.port, **on_cpu, **more)
+        settings = sets(port=shared_rig.port, **on_cpu(daemon), **more)
         return shared_rig.json("switch", MAIN, *settings, code=code, timeout=BOOT_S)
 
     return switch
@@ -80,3 +67,33 @@ def test_after_a_swap_to_llamacpp_it_passes_its_gates(shared_rig, switch):
     assert "n-gram drafter proposed" in ran.gate("mtp")
     assert "under the grammar" in ran.gate("mtp")
     assert engine_at(shared_rig) == "vllm"
+
+
+def test_it_sleeps_and_wakes_and_only_for_club(shared_rig, switch):
+    def vllm():
+        [container] = [each for each in shared_rig.running() if TOKEN_VARIABLE in each.variables]
+        return container
+
+    assert switch(sleep="on").gates == GATES
+    first = vllm()
+    token = {TOKEN_HEADER: first.variables[TOKEN_VARIABLE]}
+    for path in (SLEEP_PATH, WAKE_PATH, "/sleep", "/wake_up", "/pause", "/checkpoint/prepare"):
+        assert requests.post(shared_rig.url + path, headers={TOKEN_HEADER: "wrong"}).status_code == 404
+
+    shared_rig.switch("demo/mtp")
+    assert engine_at(shared_rig) == "llamacpp"
+    [_, asleep] = shared_rig.json("status").json["stacks"]
+    assert asleep["state"] == "sleeping"
+    assert asleep["ram_bytes"] > 500e6
+    assert b"sleep mode is not supported on CPU" in b"".join(shared_rig.runtime.log(first)), "it reached the worker"
+    ran = switch(sleep="on")
+    assert (ran.json["woke"], ran.gates) == (True, {"serves": "pass", "fire": "pass", "mtp": "pass"})
+
+    with gateway(shared_rig) as front:
+        assert requests.post(front.url + SLEEP_PATH, headers=token).status_code == 404
+        assert shared_rig.json("stop", "--idle").json["asleep"]
+        assert message(front.chat("any:scratchpad", max_tokens=24))["reasoning_content"].startswith("PLAN: ")
+    assert vllm().started_at == first.started_at
+
+    shared_rig("stop")
+    assert shared_rig.running() == []

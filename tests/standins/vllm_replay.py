@@ -5,6 +5,7 @@ Standard library only, since it also runs in an image that holds nothing but Pyt
 """
 
 import argparse
+import importlib
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 NONCE = re.compile(r"Z[bcdfghjkmnpqrstvwxz]{7}|(?<=harbour master is )[a-z]+ [a-z]+")
 
@@ -42,7 +44,32 @@ def key(path, request):
 
 
 class Replay(BaseHTTPRequestHandler):
-    recording = model = metrics = None
+    recording = model = metrics = middleware = None
+
+    def parse_request(self):
+        return super().parse_request() and not (self.middleware and self.is_answered_by_middleware())
+
+    def is_answered_by_middleware(self):
+        """It is the real one, in front of an engine that sleeps and wakes at once."""
+        import asyncio  # slow, and most tests do without it
+
+        sent = []
+
+        async def send(message):
+            sent.append(message)
+
+        engine = SimpleNamespace(sleep=do_nothing, wake_up=do_nothing)
+        scope = {
+            "type": "http",
+            "path": self.path,
+            "headers": [(name.lower().encode(), value.encode()) for name, value in self.headers.items()],
+            "app": SimpleNamespace(state=SimpleNamespace(engine_client=engine)),
+        }
+        asyncio.run(self.middleware(scope, None, send))
+        if sent:
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.answer(sent[0]["status"], sent[1]["body"].decode())
+        return bool(sent)
 
     def do_GET(self):
         if self.path == "/health":
@@ -83,6 +110,10 @@ class Replay(BaseHTTPRequestHandler):
         pass
 
 
+async def do_nothing(*_):
+    pass
+
+
 def fault(name):
     return os.environ.get("FAULT") == name
 
@@ -107,6 +138,7 @@ def main():
         worsen()
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--served-model-name", nargs="+", default=["qwen3.6-27b"])
+    parser.add_argument("--middleware")
     parser.add_argument("--host")
     parser.add_argument("--port", type=int)
     given, _ = parser.parse_known_args()
@@ -119,6 +151,9 @@ def main():
     path = Path(__file__).parents[1] / "recordings" / f"vllm-{scenario(sys.argv[1:])}.json"
     Replay.recording, Replay.model = json.loads(path.read_text()), given.served_model_name[0]
     Replay.metrics = Replay.recording["metrics"]
+    if given.middleware:
+        module, _, name = given.middleware.rpartition(".")
+        Replay.middleware = getattr(importlib.import_module(module), name)(do_nothing)
     ThreadingHTTPServer((given.host, given.port), Replay).serve_forever()
 
 

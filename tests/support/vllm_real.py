@@ -119,6 +119,20 @@ def cpu_image(daemon):
     return CPU_IMAGE
 
 
+def on_cpu(daemon):
+    """All that is overridden to run vllm/bounded-thinking here. docs/development.md says why."""
+    return {
+        "image": cpu_image(daemon),
+        "weights": smollm2_with_think_tokens(),
+        "gpu": "none",
+        "gpu_memory_utilization": 0.15,
+        "kv_cache": "auto",
+        "dtype": "float32",
+        "drafter": "ngram",
+        "eager": "on",
+    }
+
+
 @contextmanager
 def real_vllm(arguments):
     """With SmolLM2. With RECORD_VLLM=1, what passes through becomes that scenario's recording."""

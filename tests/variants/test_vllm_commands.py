@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from club.engines import ENGINES
+from club.engines.vllm.sleep import CHECKPOINT_EXECUTOR
 
 from support import vllm_real
 from support.rendering import built_in_variants, command, resolver
@@ -18,6 +19,8 @@ CASES = {name: (name, {}) for name in built_in_variants("vllm/")} | {
     "no drafter": (MAIN, {"draft": 0}),
     "n-gram": (MAIN, {"drafter": "ngram"}),
     "GLM": (MAIN, {"tool_parser": "glm47", "reasoning_parser": "glm45"}),
+    "sleep": (MAIN, {"sleep": "on"}),
+    "sleep on two cards": (MAIN, {"sleep": "on", "cards": 2}),
     "shared card": (MAIN, {"gpu_memory_utilization": 0.9, "min_p": 0.05, "repeat_penalty": 1.1}),
     **{
         f"cache {kind}": (MAIN, {"kv_cache": kind, "dtype": "bfloat16" if kind == "bfloat16" else "float16"})
@@ -25,6 +28,7 @@ CASES = {name: (name, {}) for name in built_in_variants("vllm/")} | {
     },
 }
 MISTAKES = {
+    "checkpoints on two cards": f"--distributed-executor-backend {CHECKPOINT_EXECUTOR} --enable-sleep-mode -tp 2",
     "unknown flag": "--no-such-flag",
     "unknown cache": "--kv-cache-dtype turboquant_1bit",
     "unknown tool parser": "--tool-call-parser qwen9",
@@ -56,6 +60,8 @@ def test_vllm_resolves_it_to_the_settings(resolved, name):
     assert found["enable_in_reasoning"] is settings.enable_in_reasoning
     assert found["prefix_caching"] is settings.prefix_caching
     assert found["backend"] == "xgrammar"
+    executor = "CUDACheckpointExecutor" if settings.cards == 1 else "MultiprocExecutor"
+    assert found["sleep"] == ([executor, "club_sleep.SleepRoutes"] if settings.sleep else None)
     if settings.draft and settings.kv_cache.startswith("turboquant"):
         assert (found["cudagraph_mode"], found["async_scheduling"]) == ("PIECEWISE", False)
 

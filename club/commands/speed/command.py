@@ -55,7 +55,7 @@ def speed(context: Context, server: Server, options: SpeedOptions) -> SpeedRepor
     target = server.find(context)
     client = target.client
     stack = target.stack
-    run = _described(context, target)
+    run = described(context, target)
     depths = _depths(options.depths, client.context)
     if depths:
         restart = "club then starts it again." if stack else "club cannot start this server again."
@@ -123,7 +123,7 @@ def _depths(wanted: Sequence[int] | bool, context: int | None) -> list[int]:
     return sorted(set(wanted or ()))
 
 
-def _described(context: Context, target: Target) -> Run:
+def described(context: Context, target: Target) -> Run:
     """It is meant to be shared, so it holds no secret and no home path."""
     client = target.client
     stack = target.stack

@@ -47,7 +47,7 @@ class SpeedReport:
     def sections(self) -> Iterator[Section]:
         for run in self.runs:
             tables = [_table(run.rows)] if run.rows else []
-            sentences = [*_set_up(run), *_depth(run), *(_soak(run.soak) if run.soak else ()), *run.notes]
+            sentences = [*set_up(run), *_depth(run), *(_soak(run.soak) if run.soak else ()), *run.notes]
             yield Section(f"{run.variant or run.model} ({run.id})", tables, sentences)
         if self.runs[1:]:
             yield Section(f"Decode speed against {self.runs[0].id}", [self._comparison()], [])
@@ -123,7 +123,7 @@ def _table(rows: Sequence[Row]) -> Table:
     return [columns, *([row[title] for title in columns] for row in filled)]
 
 
-def _set_up(run: Run) -> list[str]:
+def set_up(run: Run) -> list[str]:
     facts = {
         "Model": f"{run.model} on {run.engine}" + (f", {run.context:,} tokens of context" if run.context else ""),
         "Cards": f"{', '.join(run.cards)}; driver {run.driver}" if run.cards else "none" if run.variant else "unknown",

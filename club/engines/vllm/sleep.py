@@ -12,7 +12,7 @@ from club.engines.vllm import sleep_middleware
 _FOLDER = "/opt/club"
 _MODULE = "club_sleep"
 # A plain sleep leaves the CUDA context on the card, about 1.3 GiB. This executor moves that to RAM as well.
-_CHECKPOINT_EXECUTOR = "vllm.v1.executor.cuda_checkpoint_executor.CUDACheckpointExecutor"
+CHECKPOINT_EXECUTOR = "vllm.v1.executor.cuda_checkpoint_executor.CUDACheckpointExecutor"
 _FIRST_KNOWN_WITH_CHECKPOINTS = 34
 # A sleeper is taken off the network, so its processes must talk to each other on loopback.
 _ON_LOOPBACK = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
@@ -35,7 +35,7 @@ class SleepSetup:
         if not settings.on_cpu:  # vLLM refuses the flag there, and only pauses its scheduler
             arguments.append("--enable-sleep-mode")
             if settings.cards == 1 and not on_wsl and _has_checkpoints(settings.image):
-                arguments += ["--distributed-executor-backend", _CHECKPOINT_EXECUTOR]
+                arguments += ["--distributed-executor-backend", CHECKPOINT_EXECUTOR]
         python_path = ":".join(filter(None, (dict(settings.env).get("PYTHONPATH"), _FOLDER)))
         return cls(tuple(arguments), _ON_LOOPBACK | {"PYTHONPATH": python_path})
 
