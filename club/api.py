@@ -445,6 +445,13 @@ class Club:
         )
 
     @_command()
+    def return_speed(self, first: str, second: str, *, rounds: int = 3) -> results.ReturnReport:
+        """Switches back and forth between two variants, and then brings back what served before."""
+        from club.commands.speed.returns import speed_of_return
+
+        return speed_of_return(self._context, (first, second), rounds)
+
+    @_command()
     def saved_speeds(self, *runs: str) -> results.SpeedReport:
         """Each is an id, or a variant for its latest run. Without any, all of them."""
         from club.commands.speed.command import saved_report

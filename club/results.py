@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from club.commands.sources.find import FoundModel as FoundModel, FoundModels as FoundModels
     from club.commands.sources.saving import Skipped as Skipped
     from club.commands.speed.report import SpeedReport as SpeedReport
+    from club.commands.speed.returns import Return as Return, ReturnReport as ReturnReport
     from club.commands.speed.tune import Candidate as Candidate
     from club.commands.speed.tune_command import Tuned as Tuned
     from club.commands.storage.command import DiskUse as DiskUse, Removal as Removal
@@ -74,6 +75,7 @@ _NAMES_BY_MODULE = {
     "club.commands.sources.find": ["FoundModel", "FoundModels"],
     "club.commands.sources.saving": ["Skipped"],
     "club.commands.speed.report": ["SpeedReport"],
+    "club.commands.speed.returns": ["Return", "ReturnReport"],
     "club.commands.speed.tune": ["Candidate"],
     "club.commands.speed.tune_command": ["Tuned"],
     "club.commands.storage.command": ["DiskUse", "Removal"],

@@ -13,10 +13,9 @@ from club.local import keep_cache, readiness, sleep, vram
 from club.local.recovery import recover
 from club.local.rollback import roll_back_to
 from club.stacks import traffic
-from club.stacks.journal import Intent
 from club.stacks.session import Session
 from club.stacks.snapshot import Snapshot
-from club.stacks.stack import Stack, names
+from club.stacks.stack import Stack
 from club.stacks.state import StoppedBy
 
 
@@ -47,30 +46,13 @@ def stop(session: Session, name: str | None, options: SwitchOptions, by: Stopped
             if by == "idle" and (not running or readiness.is_busy(session, running)):
                 return StopResult()
             if by == "idle" and any(stack.spec.sleep for stack in running):
-                return _sleep_until_needed(session, snapshot, running)
+                session.interrupts.ignore_from_now()
+                before_stop()
+                asleep, freed_mib = sleep.sleep_while_idle(session, running, snapshot.state)
+                return StopResult(addresses(running), freed_mib, asleep=asleep, can_start=True)
             readiness.drain_and_stop(session, running, options.now, before_stop)
         limit_s = max((stack.spec.release_timeout for stack in running), default=0)
         return StopResult(addresses(running), vram.confirm_release(session, gpus, limit_s), can_start=bool(keys))
-
-
-def _sleep_until_needed(session: Session, snapshot: Snapshot, stacks: Sequence[Stack]) -> StopResult:
-    """A sleep takes several steps, so it is journalled, as a switch to nothing that is never committed."""
-    keys = tuple(stack.key for stack in stacks)
-    free_before = vram.free_mib(session.host, stacks)
-    session.interrupts.ignore_from_now()
-    keep_cache.save(session, stacks)
-    _mark_stopped(session, snapshot, keys, "idle")
-    intent = Intent(variant=names(stacks), incoming=(), leaving=keys, restore=keys, previous=(), is_trial=True)
-    session.journal.write(intent, "stop")
-    asleep = True
-    for stack in stacks:
-        if not sleep.try_to_sleep(session, stack, snapshot.state.current[stack.key]):
-            readiness.stop(session, stack)
-            asleep = False
-    session.journal.close()
-    free = vram.free_mib(session.host, stacks)
-    freed_mib = sum(free[uuid] - free_before[uuid] for uuid in free.keys() & free_before.keys()) if free else None
-    return StopResult(addresses(stacks), freed_mib, asleep=asleep, can_start=True)
 
 
 def _mark_stopped(session: Session, snapshot: Snapshot, keys: Sequence[str], by: StoppedBy) -> None:

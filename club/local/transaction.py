@@ -11,16 +11,14 @@ from club.backend.options import SwitchOptions, SwitchResult, addresses
 from club.base.optional import optional_step
 from club.base.paths import COMPOSE_FILE
 from club.errors import ClubError
-from club.gates.of_stack import gate_failure, run_stack_gates
-from club.gates.verdicts import GateResult
-from club.local import keep_cache, readiness, sleep, vram
-from club.local.boot_record import record_boot
+from club.local import keep_cache, readiness, sleep
 from club.local.commit import commit, enable_restarts
 from club.local.compose_files import ComposeFiles
 from club.local.failure import FailedSwitch, abandon
 from club.local.gateway_terms import require_same_key
 from club.local.plan import Plan
 from club.local.read_ahead import read_ahead
+from club.local.startup import Startup
 from club.stacks import traffic
 from club.stacks.journal import Intent, Step
 from club.stacks.launch import Launch
@@ -41,12 +39,8 @@ class Transaction:
         self._intent = self._intent_for(tuple(stack.key for stack in plan.restarted))
         self._step: Step = "create"
         self._traffic_pause = ExitStack()
-        self._free_before: dict[str, int] = {}  # MiB by card, just before the start
-        self._gates: dict[str, list[GateResult]] = {}  # by stack key
-        self._woken: list[Stack] = []
-        self._boot_s: dict[str, float] = {}  # by stack key
+        self._startup = Startup(session, plan, options, before_start=lambda: self._journal("start"))
         self._stopped_at = 0.0
-        self._healthy_at: float | None = None
 
     def __enter__(self) -> "Transaction":
         return self
@@ -59,9 +53,9 @@ class Transaction:
             if self._step == "create":
                 abandon(self._session, failure)
             failed = FailedSwitch(
-                self._session, self._plan, self._intent, self._step, self._incoming, self._free_before, failure
+                self._session, self._plan, self._intent, self._step, self._incoming, self._startup.free_before, failure
             )
-            error = failed.resolve(self._all_gates, self._options.rollback)
+            error = failed.resolve(self._startup.gates, self._options.rollback)
             if error.details.get("serving"):
                 error.details["downtime_s"] = round(time.monotonic() - self._stopped_at, 3)
             raise error from None
@@ -101,14 +95,7 @@ class Transaction:
     def replace_stacks(self) -> None:
         """The steps of every start: of a switch, a rollback, a trial, and of the same stack again."""
         self._drain_and_stop()
-        self._wake()
-        booting = [stack for stack in self._incoming if stack not in self._woken]
-        if booting:
-            self._wait_for_vram()
-        for stack in booting:  # one at a time: vLLM counts what a neighbour takes during its boot as its own
-            self._boot(stack)
-        if booting and self._options.wait:
-            self._run_gates(booting)
+        self._startup.run(self._incoming, self._stopped_at)
         if not self._intent.is_trial:  # a trial would use them up
             keep_cache.restore(self._session, self._incoming, is_healthy=self._options.wait)
 
@@ -147,62 +134,6 @@ class Transaction:
         for stack in stacks:
             self._session.set_restart_policy(stack, "no")
 
-    def _wake(self) -> None:
-        """A sleeper that does not wake is left stopped, and boots like any other container."""
-        for stack in (stack for stack in self._incoming if stack.container.is_asleep):
-            self._session.progress.step("wake")
-            with self._session.interrupts.deferred():
-                self._journal("start")
-            gates = sleep.gates_after_wake(stack) if self._options.wait else []
-            results = sleep.try_to_wake(self._session, stack, gates, self._intent.incoming)
-            if results is None:
-                continue
-            self._woken.append(stack)
-            if self._options.wait:
-                self._gates[stack.key] = results
-                self._note_healthy(f"{stack.variant} is awake")
-
-    def _wait_for_vram(self) -> None:
-        session = self._session
-        session.progress.step("wait_for_vram")
-        refilled = {card for stack in self._woken for card in stack.container.cards}
-        for placement in (each for each in self._plan.placements if refilled.isdisjoint(each.uuids)):
-            request = placement.request
-            wanted_mib = request.forecast.wanted_free_mib if request.forecast else request.need_mib
-            if not sleep.make_room(session, dict.fromkeys(placement.uuids, wanted_mib)):
-                vram.wait_for_release(session, placement, self._incoming[0].spec.release_timeout, self._options.force)
-        self._free_before = vram.free_mib(session.host, self._incoming)
-
-    def _boot(self, stack: Stack) -> None:
-        session = self._session
-        session.progress.step("start")
-        with session.interrupts.deferred():
-            self._journal("start")
-            session.runtime.start(stack.container)
-        if self._options.wait:
-            started_at = time.monotonic()
-            session.progress.step("boot")
-            readiness.wait_until_healthy(session, stack)
-            self._boot_s[stack.key] = time.monotonic() - started_at
-            self._note_healthy(f"{stack.variant} is healthy")
-
-    def _note_healthy(self, text: str) -> None:
-        self._healthy_at = time.monotonic()
-        self._session.progress.done(f"{text} after {self._healthy_at - self._stopped_at:.1f} s")
-
-    def _run_gates(self, booted: list[Stack]) -> None:
-        session = self._session
-        session.progress.step("gates")
-        for stack in booted:
-            self._gates[stack.key] = run_stack_gates(session, stack, self._free_before)
-            container = session.runtime.inspect(stack.container.id)
-            if container is None or not container.is_up:
-                raise ClubError("engine_died", "The engine died during the gates.", "Read its log for the cause.")
-            for gate in self._gates[stack.key]:
-                if gate.status == "fail":
-                    raise gate_failure(gate)
-            record_boot(session, stack, self._resolved, self._free_before, self._boot_s[stack.key])
-
     def commit(self) -> State | None:
         """Returns the new state, or None if it could not be saved."""
         session = self._session
@@ -211,27 +142,22 @@ class Transaction:
             enable_restarts(session, self._incoming)
         session.interrupts.ignore_from_now()
         self._step = "commit"
-        return commit(session, self._intent, {key: self._statuses(key) for key in self._gates})
-
-    def _statuses(self, key: str) -> dict[str, str]:
-        """A wake repeats only some gates. The others stand, since the process is the same."""
-        earlier = next((stack.sleep_record.gates for stack in self._woken if stack.key == key), {})
-        return earlier | {gate.name: gate.status for gate in self._gates[key]}
+        return commit(session, self._intent, self._startup.gate_statuses)
 
     def result(self) -> SwitchResult:
         downtime_s = None
-        if self._healthy_at is not None:
-            downtime_s = round(self._healthy_at - self._stopped_at, 3) if self._plan.outgoing else 0.0
+        if self._startup.healthy_at is not None:
+            downtime_s = round(self._startup.healthy_at - self._stopped_at, 3) if self._plan.outgoing else 0.0
         return SwitchResult(
             variant=self._plan.name,
             url=self._incoming[0].url,
             changed=True,
-            gates=self._all_gates,
+            gates=self._startup.gates,
             downtime_s=downtime_s,
             replaced=[stack.variant for stack in self._plan.outgoing],
             stacks=addresses(self._incoming),
             model=self._incoming[0].spec.model or self._listed_model(),
-            woke=bool(self._woken),
+            woke=bool(self._startup.woken),
         )
 
     def _is_added_by_keep(self) -> bool:
@@ -248,10 +174,6 @@ class Transaction:
         with suppress(ClubError):
             return next(iter(self._incoming[0].client().model_names), None)
         return None
-
-    @property
-    def _all_gates(self) -> list[GateResult]:
-        return [gate for gates in self._gates.values() for gate in gates]
 
     def _intent_for(self, incoming: tuple[str, ...]) -> Intent:
         plan = self._plan

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import types
 from pathlib import Path
+from unittest import mock
 
 QWEN = {
     "architectures": ["Qwen3_5ForConditionalGeneration"],
@@ -100,7 +101,20 @@ def resolve(arguments, model):
         "enable_in_reasoning": config.structured_outputs_config.enable_in_reasoning,
         "pooling": config.model_config.pooler_config and config.model_config.pooler_config.seq_pooling_type,
         "backend": config.structured_outputs_config.backend,
+        "sleep": [checked_executor(config), *parsed.middleware] if config.model_config.enable_sleep_mode else None,
     }
+
+
+def checked_executor(config):
+    """Its name, after the checks that it makes before it starts any worker."""
+    from vllm.v1.executor import Executor
+    from vllm.v1.executor.multiproc_executor import MultiprocExecutor
+
+    executor = Executor.get_class(config)
+    if issubclass(executor, MultiprocExecutor):
+        with mock.patch.object(MultiprocExecutor, "__init__", return_value=None):
+            executor(config)
+    return executor.__name__
 
 
 def main(commands, tokenizer, results):
