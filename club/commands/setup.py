@@ -1,34 +1,16 @@
-"""The commands that prepare a rig: `club fit`, `club doctor` and `club pull`."""
+"""The commands that prepare a rig: `club doctor` and `club pull`."""
 
 from dataclasses import replace
 
 from club.commands.context import Context, SettingsArgument
 from club.commands.doctor.checks import Checkup, examine
 from club.commands.doctor.report import report
-from club.commands.resolving import resolve, resolve_for_this_machine
+from club.commands.resolving import resolve_for_this_machine
 from club.errors import BadInput, Interrupted, shorten
 from club.fit.driver import cuda_problem
 from club.fit.gpus import GpuSnapshot
-from club.fit.named_cards import named_cards
-from club.fit.report import FitReport, fit_report
-from club.fit.rig_facts import read_image, read_rig, switch_command
 from club.pull.variant import Puller, PullResult
 from club.variants.file_checks import weights_problems
-
-
-def fit(context: Context, variant: str, card: str | None, settings: SettingsArgument) -> FitReport:
-    resolver = context.resolver(settings, None if card is None else len(named_cards(card)), quiet=True)
-    resolved = resolve(context, resolver, variant, card)
-    session = context.session(settings=settings)
-    rig = read_rig(session, pinned_variants=resolver.pinned_variants())
-    if card:  # another rig, whose driver is not known
-        rig = replace(rig, gpus=GpuSnapshot())
-    image = read_image(session, rig, resolved.settings.image)
-    command = switch_command(session, rig, resolved, image)
-    found = fit_report(resolved, rig, card or resolver.environment.get("CLUB3090_CARD"), command)
-    if too_old := cuda_problem(resolved, image, rig.gpus.cards):
-        context.progress.warn(f"{too_old.message} {too_old.hint}")
-    return found
 
 
 def doctor(context: Context, variant: str, with_report: bool, settings: SettingsArgument) -> Checkup:

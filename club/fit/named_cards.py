@@ -4,6 +4,7 @@ import re
 
 from club.engines.memory import GpuMemory
 from club.errors import BadInput, shorten
+from club.rig.cards import Card, Cards
 
 _GIB = {
     "3060": 12,
@@ -39,3 +40,12 @@ def named_cards(typed: str) -> list[GpuMemory]:
         hint = f'Write it as "RTX 3090", "2x RTX 4090", or by size, as "24GB"; up to {_MAX_CARDS} cards.'
         raise BadInput("unknown_card", f"club does not know the card {shorten(typed)}.", hint)
     return [GpuMemory(gib * 1024, round(gib * 1024 * (1 - _DRIVERS_SHARE)))] * count
+
+
+def as_cards(typed: str) -> Cards:
+    return Cards(
+        tuple(
+            Card(index, f"GPU-named-{index:02d}", f"{memory.total_mib // 1024} GB", memory.total_mib, memory.free_mib)
+            for index, memory in enumerate(named_cards(typed))
+        )
+    )

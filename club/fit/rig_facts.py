@@ -29,12 +29,17 @@ class RigFacts:
     tenants: Mapping[str, Tenant] = field(default_factory=dict)  # by stack key, the previous stacks too
     awaited: Sequence[VramRequest] = ()  # of the variants that are pinned, and have no stack
 
+    @property
+    def stacks(self) -> list[Stack]:
+        """The current ones, running or not, and then club-3090's."""
+        return [*self.snapshot.existing(self.snapshot.state.current), *self.club3090_stacks]
+
     def tenants_of(self, keys: Iterable[str]) -> list[Tenant]:
         return [self.tenants[key] for key in keys if key in self.tenants]
 
     def gpus_without(self, leaving: Iterable[str]) -> GpuSnapshot:
         """Every other current stack keeps its room."""
-        present = self.tenants_of([*self.snapshot.state.current, *(stack.key for stack in self.club3090_stacks)])
+        present = self.tenants_of(stack.key for stack in self.stacks)
         return self.gpus.beside(*dict.fromkeys(present)).without(self.tenants_of(leaving))
 
     def gpus_for(self, variants: Collection[str] = ()) -> GpuSnapshot:

@@ -10,7 +10,7 @@ from club.fit.placement import VramRequest
 from club.fit.rig_facts import read_image, read_rig, switch_command
 from club.local.checks import Finding, run_checks
 from club.local.plan import NewStack, Plan, plan_switch
-from club.local.ports import free_ports
+from club.local.ports import unused_ports
 from club.stacks.restart import restart_problem
 from club.stacks.session import Session
 from club.variants.resolved import ResolvedVariant
@@ -23,7 +23,7 @@ def read_and_plan(session: Session, resolved: ResolvedVariant, options: SwitchOp
     image = read_image(session, rig, resolved.settings.image)
     command = switch_command(session, rig, resolved, image, options.keep)
     request = VramRequest.of(resolved, rig.history, command, options.keep)
-    return plan_switch(rig, resolved, request, image, options, free_ports(session, rig, resolved))
+    return plan_switch(rig, resolved, request, image, options, unused_ports(session, rig, resolved))
 
 
 def blocking_problems(plan: Plan, findings: Sequence[Finding], force: bool) -> list[Problem]:

@@ -1,13 +1,10 @@
 """Several stacks on one simulated card."""
 
 import re
-import shlex
 from itertools import permutations
-from pathlib import Path
 
 import pytest
 
-from club.backend.options import GatewayTerms
 from club.cli.commands.status import _print as print_status
 from club.errors import Refused, RolledBack
 
@@ -37,24 +34,6 @@ def refusal(memory, *arguments, **options):
         memory.club.switch(*arguments, **options)
     assert memory.runtime.by_id == before
     return raised.value.problem
-
-
-def follow(memory, command):
-    _, verb, target, *words = shlex.split(command)
-    if verb == "down":
-        return memory.club.down(target)
-    return memory.club.switch(target, keep="--keep" in words, settings=[word for word in words if "=" in word])
-
-
-def on_demand(memory, variant, evictable=(), busy=()):
-    keys = {stack.model: Path(stack.compose_file).parent.name for stack in memory.club.status().stacks}
-    terms = GatewayTerms(
-        tuple(keys.values()),
-        is_on_demand=True,
-        evictable=tuple(keys[name] for name in evictable),
-        evictable_busy=tuple(keys[name] for name in busy),
-    )
-    return memory.club.switch(variant, keep=True, gateway_terms=terms)
 
 
 def test_keep_shares_a_card_on_a_free_port_and_status_shows_the_tenants(shared, capsys):
@@ -105,7 +84,7 @@ def test_without_room_nothing_is_touched_and_each_way_out_works(memory, engine, 
     assert re.match(r"my/large needs about 10,793 MiB, .* left beside my/chat \(1\d,\d+ MiB\)", problem.message)
     command = re.findall("`(.*?)`", problem.hint)[way]
     assert ("my/large" in command, "my/chat" in command, "down" in command).index(True) == way
-    follow(memory, command)
+    memory.follow(command)
     if way:
         memory.club.switch(large, keep=True)
     assert set(memory.running()) == ({"large"} if way == 2 else {"chat", "large"})
@@ -120,7 +99,7 @@ def test_a_vllm_that_took_the_whole_card_is_told_how_to_leave_room(memory):
     small = memory.add_model("small", 100)
     problem = refusal(memory, small, keep=True)
     assert "my/chat (takes all free memory)" in problem.message
-    follow(memory, re.findall("`(.*?)`", problem.hint)[0])
+    memory.follow(re.findall("`(.*?)`", problem.hint)[0])
     memory.club.switch(small, keep=True)
     assert set(memory.running()) == {"chat", "small"}
 
@@ -183,7 +162,7 @@ def test_a_rollback_evicts_only_what_it_must_and_never_a_pinned_stack(memory):
 def test_on_demand_evicts_as_few_as_will_do_the_least_recently_used_first(memory, mib, evictable, busy, evicted):
     for name, size in (("a", 4000), ("b", 4000), ("c", 10000)):
         memory.club.switch(memory.add_model(name, size), keep=True)
-    result = on_demand(memory, memory.add_model("new", mib), evictable, busy)
+    result = memory.on_demand(memory.add_model("new", mib), evictable, busy)
     assert result.replaced == [f"my/{name}" for name in evicted]
 
 
@@ -193,16 +172,16 @@ def test_on_demand_takes_neither_room_nor_port_from_a_stack_that_is_pinned_or_no
     wishes += [(100, {"port": before["chat"]}, []), (100, {"port": before["side"]}, ["side"])]
     for mib, settings, evictable in wishes:
         with pytest.raises(Refused) as raised:
-            on_demand(shared, shared.add_model("new", mib, **settings), evictable)
+            shared.on_demand(shared.add_model("new", mib, **settings), evictable)
         assert (raised.value.problem.code, shared.running()) == ("no_room", before)
 
 
 def test_on_demand_does_not_take_the_room_of_a_stack_that_was_stopped_by_hand(shared):
     shared.club.stop("my/chat")
     with pytest.raises(Refused, match="my/chat was stopped by hand"):
-        on_demand(shared, shared.add_model("new", 15000), ["chat"])
+        shared.on_demand(shared.add_model("new", 15000), ["chat"])
 
 
 def test_on_demand_chat_models_on_the_cpu_take_turns(memory):
     memory.club.switch(memory.add_model("one", 1, gpu="none"))
-    assert on_demand(memory, memory.add_model("two", 1, gpu="none"), ["one"]).replaced == ["my/one"]
+    assert memory.on_demand(memory.add_model("two", 1, gpu="none"), ["one"]).replaced == ["my/one"]

@@ -1,11 +1,14 @@
 """`Club` on the in-memory runtime, with one variant, `test/plain`, whose only gate is `serves`."""
 
 import json
+import shlex
 import struct
 
 from club import Club
+from club.backend.options import GatewayTerms
 from club.base.paths import Home
 from club.errors import ClubError
+from club.fit.rig_facts import read_rig
 
 from support.memory_runtime import MemoryHost, MemoryRuntime
 from support.ports import reserve_port
@@ -65,6 +68,24 @@ class MemoryRig:
         config = {"settings": {"port": self.port}, "variants": self._named_ports}
         (self.home.config / "config.yaml").write_text(json.dumps(config))
         return f"my/{name}"
+
+    def follow(self, command):
+        """Runs a `club switch` or a `club down` that club has advised."""
+        _, verb, target, *words = shlex.split(command)
+        if verb == "down":
+            return self.club.down(target)
+        return self.club.switch(target, keep="--keep" in words, settings=[word for word in words if "=" in word])
+
+    def on_demand(self, variant, evictable=(), busy=(), **options):
+        """Switches as the gateway would, if it offered to evict the stacks of these models."""
+        keys = {stack.spec.model: stack.key for stack in read_rig(self.club._context.session(), False).stacks}
+        terms = GatewayTerms(
+            tuple(keys.values()),
+            is_on_demand=True,
+            evictable=tuple(keys[name] for name in evictable),
+            evictable_busy=tuple(keys[name] for name in busy),
+        )
+        return self.club.switch(variant, keep=True, gateway_terms=terms, **options)
 
     def running(self):
         """The port of each running container, by its model's name."""

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from club.cli import layout, output
-from club.cli.options import card_option, json_option, running_club, settings_options, variant_argument
+from club.cli import completing, layout, output
+from club.cli.options import card_option, json_option, running_club, settings_options
 
 if TYPE_CHECKING:
-    from club.results import FitReport
+    from club.results import FitReport, JointFit
 
 
 class _Part(NamedTuple):
@@ -35,18 +35,51 @@ _VERDICTS = {"fits": "Fits.", "tight": "Tight.", "no": "Does not fit.", "unknown
 
 
 @click.command("fit")
-@variant_argument()
+@click.argument("variants", metavar="VARIANT...", nargs=-1, required=True, shell_complete=completing.variants)
 @card_option
 @settings_options
 @json_option
-def command(variant: str, card: str | None, settings: tuple[str, ...], env_file: Path | None, as_json: bool) -> None:
-    """Estimate whether VARIANT fits in VRAM, and with how much context. Any source of `club add` works too."""
+def command(
+    variants: tuple[str, ...], card: str | None, settings: tuple[str, ...], env_file: Path | None, as_json: bool
+) -> None:
+    """Estimate whether VARIANT fits in VRAM, and with how much context. Any source of `club add` works too.
+
+    With several, show one plan in which they all run. --set context then applies to the chat models.
+    """
+    if len(variants) > 1:
+        with running_club(env_file) as club:
+            joint = club.fit(variants[0], variants[1], *variants[2:], card=card, settings=settings)
+        if not as_json:
+            _print_joint(joint)
+        joint.raise_if_failed()
+        output.result(as_json, joint)
+        return
     with running_club(env_file) as club:
-        fit = club.fit(variant, card=card, settings=settings)
+        fit = club.fit(variants[0], card=card, settings=settings)
     if not as_json:
         print_fit(fit)
     fit.raise_if_failed()
     output.result(as_json, fit, lambda: output.stdout(f"Safer: {fit.remedy}") if fit.remedy else None)
+
+
+def _print_joint(joint: "JointFit") -> None:
+    contexts = {report.variant: f"{report.context:,}" for report in joint.variants if report.context}
+    for card in (card for card in joint.cards if card.tenants):
+        output.stdout(f"Card {card.index} ({card.name}), with {card.free_mib:,} MiB free", bold=True)
+        rows = [["VARIANT", "CONTEXT", "VRAM"]]
+        for tenant in card.tenants:
+            name = f"{tenant.variant} (pinned)" if tenant.pinned else tenant.variant
+            rows.append([name, contexts.get(tenant.variant, "-"), f"{tenant.mib:>6,} MiB"])
+        layout.table([*rows, ["left" if card.left_mib >= 0 else "missing", "", f"{abs(card.left_mib):>6,} MiB"]])
+        output.stdout()
+    layout.paragraph(f"{_VERDICTS[joint.verdict]} {joint.reason}", style="bold")
+    on_cpu = [f"{report.variant} runs on the CPU." for report in joint.variants if not report.cards]
+    for note in (*on_cpu, *joint.notes):
+        layout.paragraph(note)
+    if joint.commands:
+        output.stdout("To start them:")
+        for switch in joint.commands:
+            output.stdout(f"  {switch}")
 
 
 def print_fit(fit: "FitReport") -> None:
