@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
 from club.base.paths import Home
 from club.base.progress import Progress
@@ -114,10 +114,23 @@ class Club:
 
         return render(self._context, variant, target, None if output is None else Path(output), settings)
 
-    @_command()
-    def fit(self, variant: str, *, card: str | None = None, settings: SettingsArgument = ()) -> results.FitReport:
-        from club.commands.setup import fit
+    @overload
+    def fit(self, variant: str, *, card: str | None = None, settings: SettingsArgument = ()) -> results.FitReport: ...
 
+    @overload
+    def fit(
+        self, variant: str, other: str, /, *others: str, card: str | None = None, settings: SettingsArgument = ()
+    ) -> results.JointFit: ...
+
+    @_command()
+    def fit(
+        self, variant: str, *others: str, card: str | None = None, settings: SettingsArgument = ()
+    ) -> results.FitReport | results.JointFit:
+        """With several variants, it makes one plan in which they all run."""
+        from club.commands.fit import fit, fit_several
+
+        if others:
+            return fit_several(self._context, [variant, *others], card, settings)
         return fit(self._context, variant, card, settings)
 
     @_command()

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from club.commands.storage.inventory import Item as Item
     from club.commands.storage.removal import Kept as Kept
     from club.fit.report import FitReport as FitReport
+    from club.fit.together import JointFit as JointFit, PlannedCard as PlannedCard, PlannedTenant as PlannedTenant
     from club.gates.verdicts import GateResult as GateResult
     from club.local.stop_start import StopResult as StopResult
     from club.pull.variant import PullResult as PullResult
@@ -82,6 +83,7 @@ _NAMES_BY_MODULE = {
     "club.commands.storage.inventory": ["Item"],
     "club.commands.storage.removal": ["Kept"],
     "club.fit.report": ["FitReport"],
+    "club.fit.together": ["JointFit", "PlannedCard", "PlannedTenant"],
     "club.gates.verdicts": ["GateResult"],
     "club.local.stop_start": ["StopResult"],
     "club.pull.variant": ["PullResult"],

@@ -88,15 +88,20 @@ def fit_report(
         notes = ["This assumes idle cards with no screen attached."]
         forecast = _forecast(resolved, rig).sized_for(memories)
         return _report(resolved, named.strip(), forecast, memories[0], notes, command)
-    placement = place(resolved, rig)
+    return placement_report(resolved, place(resolved, rig), command)
+
+
+def placement_report(resolved: ResolvedVariant, placement: Placement, command: SwitchCommand) -> FitReport:
+    """Raises ClubError if the cards cannot be read."""
     if placement.problems:
         problem = placement.problems[0]
         if problem.code == "too_few_cards":
-            return FitReport(name, "this rig", "no", problem.message)
+            return FitReport(resolved.variant.name, "this rig", "no", problem.message)
         hint = f'To ask about another rig, add --card "RTX 3090". {problem.hint}'
         raise ClubError(problem.code, problem.message, hint)
     cards = ", ".join(str(gpu.card) for gpu in placement.gpus)
-    forecast = _forecast(resolved, rig).sized_for([gpu.likely for gpu in placement.gpus])
+    forecast = placement.request.forecast
+    assert forecast is not None, "a variant has one"
     notes = [f"{warning.message} {warning.hint}" for warning in placement.warnings]
     notes += _release_notes(placement.gpus[0].released_mib)
     notes += [f"It leaves room for {list_neighbours(gpu)}." for gpu in placement.gpus if gpu.neighbours][:1]

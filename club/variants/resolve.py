@@ -64,6 +64,12 @@ class Resolver:
         resolver._is_for_files = True
         return resolver
 
+    def with_flags(self, flags: Sequence[Override]) -> "Resolver":
+        """In place of its own."""
+        resolver = copy(self)
+        resolver._flags = list(flags)
+        return resolver
+
     def add_flag(self, flag: Override) -> None:
         self._flags.append(flag)
 
@@ -113,8 +119,7 @@ class Resolver:
 
     def pinned_variants(self) -> list[ResolvedVariant]:
         """Those that the user's files pin by name, without this command's flags. One that is broken is left out."""
-        resolver = copy(self)
-        resolver._flags = []
+        resolver = self.with_flags(())
         found = []
         for name, path in self.catalog.paths.items():
             with suppress(ClubError):
