@@ -32,6 +32,7 @@ def spec_of(resolved: ResolvedVariant) -> StackSpec:
         restart=settings.restart,
         pin=settings.pin,
         idle=settings.idle,
+        read_ahead=settings.read_ahead,
         boot_timeout=settings.boot_timeout,
         gate_timeout=settings.gate_timeout,
         drain_timeout=settings.drain_timeout,

@@ -84,12 +84,12 @@ class Transaction:
 
     def read_weights_ahead(self) -> None:
         """With nothing serving, this would only be a delay."""
-        if not self._plan.outgoing or (self._resolved and not self._resolved.settings.read_ahead):
+        if not self._plan.outgoing:
             return
         self._session.progress.step("read_ahead")
         with optional_step():
             for stack in self._incoming:
-                if stack.spec.weights and not stack.container.is_asleep:
+                if stack.spec.weights and stack.spec.read_ahead and not stack.container.is_asleep:
                     read_ahead(Path(stack.spec.weights), self._session.host, self._session.progress)
 
     def replace_stacks(self) -> None:

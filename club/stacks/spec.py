@@ -39,6 +39,7 @@ class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     idle: int | None = None
     sleep: bool = False
     keep_cache: bool = False
+    read_ahead: bool = True
     boot_timeout: int = 600
     gate_timeout: int = 180
     drain_timeout: int = 60
