@@ -13,6 +13,8 @@ import numpy as np
 
 from benchmarks import qwen
 
+Tags = tuple[tuple[str, int], ...]  # each with its id
+
 
 @cache
 def xgrammar() -> Any:
@@ -28,12 +30,14 @@ def xgrammar() -> Any:
 
 
 @cache
-def _vocabulary() -> Any:
+def _vocabulary(more_tags: Tags = ()) -> Any:
     pieces = [b""] * qwen.SIZE  # vLLM blanks the control tokens too
     for piece, number in qwen.ranks().items():
         pieces[number] = piece
     for tag in qwen.VISIBLE_TAGS:
         pieces[qwen.ADDED_TOKENS[tag]] = tag.encode()
+    for tag, number in more_tags:
+        pieces[number] = tag.encode()
     return xgrammar().TokenizerInfo(pieces, vocab_size=qwen.SIZE, stop_token_ids=[qwen.END_OF_TURN])
 
 
@@ -44,10 +48,10 @@ class Followed:
 
 
 class CompiledGrammar:
-    def __init__(self, text: str) -> None:
-        compiler = xgrammar().GrammarCompiler(_vocabulary(), max_threads=1)
+    def __init__(self, text: str, more_tags: Tags = (), *, is_structural_tag: bool = False) -> None:
+        compiler = xgrammar().GrammarCompiler(_vocabulary(more_tags), max_threads=1)
         began = time.process_time()
-        self._compiled = compiler.compile_grammar(text)
+        self._compiled = compiler.compile_structural_tag(text) if is_structural_tag else compiler.compile_grammar(text)
         self.compile_s = time.process_time() - began
 
     def follow(self, tokens: Sequence[int], limit_s: float = 20) -> Followed:

@@ -22,10 +22,8 @@ def can_think(client: Client, spec: StackSpec) -> bool:
     """Whether the model has a think block that a request can bound. It asks the chat template, and takes no slot."""
     if not client.engine.bounds_thinking:
         return False
-    prompt_end = client.prompt_end
-    if prompt_end is None:
-        return has_thinking_gate(spec)
-    return bool(prompt_end) or client.model_opens_thinking
+    found = client.template_thinking
+    return has_thinking_gate(spec) if found is None else bool(found.thinks)
 
 
 def has_thinking_gate(spec: StackSpec) -> bool:

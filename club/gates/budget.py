@@ -1,6 +1,5 @@
 """Thinking stops at the budget, and an answer follows."""
 
-from club.engines.base import thinking_fields
 from club.gates.context import GateContext
 from club.gates.verdicts import Fail, Inconclusive, Skip
 from club.thinking.budget import count_slack
@@ -22,7 +21,7 @@ def budget(context: GateContext) -> str:
         raise Skip(f"reaching a budget of {tokens} tokens would take too long, or more than the context")
     message = (spec.budget_message or "").strip()
     message_tokens = _count(context, spec.budget_message or "") if message else 64
-    fields = {"ignore_eos": True, **thinking_fields(True)}
+    fields = {"ignore_eos": True, **client.thinking_fields(True)}
     if not spec.budget:
         fields |= client.engine.budget_fields(tokens)
     elif client.close_token is not None:  # or the model might finish thinking before the budget is reached

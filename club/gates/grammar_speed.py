@@ -41,7 +41,7 @@ def measure(context: GateContext, grammar: str, thinks: bool) -> Speeds | None:
     with suppress(ServerError):
         free = _tokens_per_second(context, thinking | {"ignore_eos": True})
         if free:
-            bounded = _tokens_per_second(context, thinking | context.client.engine.grammar_fields(grammar))
+            bounded = _tokens_per_second(context, thinking | context.client.grammar_fields(grammar))
             return None if bounded is None else Speeds(bounded, free)
     return None
 

@@ -7,10 +7,9 @@ import msgspec
 from club.engines.client import Client
 from club.gates.context import GateContext
 from club.gbnf.emit import emit
-from club.gbnf.nodes import CLOSE_TAG
 from club.stacks.spec import StackSpec
+from club.thinking.fitting import engine_form
 from club.thinking.grammars import GrammarFile
-from club.thinking.request import engine_form
 
 
 def gate_context_for(client: Client, spec: StackSpec, file: GrammarFile) -> GateContext:
@@ -22,5 +21,10 @@ def gate_context_for(client: Client, spec: StackSpec, file: GrammarFile) -> Gate
     )
     unskipped = msgspec.structs.replace(spec, skip_gates="")
     return GateContext(
-        client, unskipped, sent, grammar_chosen=True, asks_to_think=client.prompt_end == CLOSE_TAG, times_grammar=False
+        client,
+        unskipped,
+        sent,
+        grammar_chosen=True,
+        asks_to_think=client.thinking.is_off_by_default,
+        times_grammar=False,
     )

@@ -10,7 +10,7 @@ from club.gbnf.graph import trimmed
 from club.gbnf.nodes import Chars, Grammar, Names, Node, Ref, Repeat, chars, complement, repeat, token_limit
 from club.gbnf.think import join
 from club.gbnf.tighten import PLAIN, tighten
-from club.thinking.request import prefixed, split_think_block
+from club.thinking.fitting import prefixed, split_think_block
 
 _LINE_CHARS = 60
 _THINK_CHARS = 320

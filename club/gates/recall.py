@@ -4,7 +4,6 @@ import itertools
 import re
 import secrets
 
-from club.engines.base import thinking_fields
 from club.engines.client import Client
 from club.errors import shorten
 from club.gates.context import GateContext
@@ -47,7 +46,7 @@ def recall(context: GateContext) -> str:
     # A model too small to follow instructions can still continue a text. A chat model may start thinking instead.
     reply = context.generate(_REPLY_TOKENS, {"prompt": text + LEAD})
     if password not in reply.content.lower():
-        reply = context.chat(_REPLY_TOKENS, text + QUESTION, **thinking_fields(False))
+        reply = context.chat(_REPLY_TOKENS, text + QUESTION, **context.client.thinking_fields(False))
     tokens = reply.usage.get("prompt_tokens", 0)
     if password not in reply.content.lower():
         raise Fail(f"{tokens:,} tokens after reading {password!r}, the model wrote {shorten(reply.content, 40)}.", _FIX)

@@ -2,7 +2,6 @@
 
 import json
 
-from club.engines.base import thinking_fields
 from club.engines.replies import Reply
 from club.errors import shorten
 from club.gates.context import GateContext, question
@@ -27,7 +26,7 @@ _MAX_TOKENS = 96
 
 
 def tools(context: GateContext) -> str:
-    fields = _REQUEST | thinking_fields(False)
+    fields = _REQUEST | context.client.thinking_fields(False)
     fix = context.client.engine.no_tools_fix
     _check(context.generate(_MAX_TOKENS, fields), "The reply", fix)
     _check(context.generate(_MAX_TOKENS, fields | {"stream": True}), "The streamed reply", f"{fix} Or try draft=0.")

@@ -6,7 +6,6 @@ import secrets
 import struct
 import zlib
 
-from club.engines.base import thinking_fields
 from club.engines.client import ServerError
 from club.errors import shorten
 from club.gates.context import GateContext
@@ -32,7 +31,9 @@ def vision(context: GateContext) -> str:
     parts = [{"type": "image_url", "image_url": picture}, {"type": "text", "text": _QUESTION}]
     fix = context.client.engine.no_vision_fix
     try:
-        reply = context.generate(48, {"messages": [{"role": "user", "content": parts}], **thinking_fields(False)})
+        reply = context.generate(
+            48, {"messages": [{"role": "user", "content": parts}], **context.client.thinking_fields(False)}
+        )
     except ServerError as error:
         if error.status not in (400, 500):
             raise

@@ -5,13 +5,14 @@ The built-in grammars count characters that cannot start a tag. llama.cpp runs t
 """
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from math import ceil
 
 from club.gbnf.bound import longest
 from club.gbnf.dialect import Dialect, Quirk
 from club.gbnf.free_text import free_text
 from club.gbnf.graph import trimmed
+from club.gbnf.lines import NOT_IN_A_LINE, line_character, line_ending
 from club.gbnf.nodes import (
     ANY,
     ROOT,
@@ -36,7 +37,6 @@ from club.gbnf.nodes import (
 from club.gbnf.parse import parse
 
 CHARS_PER_TOKEN = 4  # about right for English and code
-NOT_IN_A_LINE = ("\n", "<|", "<thin", "<tool", "<tts", "</thi", "</too")
 
 # The built-in grammars' rules for a line. Copies of them are recognised under any rule names.
 _LINE_RULES = r"""
@@ -48,21 +48,38 @@ no-closing ::= [^\n<t] | "t" [^\n<ho] | "th" [^\n<i] | "to" [^\n<o]
 """
 
 
-def fast_form(grammar: Grammar, dialect: Dialect) -> Grammar:
-    """Returns `grammar` itself if it has no line to rewrite."""
+def fast_form(grammar: Grammar, dialect: Dialect, banned: tuple[str, ...] = NOT_IN_A_LINE) -> Grammar:
+    """Returns `grammar` itself if it has no line to rewrite. `banned` is what its lines may not hold."""
     if dialect.refuses(Quirk.TOKEN_LIMIT):
-        return grammar.rewritten(_counted_in_characters) if has_token_limits(grammar) else grammar
+        if has_token_limits(grammar):
+            grammar = grammar.rewritten(partial(_counted_in_characters, banned=banned))
+        return grammar if banned == NOT_IN_A_LINE else _with_other_characters(grammar, banned)
+    if banned != NOT_IN_A_LINE:  # it may be in the fast form already
+        grammar = grammar.rewritten(lambda node: free_text(banned) if _is_line_text(node) else node)
     lines = counted_lines(grammar)
     if not lines:
         return grammar
     names = Names(grammar.rules)
     rules = dict(grammar.rules)
     for name, limit in lines.items():
-        text: Node = free_text(NOT_IN_A_LINE)
+        text: Node = free_text(banned)
         text_rule = names.fresh(f"{name}-text")
         rules[name] = seq(Ref(text_rule), Text("\n"))
         rules[text_rule] = text if limit is None else token_limit(text, tokens_for(limit))
     return Grammar(rules, grammar.lookaheads)
+
+
+def _with_other_characters(grammar: Grammar, banned: tuple[str, ...]) -> Grammar:
+    lines = counted_lines(grammar)
+    if not lines:
+        return grammar
+    character = Names(grammar.rules).fresh("line-char")
+    rules = {name: seq(repeat(Ref(character), 1, limit), line_ending(banned)) for name, limit in lines.items()}
+    return Grammar({**grammar.rules, **rules, character: line_character(banned)}, grammar.lookaheads)
+
+
+def _is_line_text(node: Node) -> bool:
+    return isinstance(node, FreeText) and node.excludes == NOT_IN_A_LINE
 
 
 def tokens_for(characters: int) -> int:
@@ -122,13 +139,15 @@ def _holds_only(grammar: Grammar, char_rules: list[str]) -> bool:
     return len(others) < len(grammar.rules) and not has_other_text
 
 
-def _counted_in_characters(node: Node) -> Node:
+def _counted_in_characters(node: Node, banned: tuple[str, ...]) -> Node:
     """The way back, for a grammar that was written for vLLM. Other token limits stay, and `emit` refuses them."""
     if not isinstance(node, TokenLimit):
         return node
     limit = node.max_tokens * CHARS_PER_TOKEN
     item = node.item
-    if isinstance(item, FreeText) and item.excludes == NOT_IN_A_LINE:
+    if _is_line_text(item) and banned != NOT_IN_A_LINE:
+        return repeat(line_character(banned), 1, limit)
+    if _is_line_text(item):
         return seq(repeat(_inlined(Ref("char")), 1, limit), _line_end())
     if isinstance(item, Repeat) and isinstance(item.item, Chars):
         return repeat(item.item, item.low, max(item.low, min(limit, item.high or limit)))

@@ -9,19 +9,21 @@ MAX_EXCLUDE_CHARS = 12
 
 
 def free_text(excludes: Sequence[str]) -> FreeText:
-    """Raises ValueError unless the longer strings are like tags: all start with one character, which never recurs."""
+    """Raises ValueError unless the longer strings are like tags: no first character recurs in any of them."""
     singles = {word for word in excludes if len(word) == 1}
     tags = [word for word in excludes if len(word) > 1 and not singles.intersection(word)]
     openers = {tag[0] for tag in tags}
     if len(excludes) > MAX_EXCLUDES or not all(0 < len(word) <= MAX_EXCLUDE_CHARS for word in excludes):
         raise ValueError("too many strings, or one that is empty or too long")
-    if len(openers) > 1 or any(tag[0] in tag[1:] for tag in tags):
+    if any(openers.intersection(tag[1:]) for tag in tags):
         raise ValueError("strings that can overlap")
     special = singles | openers
     after_openers = [
-        repeat(seq(Text(opener), _not_starting_with([tag[1:] for tag in tags], special)), 0, None) for opener in openers
+        seq(Text(opener), _not_starting_with([tag[1:] for tag in tags if tag[0] == opener], special))
+        for opener in sorted(openers)
     ]
-    return FreeText(seq(repeat(_none_of(special), 0, None), *after_openers), 1, 1, tuple(excludes))
+    body = seq(repeat(_none_of(special), 0, None), repeat(choice(*after_openers), 0, None))
+    return FreeText(body, 1, 1, tuple(excludes))
 
 
 def _not_starting_with(words: Sequence[str], special: set[str]) -> Node:

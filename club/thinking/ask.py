@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from club.engines.base import Drafts, Json
 from club.engines.client import Client, NoAnswer, ServerError
 from club.engines.replies import Reply
-from club.engines.streams import Piece
+from club.engines.streams import InlineTags, Piece, separated
+from club.engines.think_detection import ModelThinking
 from club.errors import BadInput, Problem
-from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 from club.thinking.budget import COLLISION, SERVER_BUDGET, count_slack, has_server_budget
-from club.thinking.plan_then_answer import answer_request, plan_request, total_usage
+from club.thinking.plan_then_answer import Handover, answer_request, plan_request, total_usage
 from club.thinking.request import ThinkingMode, ThinkingRequest
 
 SILENCE_LIMIT_S = 600  # a long prompt, or other clients, may come first
@@ -57,6 +57,7 @@ def streamed(
     client: Client, thinking: ThinkingRequest, body: Json, show: Callable[[Piece], None] = lambda _: None
 ) -> Answer:
     """Without the count of think tokens, which can take a further request."""
+    model = client.template_thinking or ModelThinking(opened_when=frozenset())
     started = time.monotonic()
     first_at = None
 
@@ -67,27 +68,28 @@ def streamed(
 
     try:
         if thinking.needs_two_steps:
-            reply = _plan_then_answer(client, body | thinking.fields, str(thinking.plan), timed)
+            reply = _plan_then_answer(client, body | thinking.fields, str(thinking.plan), thinking.handover, timed)
         else:
-            reply = client.stream(body | thinking.fields, SILENCE_LIMIT_S, timed, thinking.thinks_first)
+            tags = InlineTags(model.format, inside=thinking.thinks_first)
+            reply = client.stream(body | thinking.fields, SILENCE_LIMIT_S, timed, tags)
     except ServerError as error:
         if thinking.mode.grammar and COLLISION in str(error):
             raise BadInput(SERVER_BUDGET.code, SERVER_BUDGET.message, SERVER_BUDGET.hint) from None
         raise
     ended = time.monotonic()
-    if not reply.reasoning and CLOSE_TAG in reply.content and client.prompt_end == OPEN_TAG:
-        # The template opened the block and the server does not split it: that shows only once the tag has come.
-        reasoning, _, content = reply.content.partition(CLOSE_TAG)
-        reply = replace(reply, reasoning=reasoning, content=content.lstrip("\n"))
+    # If the template opened the block and the server does not split it, that shows only once the closing has come.
+    reply = separated(reply, model.format, inside=None in model.opened_when)
     writing_s = ended - (first_at or started)
     speed = (reply.completion_tokens - 1) / writing_s if reply.completion_tokens > 1 and writing_s > 0 else None
     return Answer(reply, None, ended - started, speed)
 
 
-def _plan_then_answer(client: Client, body: Json, grammar: str, show: Callable[[Piece], None]) -> Reply:
-    planning = plan_request(body, client.engine.grammar_fields(grammar))
-    plan = client.stream(planning, SILENCE_LIMIT_S, show, thinks_first=True)
-    request = answer_request(body, plan.reasoning, plan.completion_tokens)
+def _plan_then_answer(
+    client: Client, body: Json, grammar: str, handover: Handover, show: Callable[[Piece], None]
+) -> Reply:
+    planning = plan_request(body, client.grammar_fields(grammar))
+    plan = client.stream(planning, SILENCE_LIMIT_S, show, InlineTags(client.thinking.format, inside=True))
+    request = answer_request(body, plan.reasoning, plan.completion_tokens, handover)
     if request is None or plan.finish_reason == "length":
         return replace(plan, finish_reason="length")
     answer = client.stream(request, SILENCE_LIMIT_S, show)

@@ -5,7 +5,7 @@ A grammar must never reach such a server: when the budget forces a token that th
 
 from collections.abc import Callable
 
-from club.engines.base import Json, thinking_fields
+from club.engines.base import Json
 from club.engines.client import Client, NoAnswer
 from club.engines.replies import Reply
 from club.errors import Problem
@@ -42,9 +42,12 @@ def has_server_budget(client: Client, generate: Generate, reach: int = QUICK_REA
     if not letter:
         message = "Without /tokenize, club cannot tell whether the server has a thinking budget."
         raise NoAnswer("no_tokenizer", message, "Give the engine's own address, not a proxy's.")
+    shown = client.template_thinking
+    if shown and (shown.model_opens or not shown.format.has_usual_tags):
+        return False  # one letter over and over opens no think block, and llama-server refuses it in some formats
     fields = {
         "messages": [{"role": "user", "content": "Think."}],
-        **thinking_fields(True),
+        **client.thinking_fields(True),
         **client.engine.inline_thinking_fields,  # or a block that was closed at once would look like none
         **client.engine.biased_fields(letter[-1], 100),
     }

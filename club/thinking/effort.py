@@ -21,7 +21,7 @@ def template_levels(client: Client) -> list[str]:
     """The levels that the server's chat template accepts. Empty if it does not read any."""
     prompts = {}
     for level in ("low", "medium", "high", "xhigh"):
-        options = {"enable_thinking": True, "reasoning_effort": level}
+        options = client.thinking_fields(True)["chat_template_kwargs"] | {"reasoning_effort": level}
         with suppress(ServerError):
             prompts[level] = client.prompt(
                 {"messages": [{"role": "user", "content": "Hi"}], "chat_template_kwargs": options}

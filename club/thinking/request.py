@@ -1,26 +1,28 @@
 """One way of thinking, checked and turned into the request fields of the engine at hand."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from club.engines.base import Json, thinking_fields
+from club.engines.base import Json
 from club.engines.client import Client
 from club.engines.replies import Reply
 from club.errors import BadInput, Problem
-from club.gbnf.dialect import GrammarError, Quirk
-from club.gbnf.emit import emit
-from club.gbnf.fast import fast_form, has_token_limits, without_token_limits
-from club.gbnf.graph import combine
-from club.gbnf.lint import objections
-from club.gbnf.match import has_unknown_tokens, matches, starts
-from club.gbnf.nodes import ANY, CLOSE_TAG, EMPTY, OPEN_TAG, ROOT, Grammar, Text, repeat, seq
-from club.gbnf.parse import parse
-from club.gbnf.think import Halves, closing_with_token, join, naming_close_token, split, with_optional_blank_lines
+from club.gbnf.match import matches, starts
+from club.gbnf.nodes import ANY, CLOSE_TAG, EMPTY, OPEN_TAG, ROOT, Grammar, Text, repeat
+from club.gbnf.think import Halves, join
 from club.gbnf.tighten import ignoring_spaces
-from club.gbnf.weaknesses import QWEN_CLOSE_TOKEN
 from club.settings.values import BUDGET_MESSAGE
+from club.thinking.fitting import (
+    engine_form,
+    grammar_text_for,
+    loses_limits,
+    names_unknown_tokens,
+    split_think_block,
+    with_named_closing,
+)
 from club.thinking.grammars import GrammarFile
+from club.thinking.plan_then_answer import USUAL_HANDOVER
 from club.thinking.relax import Relaxer
 from club.thinking.schema import AnswerSchema
 
@@ -35,45 +37,6 @@ _NOTHING = Grammar({ROOT: EMPTY})
 _BLANK_LINE = Grammar({ROOT: Text("\n\n")})
 
 
-def prefixed(grammar: Grammar, words: str) -> Grammar:
-    return combine(lambda root: seq(Text(words), root), grammar)
-
-
-def engine_form(grammar: Grammar, client: Client) -> Grammar:
-    """In the form that is fast on this server. Its replies must be matched against this one."""
-    fast = fast_form(grammar, client.engine.dialect)
-    return without_token_limits(fast) if loses_limits(fast, client) else fast
-
-
-def loses_limits(grammar: Grammar, client: Client) -> bool:
-    dialect = client.engine.dialect
-    wants_limits = not dialect.refuses(Quirk.TOKEN_LIMIT) and has_token_limits(fast_form(grammar, dialect))
-    return wants_limits and not client.takes_token_limits
-
-
-def grammar_text_for(grammar: Grammar, client: Client, thinks: bool = True) -> str:
-    """In the server's dialect. The think block closes with the real token: the engines know no other spelling."""
-    if thinks and client.model_opens_thinking and split_think_block(grammar, client):
-        grammar = with_optional_blank_lines(grammar)
-        if not starts(grammar, OPEN_TAG):
-            grammar = prefixed(grammar, f"{OPEN_TAG}\n")
-    grammar = engine_form(grammar, client)
-    if client.close_token is not None:
-        grammar = closing_with_token(grammar, client.close_token)
-    text = emit(grammar, client.engine.dialect)
-    if hazards := objections(parse(text), client.engine.dialect, only_hazards=True):
-        raise GrammarError(*hazards)
-    return text
-
-
-def split_think_block(grammar: Grammar, client: Client) -> Halves | None:
-    return split(naming_close_token(grammar, client.close_token or QWEN_CLOSE_TOKEN))
-
-
-def names_unknown_tokens(grammar: Grammar, client: Client) -> bool:
-    return has_unknown_tokens(naming_close_token(grammar, client.close_token or QWEN_CLOSE_TOKEN))
-
-
 def fits(grammar: Grammar, text: str, cut_off: bool = False) -> bool:
     """White space aside, and with or without the opening tag, which an engine may have taken off."""
     loose = ignoring_spaces(grammar)
@@ -83,7 +46,16 @@ def fits(grammar: Grammar, text: str, cut_off: bool = False) -> bool:
 
 def plan_grammar(halves: Halves, client: Client) -> str:
     """The think block alone. Where a schema follows in the same request, with the blank line before the answer."""
-    return grammar_text_for(join(halves.think, _BLANK_LINE if client.engine.joins_schemas else _NOTHING), client)
+    if not client.engine.joins_schemas:
+        return grammar_text_for(join(halves.think, _NOTHING), client)
+    return grammar_text_for(join(halves.think, _BLANK_LINE), client, replace(client.thinking.format, answer_closing=""))
+
+
+def ensure_reachable(client: Client) -> None:
+    """Refuses a thinking grammar for a model whose thinking it cannot reach."""
+    if why := client.engine.why_no_grammars(client.thinking.format):
+        hint = "Serve it with llama.cpp, or ask for a lower reasoning effort."
+        raise BadInput("no_grammar", f"{why}.", hint)
 
 
 def schema_instruction(schema: Json) -> str:
@@ -124,10 +96,13 @@ class ThinkingRequest:
 
     def __init__(self, mode: ThinkingMode, client: Client, budget_message: str | None = None) -> None:
         self.mode = mode
+        self.handover = USUAL_HANDOVER  # for `needs_two_steps`
         self._client = client
         self._budget_message = budget_message or BUDGET_MESSAGE
         file = mode.grammar
         self._halves = split_think_block(file.source.grammar, client) if file else None
+        if self._halves:
+            ensure_reachable(client)
         if self._halves and (mode.think is False or mode.budget == 0):
             raise BadInput(
                 "usage", "With thinking off, the grammar's plan would land in the answer.", "Use one of them."
@@ -157,6 +132,16 @@ class ThinkingRequest:
     def plan(self) -> str | None:
         return plan_grammar(self._halves, self._client) if self._halves else None
 
+    @cached_property
+    def fields_beside_tools(self) -> Json:
+        """For an engine that takes both at once. What a format puts before an answer would rule a tool call out."""
+        client = self._client
+        marks = client.thinking.format
+        if not (self._halves and (marks.answer_opening or marks.answer_closing)):
+            return self.fields
+        bare = replace(marks, answer_opening="", answer_closing="")
+        return self.fields | client.grammar_fields(grammar_text_for(join(self._halves.think, _ANY_TEXT), client, bare))
+
     @property
     def needs_two_steps(self) -> bool:
         """If so, `plan` goes in a request of its own, before the one with `fields`."""
@@ -172,9 +157,9 @@ class ThinkingRequest:
         if engine.joins_schemas and self._client.is_gateway and self.thinks_first:
             return engine.answer_fields(schema) | self._thinking_fields()  # the gateway joins the two itself
         if engine.joins_schemas:
-            return engine.schema_fields(schema, self.plan) | thinking_fields(self.thinks_first)
+            return engine.schema_fields(schema, self.plan) | self._client.thinking_fields(self.thinks_first)
         return engine.answer_fields(schema) | (
-            self._thinking_fields() if mode.budget else thinking_fields(self.thinks_first)
+            self._thinking_fields() if mode.budget else self._client.thinking_fields(self.thinks_first)
         )
 
     def _thinking_fields(self) -> Json:
@@ -182,12 +167,12 @@ class ThinkingRequest:
         mode = self.mode
         if self._whole:
             grammar = grammar_text_for(self._whole, self._client)
-            return engine.grammar_fields(grammar) | thinking_fields(self.thinks_first)
+            return self._client.grammar_fields(grammar) | self._client.thinking_fields(self.thinks_first)
         if mode.budget:
             message = {} if self._client.is_gateway else engine.message_fields(self._budget_message)
-            return engine.budget_fields(mode.budget) | message | thinking_fields(True)
+            return engine.budget_fields(mode.budget) | message | self._client.thinking_fields(True)
         think = False if mode.budget == 0 else mode.think
-        return {} if think is None else thinking_fields(think)
+        return {} if think is None else self._client.thinking_fields(think)
 
     @property
     def can_be_checked(self) -> bool:
@@ -202,6 +187,6 @@ class ThinkingRequest:
         whole = engine_form(self._whole, self._client)
         if not self.thinks_first:
             return fits(whole, reply.content, cut_off)
-        whole = naming_close_token(whole, self._client.close_token or QWEN_CLOSE_TOKEN)
+        whole = with_named_closing(whole, self._client)
         closed = fits(whole, reply.reasoning + CLOSE_TAG + reply.content, cut_off)
         return closed or (not reply.content and fits(whole, reply.reasoning, cut_off))

@@ -167,10 +167,11 @@ def test_the_client_remembers_only_answers(llama):
     real, errors = llama(), {"/tokenize": (503, "busy"), "/apply-template": (503, "busy")}
     with answering(lambda handler, body: errors.pop(handler.path, None) or forward(real, handler, body)) as url:
         client = Client(url)
+        assert client.template_thinking is None
+        assert client.template_thinking.thinks
         with pytest.raises(NoAnswer):
             _ = client.close_token
         assert client.close_token is not None
-        assert [client.prompt_end, client.prompt_end] == [None, "<think>"]
 
 
 @pytest.mark.parametrize(

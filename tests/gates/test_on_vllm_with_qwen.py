@@ -9,7 +9,7 @@ import pytest
 from benchmarks import qwen
 from club.engines.client import Client
 
-from support.gateway import gateway_for
+from support.gateway import TOOLS, gateway_for, message, thinking
 from support.qwen import tiny_checkpoint
 from support.rendering import built_in_variants, command, resolver
 from support.servers import chat
@@ -115,3 +115,30 @@ def test_mistrals_tokenizer_takes_no_template_options_and_still_serves(club, tmp
             assert front.chat("any:no-think", max_tokens=4).status_code == 200
             response = front.chat("any:budget-100", max_tokens=4)
             assert "no reasoning parser" in response.headers.get("X-Club-Thinking", ""), response.text
+
+
+def test_a_model_whose_tags_are_special_tokens(club, tmp_path):
+    """Gemma 4's template and vLLM's parsers for it."""
+    model = shutil.copytree(tiny_checkpoint(), tmp_path / "model")
+    (model / "chat_template.jinja").write_text(qwen.chat_template("gemma4"))
+    tokenizer = json.loads((model / "tokenizer.json").read_text())
+    last = max(tokenizer["added_tokens"], key=lambda token: token["id"])
+    tags = ("<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|turn>", "<turn|>", "<|think|>", '<|"|>')
+    for number, tag in enumerate((*tags, "<|tool_response>", "<tool_response|>"), last["id"] + 1):
+        tokenizer["added_tokens"].append(last | {"id": number, "content": tag, "special": True})
+    (model / "tokenizer.json").write_text(json.dumps(tokenizer))
+    settings = {"draft": 0, "reasoning_parser": "gemma4", "tool_parser": "gemma4"}
+    arguments = command(MAIN, **ON_CPU, **settings, think_tags="<|channel>thought <channel|>")
+    with cpu_vllm(arguments, model) as url:
+        assert Client(url).thinking.format.closing == "<channel|>"
+        assert Client(url)._start_of_a_reply()
+        assert set(club.json("verify", "--url", url, "--gates", "parse,fire").gates.values()) == {"pass"}
+        schema = club.write("s.json", '{"enum": ["yes"]}')
+        found = club.json("ask", "Well?", "--url", url, "--line-limit", 8, "--schema", schema, "--temperature", 0).json
+        assert (found["reasoning"][:6], found["content"].strip()) == ("PLAN: ", '"yes"')
+        with gateway_for(url, "vllm", tmp_path / "home") as front:
+            for fields in ({}, {"tools": TOOLS}):
+                response = front.chat("any:tagline", max_tokens=150, **fields)
+                assert thinking(response) == "tagline"
+                assert message(response)["reasoning"].startswith("Q=")
+                assert "channel" not in message(response)["content"]

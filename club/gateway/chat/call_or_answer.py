@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from club.engines.base import Engine, Json
 from club.engines.replies import cached_tokens, make_usage, reasoning_in, stream_with_usage
 from club.engines.streams import InlineTags
-from club.thinking.plan_then_answer import answer_request
+from club.thinking.plan_then_answer import USUAL_HANDOVER, Handover, answer_request
 
 Chunks = AsyncGenerator[Json, None]
 Send = Callable[[Json], Chunks]
@@ -29,6 +29,7 @@ class SchemaStep:
     engine: Engine
     fields: Json
     resumes: bool  # it goes on after the first one's thinking; otherwise the model thinks again, if it does think
+    handover: Handover = USUAL_HANDOVER
 
 
 def call_or_answer(send: Send, step: SchemaStep, count_tokens: CountTokens, body: Json) -> Chunks:
@@ -122,8 +123,10 @@ def _schema_request(body: Json, step: SchemaStep, draft: _Draft, thinking_tokens
         body |= step.engine.slot_fields(body["id_slot"], may_use_cache=False)
     if not step.resumes or body.get("continue_final_message"):  # after a plan, both requests go on from there
         return body | step.fields
-    request = answer_request(_without(body, _FOR_THE_THINKING), draft.thinking, thinking_tokens)
-    return request and request | step.engine.continuation_fields() | step.fields
+    request = answer_request(
+        _without(body, _FOR_THE_THINKING) | step.fields, draft.thinking, thinking_tokens, step.handover
+    )
+    return request and request | step.engine.continuation_fields()
 
 
 def _without(holder: Json, keys: tuple[str, ...]) -> Json:

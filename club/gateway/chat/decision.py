@@ -39,15 +39,17 @@ def decide(chat: ChatRequest, selector: ModelSelector, target: Target) -> Decisi
     if chat.grammar:
         return _own_grammar(chat, target, overruled)
     if asked.think is False:
-        return _off("" if preset.think is False else overruled)
+        return _asked_off(target, "" if preset.think is False else overruled)
     if not target.engine.bounds_thinking and (asked.budget or preset.grammar or preset.budget):
         return _unbounded(chat, target, "club cannot bound this engine's thinking", turn_on=True)
     if asked.budget:
         return _own_budget(chat, asked.budget, target, overruled)
     if preset.think is False and not asked.think:
-        return _off("")
+        return _asked_off(target, "")
     if (preset.grammar or preset.budget) and continues_a_reply(chat, target):
         return Decision("default", why="the last message is the start of the answer")
+    if preset.grammar and (why := target.engine.why_no_grammars(target.thinking.format)):
+        return _budget(chat, USUAL_BUDGET, target, why)
     if preset.grammar:
         return _preset_grammar(chat, str(selector.preset), target.converted(preset.grammar), target)
     if preset.budget:
@@ -80,7 +82,7 @@ def grammar_obstacle(chat: ChatRequest, target: Target, thinks: bool) -> tuple[s
         return "grammar_with_tools", f"{title} takes no grammar beside a forced tool call"
     if _needs_two_steps(chat, target):
         code = "grammar_with_tools" if chat.has_tools else "unenforceable_schema"
-        if not target.plans:
+        if not target.plans or (chat.schema is not None and not target.handover.takes_schemas):
             return code, f"this {title} cannot follow a grammar with tools or a schema"
         if chat.rest.get("n") not in (None, 1) or "reasoning_format" in chat.rest:
             return code, "with `n` or `reasoning_format`, a grammar cannot come before tools or a schema"
@@ -106,10 +108,17 @@ def _off(why: str) -> Decision:
     return Decision("off", thinking_fields(False), why)
 
 
+def _asked_off(target: Target, why: str) -> Decision:
+    if target.thinking.thinks and target.thinking.switch is None:
+        return Decision("default", thinking_fields(False), "this model's chat template cannot turn thinking off")
+    return _off(why)
+
+
 def _grammar(chat: ChatRequest, label: str, converted: Converted, target: Target, why: str) -> Decision:
     if _needs_two_steps(chat, target) or (chat.schema is not None and not chat.has_tools):
         return Decision(label, thinking_fields(True), why, converted.system, converted.plan)
-    return Decision(label, converted.fields, why, converted.system)
+    fields = (chat.has_tools and converted.fields_beside_tools) or converted.fields
+    return Decision(label, fields, why, converted.system)
 
 
 def _own_grammar(chat: ChatRequest, target: Target, overruled: str) -> Decision:
@@ -160,7 +169,7 @@ def _budget(chat: ChatRequest, budget: int, target: Target, why: str) -> Decisio
             f"budget-{own or 'unknown'}", thinking_fields(True), why or (_SERVER_BUDGET if budget != own else "")
         )
     if not target.takes_budgets:
-        return _unbounded(chat, target, _NO_BUDGETS)
+        return _unbounded(chat, target, target.engine.why_no_grammars(target.thinking.format) or _NO_BUDGETS)
     if _swallows_thinking(chat, target):
         return _unbounded(chat, target, why)
     return Decision(f"budget-{budget}", target.engine.budget_fields(budget) | thinking_fields(True), why)

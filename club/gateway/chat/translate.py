@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from club.engines.base import Json
+from club.engines.think_format import USUAL_OPTION
 from club.errors import BadInput
 from club.gateway.chat import history, turns
 from club.gateway.chat.call_or_answer import SchemaStep
@@ -33,6 +34,8 @@ def translate(chat: ChatRequest, selector: ModelSelector, target: Target) -> Tra
     engine = target.engine
     ignored: list[str] = []
     asked = chat
+    if chat.has_tools and not chat.forces_tool and not target.shows_tools:
+        chat = _without_tools(chat, ignored)
     chat = _with_one_outcome_where_needed(chat, ignored)
     decision = decide(chat, selector, target)
     body = chat.rest | decision.fields
@@ -51,7 +54,9 @@ def translate(chat: ChatRequest, selector: ModelSelector, target: Target) -> Tra
 
     schema_step = None
     if schema is not None and chat.has_tools:
-        schema_step = SchemaStep(engine, engine.answer_fields(schema), _can_resume(chat, decision, target))
+        schema_step = SchemaStep(
+            engine, engine.answer_fields(schema), _can_resume(chat, decision, target), target.handover
+        )
     elif schema is not None:
         body |= _schema_fields(schema, decision, target)
 
@@ -97,9 +102,13 @@ def _with_one_outcome_where_needed(chat: ChatRequest, ignored: list[str]) -> Cha
     if chat.forces_tool:  # the reply is a call, so there is no answer to hold to the schema
         return replace(chat, schema=None)
     if chat.rest.get("n") not in (None, 1):
-        ignored.append("tools")
-        return replace(chat, rest=chat.rest | {"tool_choice": "none"}, has_tools=False)
+        return _without_tools(chat, ignored)
     return chat
+
+
+def _without_tools(chat: ChatRequest, ignored: list[str]) -> ChatRequest:
+    ignored.append("tools")
+    return replace(chat, rest=chat.rest | {"tool_choice": "none"}, has_tools=False)
 
 
 def _messages(chat: ChatRequest, decision: Decision, target: Target, ignored: list[str]) -> list[Json]:
@@ -119,7 +128,7 @@ def _can_resume(chat: ChatRequest, decision: Decision, target: Target) -> bool:
     """Whether a second request can go on after the thinking of the first."""
     if decision.label == "off" or continues_a_reply(chat, target):
         return False
-    return bool(target.fires) if target.engine.grammar_beside_tools else target.plans
+    return bool(target.fires) if target.engine.grammar_beside_tools else target.plans and target.handover.takes_schemas
 
 
 def _tool_fields(chat: ChatRequest, target: Target, relaxer: Relaxer) -> Json:
@@ -171,4 +180,8 @@ def _template_options(
     is_outranked = selector.mode not in (None, ThinkingMode(think=True)) and not selector.is_effort
     if level and not is_outranked and (accepted := effort.nearest(level, target.effort_levels or ())):
         options["reasoning_effort"] = accepted
-    return {**options, **chat.rest.get("chat_template_kwargs", {}), **decision.fields.get("chat_template_kwargs", {})}
+    decided = decision.fields.get("chat_template_kwargs", {})
+    switched = target.thinking.options(decided[USUAL_OPTION]) if decided else {}
+    if decided and not decided[USUAL_OPTION]:
+        return {**options, **chat.rest.get("chat_template_kwargs", {}), **switched}
+    return {**switched, **options, **chat.rest.get("chat_template_kwargs", {})}  # an effort level is a way to be on

@@ -1,59 +1,58 @@
-"""How a model thinks and calls tools, told from the text of its chat template."""
+"""How a model thinks and calls tools, told from the text of its chat template, before any server runs.
+
+The template is read, never run. What it does not show for certain is left to the running server.
+"""
 
 import re
 from dataclasses import dataclass
 
+from club.engines import Engine
+from club.engines.think_format import USUAL, USUAL_OPTION, ThinkFormat, format_shown_in
+from club.engines.vllm.parsers import reasoning_parser_for, tool_parser_for
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 
-USUAL_THINK_TAGS = (OPEN_TAG, CLOSE_TAG)
-
-# The opening tag, the closing tag, and vLLM's parser.
-_OTHER_THINKING = (
-    ("[THINK]", "[/THINK]", "mistral"),
-    ("<seed:think>", "</seed:think>", "seed_oss"),
-    ("<|channel>thought", "<channel|>", "gemma4"),
-    ("<|channel|>analysis", "<|end|>", "openai_gptoss"),
-    ("<|START_THINKING|>", "<|END_THINKING|>", "cohere_command3"),
-)
-# What marks each format of tool call, and vLLM's parser. The first match wins.
-_TOOL_FORMATS = (
-    ("<seed:tool_call>", "seed_oss"),
-    ("<minimax:tool_call>", "minimax_m2"),
-    ("<function=", "qwen3_coder"),
-    ("<arg_key>", "glm47"),
-    ("<|tool_call>", "gemma4"),
-    ("<|channel|>commentary", "openai"),
-    ("[TOOL_CALLS]", "mistral"),
-    ("<|tool_calls_section_begin|>", "kimi_k2"),
-    ("<|python_tag|>", "llama3_json"),
-    ("Environment: ipython", "llama3_json"),
-    ("<tool_call>", "hermes"),
-)
-_SWITCH = re.compile(r"\benable_thinking\b")
+# How a template reads each option that switches thinking. The first match wins.
+_SWITCHES = {
+    USUAL_OPTION: re.compile(rf"\b{USUAL_OPTION}\b"),
+    "thinking": re.compile(r"(?<![\w.])thinking is (not )?(un)?defined|elif thinking -?%}"),
+    "thinking_mode": re.compile(r"\bthinking_mode is (not )?defined"),
+    "thinking_budget": re.compile(r"\bthinking_budget is (not )?defined"),
+    "reasoning_effort": re.compile(r"reasoning_effort = [^%]{0,200}['\"]none['\"]"),
+}
 
 
 @dataclass(frozen=True)
 class TemplateTraits:
-    think_tags: tuple[str, ...] = ()  # the opening and the closing one; empty if it does not think
-    has_thinking_switch: bool = False
+    think_format: ThinkFormat | None = None  # None if it shows no thinking
+    switch_option: str | None = None
     reasoning_parser: str | None = None
     tool_parser: str | None = None
 
     @property
-    def takes_grammars(self) -> bool:
-        """Thinking grammars are written for the usual tags."""
-        return self.think_tags == USUAL_THINK_TAGS
+    def think_tags(self) -> tuple[str, ...]:
+        return self.think_format.tags if self.think_format else ()
+
+    def takes_grammars_on(self, engine: Engine) -> bool:
+        return self.why_no_grammars(engine) is None
+
+    def why_no_grammars(self, engine: Engine) -> str | None:
+        if self.think_format is None:
+            return "by its chat template, it does not think"
+        if self.think_format.is_hidden:
+            return f"{engine.title} has no parser for its thinking, and takes its tags out of the reply"
+        return engine.why_no_grammars(self.think_format)
 
 
 def read_template(text: str) -> TemplateTraits:
-    tools = next((parser for mark, parser in _TOOL_FORMATS if mark in text and "tools" in text), None)
-    has_switch = bool(_SWITCH.search(text))
-    for opening, closing, parser in _OTHER_THINKING:
-        if opening in text:
-            return TemplateTraits((opening, closing), has_switch, parser, tools)
-    # Some models that never think still have the tags in their template, to strip them from earlier turns.
-    _, has_prompt, new_turn = text.rpartition("add_generation_prompt")
-    if not (OPEN_TAG in text and (has_switch or (has_prompt and OPEN_TAG in new_turn))):
+    tools = tool_parser_for(text)
+    marks = format_shown_in(text)
+    option = next((option for option, pattern in _SWITCHES.items() if pattern.search(text)), None)
+    if marks is None or (marks == USUAL and not _uses_usual_tags(text, option)):
         return TemplateTraits(tool_parser=tools)
-    parser = "glm45" if tools == "glm47" else "qwen3" if has_switch else "deepseek_r1"
-    return TemplateTraits(USUAL_THINK_TAGS, has_switch, parser, tools)
+    return TemplateTraits(marks, option, reasoning_parser_for(text, marks, option), tools)
+
+
+def _uses_usual_tags(text: str, switch_option: str | None) -> bool:
+    """Some models that never think still have the tags in their template, to strip them from earlier turns."""
+    _, has_prompt, new_turn = text.rpartition("add_generation_prompt")
+    return switch_option == USUAL_OPTION or bool(has_prompt and OPEN_TAG in new_turn) or OPEN_TAG + CLOSE_TAG in text
