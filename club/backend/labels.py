@@ -1,5 +1,6 @@
 """The labels of a new container: which home it belongs to, and what its gates expect."""
 
+import shlex
 from collections.abc import Sequence
 
 import msgspec
@@ -28,6 +29,7 @@ def spec_of(resolved: ResolvedVariant) -> StackSpec:
         model=next(iter(settings.served_names), None),
         weights=str(resolved.weights.path) if resolved.weights else None,
         task=settings.task,
+        think_tags=shlex.join(settings.think_tags or ()),
         skip_gates=" ".join(settings.skip_gates or ()),
         restart=settings.restart,
         pin=settings.pin,

@@ -105,7 +105,10 @@ def ask(context: Context, server: Server, question: Question, mode: ThinkingMode
     with grammar_errors(mode.grammar):
         thinking = ThinkingRequest(mode, target.client, target.spec.budget_message)
         asking.ensure_safe(mode, target.client, target.spec.budget)
-        if thinking.needs_two_steps and not plan_then_answer.works_on(target.client):
+        handover = plan_then_answer.find_handover(target.client) if thinking.needs_two_steps else None
+        if handover and handover.takes_schemas:
+            thinking.handover = handover
+        elif thinking.needs_two_steps:
             progress.warn(
                 f"This server cannot follow a grammar with a schema, so thinking is cut at {USUAL_BUDGET} tokens."
             )

@@ -10,6 +10,7 @@ from club.engines.activity import Activity
 from club.engines.failures import LogPattern
 from club.engines.memory import MemoryRule
 from club.engines.settings import Settings
+from club.engines.think_format import ThinkFormat
 from club.gbnf.dialect import Dialect
 from club.settings.club3090 import Variables
 
@@ -63,6 +64,8 @@ class Engine(ABC):
     hub_token_arguments: ClassVar[frozenset[str]]
     grammar_arguments: ClassVar[frozenset[str]] = frozenset()  # those that put a grammar on every request
     inline_thinking_fields: ClassVar[Json] = {}
+    split_thinking_fields: ClassVar[Json] = {}  # undo a server's choice to leave the thinking in the answer
+    can_always_split_usual_tags: ClassVar[bool] = False  # given the right flag
     club3090_variables: ClassVar[Variables]  # club-3090's names for this engine's settings
     club3090_prefixes: ClassVar[tuple[str, ...]]  # of club-3090's containers that speak like this engine
     harmful_on_wsl: ClassVar[Mapping[str, str]] = {}  # container variables, and the part of a value that does the harm
@@ -130,6 +133,14 @@ class Engine(ABC):
 
     @abstractmethod
     def grammar_fields(self, grammar: str) -> Json: ...
+
+    def special_token_grammar_fields(self, grammar: str) -> Json:
+        """For a grammar that may name the tokenizer's special tokens."""
+        return self.grammar_fields(grammar)
+
+    def why_no_grammars(self, marks: ThinkFormat) -> str | None:
+        """For a model whose thinking no grammar can reach on this engine."""
+        return None
 
     def schema_fields(self, schema: Json, after_grammar: str | None) -> Json:
         """Only for an engine that `joins_schemas`."""

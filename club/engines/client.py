@@ -14,11 +14,12 @@ from club.base.cached import cached_property
 from club.base.secrets import Secrets
 from club.engines import ENGINE_NAMES, GENERIC, Engine, engine_named
 from club.engines.activity import Activity
-from club.engines.base import TEMPLATE_OPTIONS, EngineStatus, Json, thinking_fields
+from club.engines.base import TEMPLATE_OPTIONS, EngineStatus, Json
 from club.engines.replies import Reply, read_reply, stream_with_usage
-from club.engines.streams import Piece, StreamReader
+from club.engines.streams import InlineTags, Piece, StreamReader
+from club.engines.think_detection import HELLO, ModelThinking, detect
+from club.engines.think_format import ThinkFormat
 from club.errors import BadInput, ClubError, shorten
-from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 
 T = TypeVar("T")
 CHAT_PATH = "/v1/chat/completions"
@@ -33,7 +34,8 @@ _PROMPT_FIELDS = (
     "continue_final_message",
     "add_generation_prompt",
 )
-_HELLO = [{"role": "user", "content": "Hello"}]
+_RIDDLE = [{"role": "user", "content": "How many primes lie between 100 and 150?"}]
+_RIDDLE_LIMIT_S = 180
 _QUICK_S = 10
 _NO_SUCH_ROUTE = (404, 405, 501)
 _TOKEN_LIMIT_PROBE = 'root ::= text\ntext[max_tokens=1] ::= "a"'
@@ -69,13 +71,21 @@ def base_url(given: str) -> str:
 
 
 class Client:
-    def __init__(self, url: str, api_key: str | None = None, engine: Engine | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        api_key: str | None = None,
+        engine: Engine | None = None,
+        think_format: ThinkFormat | None = None,
+    ) -> None:
         """Without `engine`, the server must be one that club knows. With GENERIC, it may turn out to be one."""
         self.url = url
         self.api_key = api_key
         self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self._given_engine = engine
-        self._prompt_end: str | None = None
+        self.given_format = think_format
+        self._template_thinking: ModelThinking | None = None
+        self._token_ids: dict[str, int | None] = {}
         self._takes_token_limits: bool | None = None
 
     @contextmanager
@@ -220,7 +230,7 @@ class Client:
         if not fields.keys() & self.engine.refusable_fields.keys():
             return True
         try:  # a refusal comes at once, before the request waits for its turn
-            self.call(CHAT_PATH, self.naming_model({"messages": _HELLO, "max_tokens": 1, **fields}), dict, 2)
+            self.call(CHAT_PATH, self.naming_model({"messages": HELLO, "max_tokens": 1, **fields}), dict, 2)
         except ServerError as error:
             return not any(self._is_refusal_of(field, error) for field in fields)
         return True
@@ -230,9 +240,13 @@ class Client:
         return words is not None and words in str(error)
 
     def stream(
-        self, body: Json, silence_s: float, show: Callable[[Piece], None] = lambda _: None, thinks_first: bool = False
+        self,
+        body: Json,
+        silence_s: float,
+        show: Callable[[Piece], None] = lambda _: None,
+        tags: InlineTags | None = None,
     ) -> Reply:
-        reader = StreamReader(self.engine, thinks_first)
+        reader = StreamReader(self.engine, tags)
         body = body | stream_with_usage()
         with self._generating(CHAT_PATH, body, silence_s) as response:
             for line in response.iter_lines(chunk_size=None):
@@ -298,11 +312,17 @@ class Client:
                 raise
             raise NoAnswer(error.problem.code, f"/tokenize failed. {error}", error.problem.hint, error.status) from None
 
-    @cached_property
+    def token_of(self, text: str) -> int | None:
+        """Its id, where the text is one token. Raises NoAnswer."""
+        if text not in self._token_ids:
+            tokens = self.tokens(text)
+            self._token_ids[text] = tokens[0] if tokens and len(tokens) == 1 else None
+        return self._token_ids[text]
+
+    @property
     def close_token(self) -> int | None:
-        """The id of `</think>`, where that is one token. Raises NoAnswer."""
-        tokens = self.tokens(CLOSE_TAG)
-        return tokens[0] if tokens and len(tokens) == 1 else None
+        """The id of the tag that closes the thinking, where that is one token. Raises NoAnswer."""
+        return self.token_of(self.thinking.format.closing)
 
     def prompt(self, chat: Json) -> str:
         """What the chat template makes of this request."""
@@ -326,21 +346,56 @@ class Client:
         return self.naming_model(self.engine.prompt_request({key: chat[key] for key in _PROMPT_FIELDS if key in chat}))
 
     @property
-    def prompt_end(self) -> str | None:
-        """The tag that the chat template ends on by default: OPEN_TAG, CLOSE_TAG, "" for neither, None if unknown."""
-        if self._prompt_end is None:
+    def template_thinking(self) -> ModelThinking | None:
+        """What the chat template shows of the model's thinking, which takes no slot. None if it cannot be asked."""
+        if self._template_thinking is None:
             with suppress(ServerError):
-                prompt = self.prompt({"messages": _HELLO}).rstrip()
-                self._prompt_end = next((tag for tag in (OPEN_TAG, CLOSE_TAG) if prompt.endswith(tag)), "")
-        return self._prompt_end
+                default = self.prompt({"messages": HELLO})
+                found = detect(default, self.rendered, lambda tag: self.token_of(tag) is not None, self.given_format)
+                self._template_thinking = found.behind_gateway() if self.is_gateway else found
+        return self._template_thinking
 
-    @cached_property
-    def model_opens_thinking(self) -> bool:
-        """Whether the template leaves `<think>` for the model to write, as Qwen3's does."""
-        with suppress(ServerError):
-            switched_off = {"messages": _HELLO, **thinking_fields(False)}
-            return self.prompt_end == "" and self.prompt(switched_off).rstrip().endswith(CLOSE_TAG)
-        return False
+    def rendered(self, chat: Json) -> str | None:
+        """As `prompt`, but None if the template refuses the chat."""
+        try:
+            return self.prompt(chat)
+        except ServerError as error:
+            if error.status in (400, 422, 500):
+                return None
+            raise
+
+    @property
+    def thinking(self) -> ModelThinking:
+        """Where the template leaves it open whether the model thinks, a short reply settles that. Raises NoAnswer."""
+        found = self.template_thinking
+        if found and found.thinks is None:
+            self._template_thinking = found.after_seeing(self._start_of_a_reply())
+        return self._template_thinking or ModelThinking(self.given_format or ModelThinking.format)
+
+    def _start_of_a_reply(self) -> str:
+        """Read from its tokens, since an engine's parser may take tags out of the text."""
+        body = {"messages": _RIDDLE, "temperature": 0, "max_tokens": 12, "logprobs": True, "top_logprobs": 1}
+
+        def read(reply: Json) -> str:
+            tokens = (reply["choices"][0].get("logprobs") or {}).get("content") or ()
+            return "".join(token["token"] for token in tokens)
+
+        try:
+            return self.call(CHAT_PATH, self.naming_model(body), read, _RIDDLE_LIMIT_S)
+        except ServerError as error:
+            if error.status in (200, 400, 500):
+                return ""
+            raise NoAnswer(error.problem.code, str(error), error.problem.hint, error.status) from None
+
+    def thinking_fields(self, enabled: bool) -> Json:
+        """Turn thinking on or off, by the option that this model's template reads."""
+        return {TEMPLATE_OPTIONS: dict((self.template_thinking or ModelThinking()).options(enabled))}
+
+    def grammar_fields(self, grammar: str) -> Json:
+        """For a grammar that has been fitted to this model."""
+        if self.thinking.format.has_usual_tags:
+            return self.engine.grammar_fields(grammar)
+        return self.engine.special_token_grammar_fields(grammar)
 
     @property
     def takes_token_limits(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from club.base.cached import cached_property
 from club.base.waiting import wait_until
-from club.engines.base import EngineStatus, Json, thinking_fields
+from club.engines.base import EngineStatus, Json
 from club.engines.client import Client, TooSlow
 from club.engines.replies import Reply
 from club.gates.verdicts import Fail, Inconclusive
@@ -68,7 +68,10 @@ class GateContext:
 
     def thinking(self, is_needed: bool) -> Json:
         """If needed, it is left at the server's default, because that is what its clients get."""
-        return {} if is_needed and not self.asks_to_think else thinking_fields(is_needed)
+        shown = self.client.template_thinking
+        # Some templates open the think block only when told to, and otherwise leave it to the model.
+        is_left_open = shown and not shown.is_off_by_default and shown.opened_when == {True}
+        return {} if is_needed and not (self.asks_to_think or is_left_open) else self.client.thinking_fields(is_needed)
 
     def chat(self, max_tokens: int, text: str = QUESTION, **fields: object) -> Reply:
         return self.generate(max_tokens, {"messages": question(text), **fields})

@@ -52,6 +52,9 @@ class CommonSettings:
     )
     vision: bool = setting(False, read.on_off, "Enable image input.")
     reasoning: bool = setting(True, read.on_off, "Think by default.")
+    think_tags: tuple[str, ...] | None = setting(
+        None, read.optional(read.think_tags, "auto"), "The tags that open and close the thinking; none finds them out."
+    )
     reasoning_budget: int | None = setting(
         None, read.optional(read.whole(0, 1_000_000), "-1"), "Tokens after which thinking is cut; 0 turns it off."
     )

@@ -159,6 +159,15 @@ def arguments(raw: Raw) -> tuple[str, ...]:
         raise ValueError("Close every quote: the value is split as a shell would split it.") from None
 
 
+def think_tags(raw: Raw) -> tuple[str, ...]:
+    found = arguments(raw)
+    if not 2 <= len(found) <= 4 or not all(tag.strip() and len(tag) <= 200 for tag in found):
+        raise ValueError(
+            'Give the opening and the closing tag, as in "<think> </think>", and then any that surround the answer.'
+        )
+    return found
+
+
 def mounts(raw: Raw) -> tuple[str, ...]:
     found = tuple(pair.removesuffix(":ro") for pair in arguments(raw))
     if not all(re.fullmatch(r"[/~][^:]*:/[^:]+", pair) for pair in found):

@@ -1,8 +1,12 @@
 """What a stack is meant to be. It travels in the container's labels, so it holds however the catalog changes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
+
+from club.engines.think_format import ThinkFormat, format_with_tags
+from club.settings import values as read
 
 LABEL_FORMAT = 1
 LABEL_PREFIX = "club."
@@ -21,6 +25,7 @@ class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     task: str = "chat"
     context: int | None = None
     reasoning: bool | None = None
+    think_tags: str = ""  # the setting, quoted as for a shell
     draft: int | None = None
     drafter: str | None = None
     budget: int | None = None
@@ -45,6 +50,13 @@ class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     drain_timeout: int = 60
     release_timeout: int = 30
     port: int | None = None  # the engine's, where the container may publish several
+
+    @property
+    def think_format(self) -> ThinkFormat | None:
+        """The one that the user has named."""
+        with suppress(ValueError):
+            return format_with_tags(read.think_tags(self.think_tags))
+        return None
 
     @classmethod
     def from_labels(cls, labels: Mapping[str, str]) -> "StackSpec":

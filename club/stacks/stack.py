@@ -78,7 +78,7 @@ class Stack:
         return list(dict.fromkeys(filter(None, names)))
 
     def client(self, api_key: str | None = None) -> Client:
-        return Client(self.url, api_key or self.api_key, self.engine)
+        return Client(self.url, api_key or self.api_key, self.engine, self.spec.think_format)
 
 
 def home_containers(runtime: Runtime, home: Home) -> list[Container]:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from club.base.paths import absolute, built_in
+from club.engines import engine_named
 from club.settings.schema import POOLING_TASKS
 from club.variants.catalog import Variant
 from club.variants.metadata.description import Description
@@ -34,10 +35,11 @@ def suit_weights(variant: Variant, values: dict[str, Any], sources: dict[str, st
         sources[key] = f"the model {variant.model.name if found is None else path.name}"
     stretched = 0 if values.get("task") in POOLING_TASKS else values.get("context", 0)
     variant = replace(variant, model=_model(variant, found, stretched))
-    cannot_fire = found and found.template and not found.template.takes_grammars and not values.get("chat_template")
-    if cannot_fire and variant.has_built_in_gates and {"fire", "budget"} & set(variant.gates):
+    is_overridden = values.get("chat_template") or values.get("think_tags")
+    why = found and found.template and found.template.why_no_grammars(engine_named(variant.engine))
+    if why and not is_overridden and variant.has_built_in_gates and {"fire", "budget"} & set(variant.gates):
         gates = tuple(gate for gate in variant.gates if gate not in ("parse", "fire", "budget"))
-        warning = f"{path.name} does not think between <think> tags, so the gates for thinking are left out."
+        warning = f"The gates for thinking are left out for {path.name}: {why}."
         return replace(variant, gates=gates), [warning]
     return variant, []
 
@@ -54,7 +56,7 @@ def _defaults(variant: Variant, found: Description | None, values: dict[str, Any
         defaults["draft"] = 0
     if found and found.template:
         defaults |= {"reasoning_parser": found.template.reasoning_parser, "tool_parser": found.template.tool_parser}
-        if not found.template.takes_grammars:
+        if not (found.template.reasoning_parser and found.template.takes_grammars_on(engine_named(variant.engine))):
             defaults["enable_in_reasoning"] = False
     return defaults
 
@@ -73,4 +75,5 @@ def _model(variant: Variant, found: Description | None, context: int) -> Model:
         max_context=declared.max_context or longest,
         host_mib=found.host_mib,
         think_tags=found.template.think_tags if found.template and found.template.think_tags else model.think_tags,
+        think_switch=(found.template and found.template.switch_option) or model.think_switch,
     )

@@ -13,6 +13,7 @@ from club.base.files import read_text
 from club.base.secrets import environment_secrets, find_secrets
 from club.engines import GENERIC, Engine
 from club.engines.settings import Settings
+from club.engines.think_format import USUAL, USUAL_OPTION
 from club.errors import BadInput
 from club.rig.compose import Compose
 from club.rig.compose_project import Project
@@ -140,7 +141,8 @@ def _promises_grammars(service: ComposeService) -> bool:
     is_changed = any(flag in line for flag in (*_CHANGES_THINKING, "--reasoning-budget ", "--reasoning-format"))
     weights: Path | None = service.files.get("weights")
     found = describe(weights) if weights and service.flag("--reasoning") == "on" and not is_changed else None
-    return bool(found and found.template and found.template.takes_grammars)
+    template = found.template if found else None  # the file's own image may be too old for other formats
+    return bool(template and template.think_format == USUAL and template.switch_option in (None, USUAL_OPTION))
 
 
 def _status_warnings(recipe: Recipe) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Real chat templates, rendered in this process as vLLM has Jinja render them."""
 
 import json
+import re
 from datetime import datetime
 from functools import cache
 
@@ -27,7 +28,7 @@ def _compiled(source):
     )
     environment.filters["tojson"] = lambda value, **options: json.dumps(value, **options)
     environment.globals |= {"raise_exception": _refuse, "strftime_now": datetime(2026, 1, 1).strftime}
-    return environment.from_string(source)
+    return environment.from_string(re.sub(r"{%-? *(end)?generation *-?%}", "", source))
 
 
 def _as_engines_pass_it(message):
@@ -47,7 +48,7 @@ class TemplateServer(Client):
     """A server of a model without vision. It has the answers that a real one gives for Qwen3.6's vocabulary."""
 
     models = ({"id": "qwen"},)
-    close_token = 248069
+    reply_start = "Hello"
     takes_token_limits = True
     takes_template_options = True
     takes_budgets = True
@@ -55,6 +56,13 @@ class TemplateServer(Client):
     def __init__(self, source, engine="vllm"):
         super().__init__("http://unused", None, ENGINES[engine])
         self._template = _compiled(source)
+        self.token_ids = {"<think>": 248068, "</think>": 248069}
+
+    def token_of(self, text):
+        return self.token_ids.get(text)
+
+    def _start_of_a_reply(self):
+        return self.reply_start
 
     def slot_count(self):
         return 1

@@ -82,7 +82,7 @@ class Drafter:
             if each.quant and len(candidates) > 1
         ]
         tokens = min(choose.USEFUL_CONTEXT, usual_context(str(found.task), found.max_context or choose.USEFUL_CONTEXT))
-        notes = [*_table(quantisations, tokens, assumed=not self.memories), *variant_file.caveats(found)]
+        notes = [*_table(quantisations, tokens, assumed=not self.memories), *variant_file.caveats(found, chosen.engine)]
         if problem := task_problem(origin, found, self.trial(content, origin).settings):
             notes.append(f"{problem.message} {problem.hint}")
         if sizing.verdict == "no":

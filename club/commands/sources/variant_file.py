@@ -9,8 +9,9 @@ from club.base import yamlfile
 from club.commands.sources.candidates import Candidate
 from club.engines import ENGINES
 from club.engines.llamacpp.engine import CPU_IMAGE
+from club.engines.think_format import USUAL, USUAL_OPTION
 from club.settings.schema import POOLING_TASKS
-from club.variants.metadata.chat_template import USUAL_THINK_TAGS, TemplateTraits
+from club.variants.metadata.chat_template import TemplateTraits
 from club.variants.metadata.description import Description
 from club.variants.other_weights import model_slug
 from club.variants.tasks import TASK_VERBS, gates_for
@@ -37,11 +38,12 @@ def _model(candidate: Candidate, found: Description) -> dict[str, Any]:
     model: dict[str, Any] = {"name": model_slug(candidate.name)}
     if not candidate.weights.repo:  # a file on this machine is read each time
         return model
-    tags = found.template.think_tags if found.template else ()
+    template = found.template or TemplateTraits()
     weights = [msgspec.structs.replace(candidate.weights, host_mib=found.host_mib), candidate.projector]
     facts = {
         "max_context": found.max_context,
-        "think_tags": None if tags == USUAL_THINK_TAGS else list(tags),
+        "think_tags": None if template.think_tags == USUAL.tags else list(template.think_tags),
+        "think_switch": None if template.switch_option == USUAL_OPTION else template.switch_option,
         "architecture": msgspec.to_builtins(found.architecture),
         "weights": [msgspec.to_builtins(each) for each in weights if each],
     }
@@ -79,10 +81,11 @@ def _chat_settings(candidate: Candidate, found: Description) -> dict[str, Any]:
     if candidate.engine == "llamacpp":
         vision = {"vision": True, "projector": candidate.projector.path} if candidate.projector else {}
         return settings | vision
+    takes_grammars = template.takes_grammars_on(ENGINES[candidate.engine])
     optional = {
         "vision": found.has_vision,
         "reasoning_parser": template.reasoning_parser,
-        "enable_in_reasoning": template.takes_grammars,
+        "enable_in_reasoning": takes_grammars and bool(template.reasoning_parser),
         "tool_parser": template.tool_parser,
         "prefix_caching": "draft" not in settings,
     }
@@ -96,13 +99,14 @@ def _drafts_by_mtp(candidate: Candidate, found: Description) -> bool:
 
 def _gates(candidate: Candidate, found: Description, settings: Mapping[str, Any]) -> list[str]:
     template = found.template or TemplateTraits()
-    answers_at_once = template.has_thinking_switch or not template.think_tags
+    answers_at_once = template.switch_option or not template.think_tags
     is_capable = answers_at_once and (candidate.weights.size_bytes or 0) >= _LEAST_CAPABLE_BYTES
+    takes_grammars = template.takes_grammars_on(ENGINES[candidate.engine])
     applies = {
         "serves": True,
         "gpu": True,
-        "parse": template.takes_grammars,
-        "fire": template.takes_grammars,
+        "parse": takes_grammars,
+        "fire": takes_grammars,
         "mtp": "draft" in settings,
         "tools": is_capable and template.tool_parser,
         "vision": is_capable and settings.get("vision"),
@@ -110,15 +114,14 @@ def _gates(candidate: Candidate, found: Description, settings: Mapping[str, Any]
     return gates_for(str(found.task), [gate for gate, does in applies.items() if does])
 
 
-def caveats(found: Description) -> list[str]:
+def caveats(found: Description, engine_name: str) -> list[str]:
     notes = []
     if found.task != "chat":
         notes.append(f"It is set up to {TASK_VERBS[str(found.task)]} (task={found.task}), not to chat.")
     elif found.template is None:
         notes.append("It has no chat template. If it is meant for chat, add --set chat_template=FILE.")
-    elif found.template.think_tags and not found.template.takes_grammars:
-        opening, closing = found.template.think_tags
-        notes.append(f"It thinks between {opening} and {closing}. Grammars need <think>, so use a budget instead.")
+    elif found.template.think_format and (why := found.template.why_no_grammars(ENGINES[engine_name])):
+        notes.append(f"Its thinking cannot be held to a grammar: {why}.")
     if found.task == "rerank" and found.has_token_types:
         notes.append(
             "llama.cpp does not tell this model where the query ends, so it ranks worse than it was trained to."

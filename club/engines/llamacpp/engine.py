@@ -69,6 +69,7 @@ class LlamaCpp(Engine):
     hub_token_arguments = frozenset({"--hf-token", "-hft"})
     grammar_arguments = frozenset({"--grammar", "--grammar-file", "-j", "--json-schema", "-jf", "--json-schema-file"})
     inline_thinking_fields: ClassVar = {"reasoning_format": "none"}
+    split_thinking_fields: ClassVar = {"reasoning_format": "deepseek"}
     club3090_variables = _CLUB3090_VARIABLES
     club3090_prefixes = ("llama-cpp-", "ik-llama-", "beellama-")
     image_cuda: ClassVar = {CUDA_IMAGE: (12, 8), f"{_IMAGES}:server-cuda-b10236": (12, 8)}

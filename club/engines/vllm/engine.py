@@ -10,6 +10,7 @@ from typing import ClassVar
 from club.engines.activity import Activity, metric_totals, share
 from club.engines.base import TEMPLATE_OPTIONS, Conflict, Drafts, Engine, EngineStatus, Json, flag_values
 from club.engines.settings import Settings, VllmSettings
+from club.engines.think_format import HARMONY, ThinkFormat
 from club.engines.vllm.dialect import XGRAMMAR_DIALECT
 from club.engines.vllm.failures import VLLM_FAILURES
 from club.engines.vllm.memory import HEAD_BYTES, VllmMemory
@@ -62,6 +63,11 @@ _METRICS = (
 )
 
 
+def _structural_tag(elements: list[Json]) -> Json:
+    tag = {"type": "structural_tag", "format": {"type": "sequence", "elements": elements}}
+    return {"structured_outputs": {"structural_tag": json.dumps(tag)}}
+
+
 class Vllm(Engine):
     name = "vllm"
     title = "vLLM"
@@ -106,6 +112,7 @@ class Vllm(Engine):
         TEMPLATE_OPTIONS: "not supported for Mistral tokenizers",
         "thinking_token_budget": "thinking_token_budget is set but reasoning_config is",
     }
+    can_always_split_usual_tags = True
     splits_heads = True
     joins_schemas = True
     grammar_beside_tools = True
@@ -151,11 +158,19 @@ class Vllm(Engine):
     def grammar_fields(self, grammar: str) -> Json:
         return {"structured_outputs": {"grammar": grammar}}
 
+    def special_token_grammar_fields(self, grammar: str) -> Json:
+        """vLLM 0.35 hides special tokens from a plain grammar, but not from a structural tag."""
+        return _structural_tag([{"type": "grammar", "grammar": grammar}])
+
+    def why_no_grammars(self, marks: ThinkFormat) -> str | None:
+        if marks != HARMONY:
+            return None
+        return "vLLM moves every grammar into this model's final channel, where it cannot reach the thinking"
+
     def schema_fields(self, schema: Json, after_grammar: str | None) -> Json:
         first = [] if after_grammar is None else [{"type": "grammar", "grammar": after_grammar}]
-        elements = [*first, {"type": "json_schema", "json_schema": schema, "max_whitespace_cnt": _JSON_SPACES}]
-        tag = {"type": "structural_tag", "format": {"type": "sequence", "elements": elements}}
-        return {"structured_outputs": {"structural_tag": json.dumps(tag)}}
+        answer = {"type": "json_schema", "json_schema": schema, "max_whitespace_cnt": _JSON_SPACES}
+        return _structural_tag([*first, answer])
 
     def compilable(self, schema: Json) -> Json:
         return compilable(schema)

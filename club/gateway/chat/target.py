@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Protocol
 
 from club.engines.base import Engine, Json
+from club.engines.think_detection import ModelThinking
 from club.gateway.chat.template import ChatTemplate
 from club.stacks.spec import StackSpec
 from club.thinking.grammars import GrammarFile
+from club.thinking.plan_then_answer import Handover
 from club.thinking.request import ThinkingMode
 
 
@@ -48,6 +50,7 @@ class Converted:
     plan: str | None  # its think block alone, if it has one
     system: str | None
     caveat: str = ""  # what is given up on this stack
+    fields_beside_tools: Json | None = None
 
     @property
     def thinks(self) -> bool:
@@ -62,11 +65,16 @@ class Target(Protocol):
     fires: bool | None  # whether a grammar reaches the thinking; None until that is known
     has_budget: bool
     plans: bool  # whether plan-then-answer works
+    shows_tools: bool  # False where the chat template is known to leave them out
+    handover: Handover
     effort_levels: list[str] | None  # those that the chat template reads
 
     @property
     def takes_template_options(self) -> bool:
         """Whether a request may have `chat_template_kwargs`."""
+
+    @property
+    def thinking(self) -> ModelThinking: ...
 
     @property
     def takes_budgets(self) -> bool: ...

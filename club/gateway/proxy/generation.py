@@ -10,10 +10,18 @@ from club.engines.client import ServerError
 from club.engines.replies import reasoning_in, says_prompt_too_long, stream_with_usage
 from club.gateway.background import in_background
 from club.gateway.chat.call_or_answer import Chunks, Send, call_or_answer
+from club.gateway.chat.inline_thinking import separating_thinking
 from club.gateway.chat.translate import Translation
 from club.gateway.refusal import EngineRefusal, PromptTooLong
 from club.gateway.upstreams.upstream import Upstream
-from club.thinking.plan_then_answer import LIMIT_FIELDS, answer_request, plan_request, total_timings, total_usage
+from club.thinking.plan_then_answer import (
+    LIMIT_FIELDS,
+    Handover,
+    answer_request,
+    plan_request,
+    total_timings,
+    total_usage,
+)
 
 _PROMPT_TOKENS = re.compile(r"request \((\d+) tokens\)|(\d+) input tokens,")
 
@@ -31,12 +39,14 @@ async def slot_fields(upstream: Upstream, body: Json) -> AsyncIterator[Json]:
 
 async def generate(send: Send, upstream: Upstream, translation: Translation) -> Chunks:
     send_one: Send = partial(_within_context, send, upstream)
+    if upstream.leaves_tags_in and "reasoning_format" not in translation.body:
+        send_one = partial(separating_thinking, send_one, upstream.thinking)
     if translation.schema_step:
         send_one = partial(call_or_answer, send_one, translation.schema_step, partial(count_tokens, upstream))
     async with slot_fields(upstream, translation.body) as on_slot:
         body = on_slot | translation.body
         if translation.plan_fields:
-            chunks = _plan_then_answer(send_one, body, translation.plan_fields)
+            chunks = _plan_then_answer(send_one, body, translation.plan_fields, upstream.handover)
         else:
             chunks = send_one(body)
         async with aclosing(chunks):
@@ -73,7 +83,7 @@ async def _within_context(send: Send, upstream: Upstream, body: Json) -> Chunks:
             yield chunk
 
 
-async def _plan_then_answer(send: Send, body: Json, grammar_fields: Json) -> Chunks:
+async def _plan_then_answer(send: Send, body: Json, grammar_fields: Json, handover: Handover) -> Chunks:
     is_stream = bool(body.get("stream"))
     if is_stream:
         body = body | stream_with_usage()
@@ -82,7 +92,8 @@ async def _plan_then_answer(send: Send, body: Json, grammar_fields: Json) -> Chu
         async for chunk in chunks:
             if not plan.add(chunk):
                 yield chunk
-    request = None if plan.was_cut_off else answer_request(body, plan.thinking, plan.usage.get("completion_tokens", 0))
+    plan_tokens = plan.usage.get("completion_tokens", 0)
+    request = None if plan.was_cut_off else answer_request(body, plan.thinking, plan_tokens, handover)
     if request is None:
         for chunk in plan.ending:
             yield chunk | {"choices": [choice | {"finish_reason": "length"} for choice in chunk["choices"]]}

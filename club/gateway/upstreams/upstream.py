@@ -6,7 +6,10 @@ from weakref import WeakKeyDictionary
 
 from club.base.progress import Progress
 from club.engines.client import Client, ServerError
+from club.engines.think_detection import ModelThinking
+from club.engines.think_format import USUAL
 from club.errors import BadInput, ClubError
+from club.gates.context import GateContext
 from club.gates.on_request import gate_context_for
 from club.gates.run import run_gates
 from club.gateway.chat.target import Converted
@@ -51,6 +54,10 @@ class Upstream:
         self.slots = Slots(count) if count else None
         self.fires: bool | None = None
         self.plans = False
+        self.handover = plan_then_answer.USUAL_HANDOVER
+        self.leaves_tags_in = False  # the engine may, because it does not know this model's format
+        self.shows_tools = True
+        self._ignores_budgets = False
         self.has_budget = bool(spec.budget)
         self.effort_levels: list[str] | None = None
         self.probed_at: float | None = None
@@ -70,7 +77,12 @@ class Upstream:
     @property
     def takes_budgets(self) -> bool:
         """Blocks the first time."""
-        return bool(self.fires) or self.client.takes_budgets
+        return not self._ignores_budgets and (bool(self.fires) or self.client.takes_budgets)
+
+    @property
+    def thinking(self) -> ModelThinking:
+        """Blocks the first time."""
+        return self.client.template_thinking or ModelThinking()
 
     def probe(self) -> None:
         """Runs the fire gate, and tries plan-then-answer. Blocks."""
@@ -82,12 +94,27 @@ class Upstream:
             [result] = run_gates(context, ["fire"], Progress())
             fires = {"pass": True, "fail": False}.get(result.status) if self.client.is_healthy() else None
             self.has_budget = self.has_budget or (fires is False and context.has_budget)
-            self.plans = bool(fires) and not self.engine.grammar_beside_tools and plan_then_answer.works_on(self.client)
+            if fires:
+                self._probe_further(context)
             self.fires = fires
         except ClubError:
             self.fires = None
         finally:
             self.probed_at = time.monotonic()
+
+    def _probe_further(self, context: GateContext) -> None:
+        """What the engine makes of this model's thinking, once grammars are known to reach it."""
+        was_inline = context.bound_reply is not None and context.bound_reply.was_inline
+        cannot_split = was_inline and plan_then_answer.cannot_split(self.client)
+        self.leaves_tags_in = cannot_split if was_inline else self.thinking.format != USUAL
+        if cannot_split or self.thinking.format.answer_opening:
+            self._ignores_budgets = run_gates(context, ["budget"], Progress())[0].status == "fail"
+        if self.engine.grammar_beside_tools:
+            return
+        handover = plan_then_answer.find_handover(self.client)
+        self.shows_tools = handover is not None or plan_then_answer.shows_tools(self.client)
+        self.plans = handover is not None
+        self.handover = handover or self.handover
 
     def converted(self, file: GrammarFile) -> Converted:
         """In this engine's field and dialect. Blocks the first time."""
@@ -105,4 +132,5 @@ class Upstream:
             raise GrammarError(*errors)
         mode = ThinkingMode(grammar=file)
         request = ThinkingRequest(mode, self.client)
-        return Converted(request.fields, request.plan, mode.system, request.caveat.message if request.caveat else "")
+        caveat = request.caveat.message if request.caveat else ""
+        return Converted(request.fields, request.plan, mode.system, caveat, request.fields_beside_tools)
