@@ -28,12 +28,20 @@ class OfflineVllm(Client):
 
     def __init__(self, marks: ThinkFormat) -> None:
         super().__init__("", None, ENGINES["vllm"])
-        self._template_thinking = ModelThinking(marks, opened_when=frozenset())
+        self._thinking = ModelThinking(marks, opened_when=frozenset())
         tags = TAG.findall(marks.opening + marks.closing + marks.answer_opening + marks.answer_closing)
         self.ids = {
             tag: qwen.ADDED_TOKENS.get(tag, _FIRST_UNUSED_ID + number)
             for number, tag in enumerate(dict.fromkeys([*tags, *marks.call_tags]))
         }
+
+    @property
+    def template_thinking(self) -> ModelThinking:
+        return self._thinking
+
+    @property
+    def thinking(self) -> ModelThinking:
+        return self._thinking
 
     def token_of(self, text: str) -> int | None:
         return self.ids.get(text)

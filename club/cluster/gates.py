@@ -29,7 +29,7 @@ def run_pod_gates(
 
     def attempt() -> tuple[list[GateResult], bool]:
         with pod_client(session, pod, revision.engine, api_key) as client:
-            client.given_format = revision.spec.think_format
+            client.think_probe.given_format = revision.spec.think_format
             context = GateContext(client, revision.spec, file, grammar is not None, facts)
             return run_gates(context, names, session.progress), bool(client.forward_failures)
 

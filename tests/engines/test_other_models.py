@@ -42,16 +42,22 @@ def test_glms_tool_parser_leaves_the_think_block_alone():
 
 @pytest.mark.parametrize("refusal", ["chat_template is not supported for Mistral tokenizers.", "Something else."])
 def test_template_options_are_dropped_only_for_a_model_that_takes_none(refusal):
+    refused = []
+
     def answer(_, body):
         if body is None:
             return 200, {"data": [{"id": "small", "owned_by": "vllm"}]}
         if "chat_template_kwargs" in body:
+            refused.append(body)
             return 400, {"error": {"message": refusal}}
         return 200, {"choices": [{"message": {"content": "Hello"}, "finish_reason": "stop"}], "usage": {}}
 
     with answering(answer) as url:
         if "Mistral" in refusal:
-            assert Client(url).generate(NO_THINKING, 10).content == "Hello"
+            client = Client(url)
+            assert [client.generate(NO_THINKING, 10).content for _ in range(2)] == ["Hello", "Hello"]
+            assert not client.takes_template_options
+            assert len(refused) == 1
         else:
             with pytest.raises(ServerError, match="Something else"):
                 Client(url).generate(NO_THINKING, 10)

@@ -9,7 +9,7 @@ import pytest
 from benchmarks import qwen
 from club.engines.client import Client
 
-from support.gateway import TOOLS, gateway_for, message, thinking
+from support.gateway import HELLO, TOOLS, gateway_for, message, thinking
 from support.qwen import tiny_checkpoint
 from support.rendering import built_in_variants, command, resolver
 from support.servers import chat
@@ -131,7 +131,7 @@ def test_a_model_whose_tags_are_special_tokens(club, tmp_path):
     arguments = command(MAIN, **ON_CPU, **settings, think_tags="<|channel>thought <channel|>")
     with cpu_vllm(arguments, model) as url:
         assert Client(url).thinking.format.closing == "<channel|>"
-        assert Client(url)._start_of_a_reply()
+        assert Client(url).raw_reply(HELLO, 4)
         assert set(club.json("verify", "--url", url, "--gates", "parse,fire").gates.values()) == {"pass"}
         schema = club.write("s.json", '{"enum": ["yes"]}')
         found = club.json("ask", "Well?", "--url", url, "--line-limit", 8, "--schema", schema, "--temperature", 0).json

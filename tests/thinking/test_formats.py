@@ -86,7 +86,7 @@ def test_a_template_that_always_closes_the_block_does_not_think():
 def test_the_setting_overrides_what_the_template_shows():
     resolved = resolver(think_tags="'Let me see:' [So]").resolve("llamacpp/bounded-thinking")
     server = server_for("llama3", "llamacpp")
-    server.given_format = StackSpec.from_labels(spec_of(resolved).labels()).think_format
+    server.think_probe.given_format = StackSpec.from_labels(spec_of(resolved).labels()).think_format
     sent = parse(grammar_text_for(SCRATCHPAD.source.grammar, server)).grammar
     assert matches(sent, "Let me see:PLAN: a[0]\nVERDICT: b\n[So]\nYes")
     assert not matches(sent, "Let me see:PLAN: a[So]\nVERDICT: b\n[So]\nYes")
