@@ -17,8 +17,9 @@ from club.engines.activity import Activity
 from club.engines.base import TEMPLATE_OPTIONS, EngineStatus, Json
 from club.engines.replies import Reply, read_reply, stream_with_usage
 from club.engines.streams import InlineTags, Piece, StreamReader
-from club.engines.think_detection import HELLO, ModelThinking, detect
+from club.engines.think_detection import HELLO, ModelThinking
 from club.engines.think_format import ThinkFormat
+from club.engines.think_probe import ThinkProbe
 from club.errors import BadInput, ClubError, shorten
 
 T = TypeVar("T")
@@ -34,8 +35,7 @@ _PROMPT_FIELDS = (
     "continue_final_message",
     "add_generation_prompt",
 )
-_RIDDLE = [{"role": "user", "content": "How many primes lie between 100 and 150?"}]
-_RIDDLE_LIMIT_S = 180
+_RAW_REPLY_LIMIT_S = 180
 _QUICK_S = 10
 _NO_SUCH_ROUTE = (404, 405, 501)
 _TOKEN_LIMIT_PROBE = 'root ::= text\ntext[max_tokens=1] ::= "a"'
@@ -83,8 +83,8 @@ class Client:
         self.api_key = api_key
         self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self._given_engine = engine
-        self.given_format = think_format
-        self._template_thinking: ModelThinking | None = None
+        self.think_probe = ThinkProbe(self, think_format)
+        self._refused_fields: dict[str, bool] = {}  # once the server has shown it
         self._token_ids: dict[str, int | None] = {}
         self._takes_token_limits: bool | None = None
 
@@ -206,34 +206,38 @@ class Client:
     def _generating(self, path: str, body: Json, limit_s: float) -> Iterator[requests.Response]:
         """A model that has no Jinja template refuses options for one. They would mean nothing to it, so they go."""
         body = self.naming_model(body)
+        if self._refused_fields.get(TEMPLATE_OPTIONS):
+            body.pop(TEMPLATE_OPTIONS, None)
         with ExitStack() as opened:
             try:
                 response = opened.enter_context(self._open(path, body, (_QUICK_S, limit_s)))
             except ServerError as error:
                 if TEMPLATE_OPTIONS not in body or not self._is_refusal_of(TEMPLATE_OPTIONS, error):
                     raise
+                self._refused_fields[TEMPLATE_OPTIONS] = True
                 del body[TEMPLATE_OPTIONS]
                 response = opened.enter_context(self._open(path, body, (_QUICK_S, limit_s)))
             yield response
 
-    @cached_property
+    @property
     def takes_template_options(self) -> bool:
         """Whether a chat request may have `chat_template_kwargs`."""
         return self._takes({TEMPLATE_OPTIONS: {}})
 
-    @cached_property
+    @property
     def takes_budgets(self) -> bool:
         """vLLM takes none without a reasoning parser."""
         return self._takes(self.engine.budget_fields(1))
 
     def _takes(self, fields: Json) -> bool:
-        if not fields.keys() & self.engine.refusable_fields.keys():
-            return True
-        try:  # a refusal comes at once, before the request waits for its turn
-            self.call(CHAT_PATH, self.naming_model({"messages": HELLO, "max_tokens": 1, **fields}), dict, 2)
-        except ServerError as error:
-            return not any(self._is_refusal_of(field, error) for field in fields)
-        return True
+        [field] = fields
+        if field in self.engine.refusable_fields and field not in self._refused_fields:
+            try:  # a refusal comes at once, before the request waits for its turn
+                self.call(CHAT_PATH, self.naming_model({"messages": HELLO, "max_tokens": 1, **fields}), dict, 2)
+                self._refused_fields[field] = False
+            except ServerError as error:
+                self._refused_fields[field] = self._is_refusal_of(field, error)
+        return not self._refused_fields.get(field)
 
     def _is_refusal_of(self, field: str, error: ServerError) -> bool:
         words = self.engine.refusable_fields.get(field)
@@ -345,47 +349,37 @@ class Client:
     def _prompt_request(self, chat: Json) -> Json:
         return self.naming_model(self.engine.prompt_request({key: chat[key] for key in _PROMPT_FIELDS if key in chat}))
 
-    @property
-    def template_thinking(self) -> ModelThinking | None:
-        """What the chat template shows of the model's thinking, which takes no slot. None if it cannot be asked."""
-        if self._template_thinking is None:
-            with suppress(ServerError):
-                default = self.prompt({"messages": HELLO})
-                found = detect(default, self.rendered, lambda tag: self.token_of(tag) is not None, self.given_format)
-                self._template_thinking = found.behind_gateway() if self.is_gateway else found
-        return self._template_thinking
-
     def rendered(self, chat: Json) -> str | None:
-        """As `prompt`, but None if the template refuses the chat."""
+        """As `prompt`, but None if the template refuses the chat, or the server has no route for the question."""
         try:
             return self.prompt(chat)
         except ServerError as error:
-            if error.status in (400, 422, 500):
+            if error.status in (*_NO_SUCH_ROUTE, 400, 422, 500):
                 return None
             raise
 
-    @property
-    def thinking(self) -> ModelThinking:
-        """Where the template leaves it open whether the model thinks, a short reply settles that. Raises NoAnswer."""
-        found = self.template_thinking
-        if found and found.thinks is None:
-            self._template_thinking = found.after_seeing(self._start_of_a_reply())
-        return self._template_thinking or ModelThinking(self.given_format or ModelThinking.format)
-
-    def _start_of_a_reply(self) -> str:
-        """Read from its tokens, since an engine's parser may take tags out of the text."""
-        body = {"messages": _RIDDLE, "temperature": 0, "max_tokens": 12, "logprobs": True, "top_logprobs": 1}
+    def raw_reply(self, messages: list[Json], max_tokens: int) -> str:
+        """Read from its tokens, since an engine's parser may take tags out of the text. Raises NoAnswer."""
+        body = {"messages": messages, "temperature": 0, "max_tokens": max_tokens, "logprobs": True, "top_logprobs": 1}
 
         def read(reply: Json) -> str:
             tokens = (reply["choices"][0].get("logprobs") or {}).get("content") or ()
             return "".join(token["token"] for token in tokens)
 
         try:
-            return self.call(CHAT_PATH, self.naming_model(body), read, _RIDDLE_LIMIT_S)
+            return self.call(CHAT_PATH, self.naming_model(body), read, _RAW_REPLY_LIMIT_S)
         except ServerError as error:
             if error.status in (200, 400, 500):
                 return ""
             raise NoAnswer(error.problem.code, str(error), error.problem.hint, error.status) from None
+
+    @property
+    def template_thinking(self) -> ModelThinking | None:
+        return self.think_probe.from_template()
+
+    @property
+    def thinking(self) -> ModelThinking:
+        return self.think_probe.settled()
 
     def thinking_fields(self, enabled: bool) -> Json:
         """Turn thinking on or off, by the option that this model's template reads."""

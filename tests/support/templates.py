@@ -61,7 +61,7 @@ class TemplateServer(Client):
     def token_of(self, text):
         return self.token_ids.get(text)
 
-    def _start_of_a_reply(self):
+    def raw_reply(self, messages, max_tokens):
         return self.reply_start
 
     def slot_count(self):

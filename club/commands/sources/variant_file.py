@@ -86,6 +86,8 @@ def _chat_settings(candidate: Candidate, found: Description) -> dict[str, Any]:
         "vision": found.has_vision,
         "reasoning_parser": template.reasoning_parser,
         "enable_in_reasoning": takes_grammars and bool(template.reasoning_parser),
+        # With Mistral's own tokenizer, vLLM runs no chat template that could show them.
+        "think_tags": list(template.think_tags) if template.reasoning_parser == "mistral" else None,
         "tool_parser": template.tool_parser,
         "prefix_caching": "draft" not in settings,
     }
@@ -97,11 +99,18 @@ def _drafts_by_mtp(candidate: Candidate, found: Description) -> bool:
     return candidate.engine == "vllm" or found.kind.startswith("qwen35")
 
 
+def _surely_takes_grammars(template: TemplateTraits, engine_name: str) -> bool:
+    """A gate that fails undoes the switch. Where vLLM has not been tried, the gateway runs `fire` instead."""
+    has_channels = template.think_format is not None and bool(template.think_format.answer_opening)
+    is_untried = engine_name == "vllm" and (has_channels or template.reasoning_parser == "mistral")
+    return template.takes_grammars_on(ENGINES[engine_name]) and not is_untried
+
+
 def _gates(candidate: Candidate, found: Description, settings: Mapping[str, Any]) -> list[str]:
     template = found.template or TemplateTraits()
     answers_at_once = template.switch_option or not template.think_tags
     is_capable = answers_at_once and (candidate.weights.size_bytes or 0) >= _LEAST_CAPABLE_BYTES
-    takes_grammars = template.takes_grammars_on(ENGINES[candidate.engine])
+    takes_grammars = _surely_takes_grammars(template, candidate.engine)
     applies = {
         "serves": True,
         "gpu": True,
