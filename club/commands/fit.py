@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from club.commands.context import Context, SettingsArgument, as_flags
 from club.commands.resolving import resolve
-from club.engines import ENGINES
 from club.errors import BadInput
 from club.fit.driver import cuda_problem
 from club.fit.gpus import GpuSnapshot
@@ -19,6 +18,7 @@ from club.variants.overrides import from_flags
 from club.variants.resolved import ResolvedVariant
 
 _MOST_VARIANTS = 32
+_WHICH_MODEL = ("model_dir", "weights", "task", "image", "served_names")  # these decide which other settings apply
 
 
 def fit(context: Context, variant: str, card: str | None, settings: SettingsArgument) -> FitReport:
@@ -47,13 +47,12 @@ def fit_several(context: Context, variants: Sequence[str], card: str | None, set
 def _resolve_each(
     context: Context, variants: Sequence[str], card: str | None, flags: tuple[str, ...]
 ) -> list[tuple[ResolvedVariant, list[str]]]:
-    """Each with its flags. `context` is for the chat models, and a setting of one engine for that engine's variants.
+    """Each with its flags. `context` is for the chat models, and any other setting for those that have it.
 
     A flag that would be for none of them is given to all, so that it takes effect or is refused.
     """
     keys = {flag: override.key for flag, override in zip(flags, from_flags(flags), strict=True)}
-    selective = {"context"}.union(*(engine.own_settings for engine in ENGINES.values()))
-    resolver = context.resolver([flag for flag in flags if keys[flag] not in selective], _count(card), quiet=True)
+    resolver = context.resolver([flag for flag in flags if keys[flag] in _WHICH_MODEL], _count(card), quiet=True)
     found = [resolve(context, resolver, typed, card) for typed in variants]
 
     def is_for(resolved: ResolvedVariant, key: str) -> bool:

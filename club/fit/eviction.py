@@ -1,10 +1,13 @@
 """Chooses the tenants that make way for a new stack: as few as will do. Pure."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from club.fit.choice import GpuAfterStop
 from club.fit.placement import VramRequest
 from club.fit.tenants import Tenant
+
+T = TypeVar("T")
 
 
 def choose_evictions(
@@ -26,26 +29,28 @@ def choose_evictions(
 
 
 def fewest_to_go(request: VramRequest, gpu: GpuAfterStop, candidates: Sequence[Tenant]) -> list[Tenant] | None:
-    """On one card. Of equally small sets, it takes the one with the earliest candidates. None if all are not enough."""
-    return _fewest(
+    """On one card."""
+    return fewest(
         [tenant for tenant in candidates if tenant in gpu.neighbours],
         lambda tenant: tenant.claim_mib[gpu.card.uuid],
         lambda gone: request.has_room(gpu.without(gone)),
     )
 
 
-def _fewest(
-    candidates: Sequence[Tenant], size: Callable[[Tenant], int], is_enough: Callable[[Sequence[Tenant]], bool]
-) -> list[Tenant] | None:
-    def largest(among: Sequence[Tenant], count: int) -> list[Tenant]:
+def fewest(
+    candidates: Sequence[T], size: Callable[[T], int], is_enough: Callable[[Sequence[T]], bool]
+) -> list[T] | None:
+    """Of equally small sets that are enough, the one with the earliest candidates. None if all are not enough."""
+
+    def largest(among: Sequence[T], count: int) -> list[T]:
         return sorted(among, key=size, reverse=True)[:count]
 
     count = next((count for count in range(len(candidates) + 1) if is_enough(largest(candidates, count))), None)
     if count is None:
         return None
-    chosen: list[Tenant] = []
-    for index, tenant in enumerate(candidates):
+    chosen: list[T] = []
+    for index, candidate in enumerate(candidates):
         still_open = count - len(chosen) - 1
-        if still_open >= 0 and is_enough([*chosen, tenant, *largest(candidates[index + 1 :], still_open)]):
-            chosen.append(tenant)
+        if still_open >= 0 and is_enough([*chosen, candidate, *largest(candidates[index + 1 :], still_open)]):
+            chosen.append(candidate)
     return chosen

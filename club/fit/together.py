@@ -1,9 +1,10 @@
 """`club fit A B C`: one plan for several variants that are to run at once. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from club.errors import ClubError
+from club.fit.eviction import fewest
 from club.fit.forecast import LEAST_SHARED_CONTEXT, Verdict
 from club.fit.gpus import GpuSnapshot
 from club.fit.history import History
@@ -47,11 +48,21 @@ class JointFit:
             return
         misfits = [report for report in self.variants if report.verdict == "no"]
         ways = [f"To shrink {report.variant}, give it {report.remedy}." for report in misfits if report.remedy]
-        for card in (card for card in self.cards if card.left_mib < 0):
-            if enough := [tenant for tenant in card.tenants if tenant.mib >= -card.left_mib]:
-                ways.append(f"The others fit without {min(enough, key=lambda tenant: tenant.mib).variant}.")
+        ways += [way for card in self.cards if (way := _leaving_out(card))]
         hint = " ".join(ways) or "Leave some of them out. `club fit VARIANT` shows each one alone."
         raise ClubError("does_not_fit", "They do not fit together.", hint, **asdict(self))
+
+
+def _leaving_out(card: PlannedCard) -> str | None:
+    """The fewest tenants that the largest one must do without."""
+    others = sorted(card.tenants, key=lambda tenant: tenant.mib)[:-1]
+    if card.left_mib >= 0 or not (must_go := fewest(others, _mib, lambda gone: sum(map(_mib, gone)) >= -card.left_mib)):
+        return None
+    return f"There is room without {' and '.join(tenant.variant for tenant in must_go)}."
+
+
+def _mib(tenant: PlannedTenant) -> int:
+    return tenant.mib
 
 
 @dataclass(eq=False)
@@ -75,24 +86,19 @@ def fit_together(
     _share_out(members, gpus)
     by_name = {member.request.variant: member for member in members}
     reports = []
-    commands = []
     for resolved, command in variants:
         if member := by_name.get(resolved.variant.name):
             reports.append(placement_report(resolved, member.placement, command))
-            command = command.with_settings(_chosen_settings(member, gpus))
         else:
             reports.append(FitReport(resolved.variant.name, "the CPU", "fits", "It needs no VRAM.", cards=0))
-        commands.append((resolved.settings.task != "chat", command))
     cards = _planned_cards(gpus, members)
     verdict = min((report.verdict for report in reports), key=_WORST_FIRST.index)
-    in_order = [command for _, command in sorted(commands, key=lambda each: each[0])]
-    steps = [in_order[0], *(replace(command, flags=["--keep", *command.flags]) for command in in_order[1:])]
     return JointFit(
         verdict=verdict,
         reason=_reason(verdict, reports, cards),
         variants=reports,
         cards=cards,
-        commands=[] if verdict == "no" else [str(step) for step in steps],
+        commands=[] if verdict == "no" else _commands(variants, by_name, gpus),
         notes=_port_notes([resolved for resolved, _ in variants]),
     )
 
@@ -135,6 +141,18 @@ def _share_out(members: Sequence[_Member], gpus: GpuSnapshot) -> None:
         member.tenant = member.placement.as_tenant(member.tenant.is_pinned)
 
 
+def _commands(
+    variants: Sequence[tuple[ResolvedVariant, SwitchCommand]], members: Mapping[str, _Member], gpus: GpuSnapshot
+) -> list[str]:
+    """The first replaces what runs and becomes the main stack, so it is a chat model if there is one."""
+    commands: list[str] = []
+    for resolved, command in sorted(variants, key=lambda each: each[0].settings.task != "chat"):
+        member = members.get(resolved.variant.name)
+        settled = command.with_settings(_chosen_settings(member, gpus) if member else [])
+        commands.append(str(replace(settled, flags=["--keep", *settled.flags]) if commands else settled))
+    return commands
+
+
 def _chosen_settings(member: _Member, gpus: GpuSnapshot) -> list[str]:
     """What a switch, which knows only the stacks that run already, could choose otherwise."""
     asked = member.resolved.settings
@@ -167,7 +185,8 @@ def _reason(verdict: Verdict, reports: Sequence[FitReport], cards: Sequence[Plan
     overfull = [card for card in cards if card.left_mib < 0 and len(card.tenants) > 1]
     if overfull:
         return " ".join(f"Card {card.index} is about {-card.left_mib:,} MiB short." for card in overfull)
-    return " ".join(f"{report.variant}: {report.reason}" for report in reports if report.verdict == verdict)
+    worst = [report for report in reports if report.verdict == verdict]
+    return " ".join(each.reason if each.variant in each.reason else f"{each.variant}: {each.reason}" for each in worst)
 
 
 def _port_notes(variants: Sequence[ResolvedVariant]) -> list[str]:

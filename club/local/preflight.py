@@ -13,6 +13,7 @@ from club.local.plan import NewStack, Plan, plan_switch
 from club.local.ports import unused_ports
 from club.stacks.restart import restart_problem
 from club.stacks.session import Session
+from club.stacks.stack import names
 from club.variants.resolved import ResolvedVariant
 
 
@@ -50,6 +51,10 @@ def preflight(session: Session, plan: Plan, options: SwitchOptions, excused: Col
         elif finding.severity == "warn":
             progress.warn(f"{finding.problem.message} {finding.problem.hint}".strip())
     _confirm_if_no_way_back(session, plan, may_ask=not (options.force or options.dry_run))
+    if options.keep and (
+        stopped := [each for each in plan.snapshot.existing(plan.leaving) if each not in plan.outgoing]
+    ):
+        progress.note(f"It takes the place of the stopped {names(stopped)}.")
     if plan.new:
         _report_choices(session, plan.new)
 

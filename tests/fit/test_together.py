@@ -48,9 +48,7 @@ def test_a_plan_that_does_not_fit_says_what_would_have_to_shrink_or_go(memory):
     assert (joint.verdict, joint.commands) == ("no", [])
     with pytest.raises(ClubError) as raised:
         joint.raise_if_failed()
-    assert (
-        raised.value.problem.hint == "To shrink my/chat, give it --set context=90112. The others fit without my/side."
-    )
+    assert raised.value.problem.hint == "To shrink my/chat, give it --set context=90112. There is room without my/side."
     memory.add_model("chat", 14000, context=90112)
     assert memory.club.fit(*names).verdict == "fits"
 
@@ -61,6 +59,8 @@ def test_a_setting_of_one_engine_goes_to_its_variants_and_is_refused_if_there_ar
     assert card.tenants[0].mib > 12000
     with pytest.raises(BadInput, match=r"does not apply to llama\.cpp"):
         memory.club.fit(*names[:2], settings={"gpu_memory_utilization": 0.5})
+    embedder = memory.add_model("e", 100, task="embed")
+    assert memory.club.fit("my/a", embedder, settings={"temperature": 1}).verdict == "fits"
     with pytest.raises(BadInput, match="my/a is named twice"):
         memory.club.fit("my/a", "MY/A")
 

@@ -7,8 +7,11 @@ import pytest
 
 from club.cli.commands.status import _print as print_status
 from club.errors import Refused, RolledBack
+from club.local.trials import trials
+from club.stacks.traffic import TrafficLock
 
 from support.nvml import IDLE_3090_MIB
+from support.servers import chat
 
 
 @pytest.mark.parametrize(("engine", "used_mib"), [("llamacpp", 4736), ("vllm", IDLE_3090_MIB - 1024)])
@@ -185,3 +188,29 @@ def test_on_demand_does_not_take_the_room_of_a_stack_that_was_stopped_by_hand(sh
 def test_on_demand_chat_models_on_the_cpu_take_turns(memory):
     memory.club.switch(memory.add_model("one", 1, gpu="none"))
     assert memory.on_demand(memory.add_model("two", 1, gpu="none"), ["one"]).replaced == ["my/one"]
+
+
+def test_trials_neither_stop_a_pinned_stack_nor_hold_up_its_requests(shared):
+    before = shared.running()
+    context = shared.club._context
+    with trials(context.session(), "tune", queue=False) as run, run.booted(context.resolver().resolve("my/chat")):
+        assert shared.running() == before
+        [spared] = TrafficLock(shared.home).scope.spared_stacks
+        assert spared.startswith("club-my-side")
+    assert shared.running() == before
+
+
+def test_two_real_engines_share_a_card_and_the_pinned_one_outlives_a_switch(gpu_rig):
+    gpu_rig.takes_mib = 600
+    gpu_rig.write("variants/side.yaml", "{extends: demo/mtp, settings: {gpu: auto, pin: on}}")
+    gpu_rig.switch("demo/mtp", gpu="auto")
+    gpu_rig.write("config.yaml", f"settings: {{port: {gpu_rig.port}}}")
+    url = gpu_rig.json("switch", "side", "--keep").json["url"]
+    assert url != gpu_rig.url
+    assert gpu_rig.switch("demo/mtp", gpu="auto", served_names="next").json["replaced"] == ["demo/mtp"]
+    [card] = gpu_rig.json("status").json["cards"]
+    assert [(each["variant"], each["pinned"], each["used_mib"]) for each in card["tenants"]] == [
+        ("side", True, 600),
+        ("demo/mtp", False, 600),
+    ]
+    assert chat(url).ok
