@@ -106,6 +106,8 @@ class Forecast:
     def share_to_leave_room(self, memory: GpuMemory) -> float | None:
         """Enough for a full context in every slot. None where the engine needs no limit, or none would free memory."""
         wanted_mib: float = memory.free_mib
+        if memory.is_shared:  # so that a few MiB more on the desktop do not keep a neighbour from starting
+            wanted_mib -= min(SAFE_HEADROOM_MIB, max(0, memory.free_mib - self.need_mib) / 2)
         if self.is_known or self.settings.task != "chat":
             margin_mib = self.rule.error_margin_mib if self.correction_mib is None else 2 * SAFE_HEADROOM_MIB
             wanted_mib = min(wanted_mib, self.need_mib + (self.settings.slots - 1) * self.use.pool + margin_mib)

@@ -4,7 +4,7 @@ One journal entry stays open throughout, so recovery after a kill is the same un
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from types import TracebackType
 
@@ -60,6 +60,7 @@ class _Trial(Transaction):
 class Trials:
     session: Session
     lock: int
+    traffic_pause: ExitStack
     first: Plan | None = None
 
     @contextmanager
@@ -68,7 +69,10 @@ class Trials:
         plan = read_and_plan(self.session, resolved)
         options = SwitchOptions()
         preflight(self.session, plan, replace(options, dry_run=self.first is not None))
-        self.first = self.first or plan
+        if self.first is None:
+            self.first = plan
+            scope = traffic.SwitchScope(spared_stacks=plan.snapshot.state.others(plan.leaving))
+            self.traffic_pause.enter_context(traffic.pause_traffic(self.session.home, scope))
         plan = replace(plan, leaving=self.first.leaving, restore=self.first.restore)
         trial = _Trial(self.session, plan, options)
         with trial:
@@ -83,9 +87,9 @@ class Trials:
 def trials(session: Session, purpose: str, queue: bool) -> Iterator[Trials]:
     with session.lock(purpose, queue) as lock:
         recover(session)
-        with traffic.pause_traffic(session.home):
+        with ExitStack() as traffic_pause:
             try:
-                yield Trials(session, lock)
+                yield Trials(session, lock, traffic_pause)
             except KeyboardInterrupt:
                 raise Interrupted("interrupted", "Interrupted.", "Run it again: it resumes.") from None
             finally:

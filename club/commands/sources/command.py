@@ -23,6 +23,7 @@ from club.commands.sources.source import (
     parse_source,
 )
 from club.errors import BadInput, shorten
+from club.settings.command import SwitchCommand
 from club.variants.other_weights import model_slug
 from club.variants.overrides import from_flags
 from club.variants.resolve import Resolver
@@ -104,6 +105,9 @@ def _add_several(drafter: Drafter, source: SeveralModels, group: str, settings: 
 def _added(saved: SavedBatch, quantisations: list[Quantisation]) -> Added:
     first, path = saved.variants[0]
     is_on_hub = any(weights.repo for weights in first.variant.model.weights)
+    flags = [
+        flag for flag, is_wanted in (("--keep", first.settings.task != "chat"), ("--pull", is_on_hub)) if is_wanted
+    ]
     return Added(
         variant=first.variant.name,
         path=path,
@@ -111,7 +115,7 @@ def _added(saved: SavedBatch, quantisations: list[Quantisation]) -> Added:
         gates=first.gates,
         quantisations=quantisations,
         notes=saved.notes,
-        next_command=f"club switch {first.variant.name}{' --pull' if is_on_hub else ''}",
+        next_command=str(SwitchCommand(first.variant.name, flags=flags)),
         variants=[AddedVariant(resolved.variant.name, path) for resolved, path in saved.variants],
         skipped=saved.skipped,
     )
