@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from club.base.files import write_text
+from club.commands.context import Context
+from club.commands.listing import resolve_all
 from club.commands.sources import variant_file
 from club.commands.sources.draft import Draft, Drafter
 from club.errors import BadInput, ClubError, shorten, system_error
 from club.variants.resolve import Resolver
 from club.variants.resolved import ResolvedVariant
 
+_FIRST_SIDE_PORT = 8100
 _VALID_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}(/[a-z0-9][a-z0-9._-]{0,99}){0,3}")
 
 
@@ -73,8 +76,18 @@ def save(
     path = path_for(drafter.resolver, name, force)
     content = draft.content | ({"settings": {**draft.content.get("settings", {}), **settings}} if settings else {})
     resolved = drafter.resolver.resolve(drafter.adopt(name, content, name))
+    if resolved.settings.task != "chat" and not resolved.service and resolved.sources["port"] == "default":
+        content = content | {"settings": content["settings"] | {"port": _unused_port(drafter.context, name)}}
+        resolved = drafter.resolver.resolve(drafter.adopt(name, content, name))
     write_text(path, variant_file.as_text(content))
     return resolved, path
+
+
+def _unused_port(context: Context, name: str) -> int:
+    """For a model that is to run beside a chat model, and so cannot have the usual one."""
+    variants, _ = resolve_all(Resolver(context.home, context.environment()))
+    taken = {each.settings.port for each in variants if each.variant.name != name}
+    return next(port for port in count(_FIRST_SIDE_PORT) if port not in taken)
 
 
 def path_for(resolver: Resolver, typed: str, force: bool) -> Path:

@@ -47,8 +47,7 @@ models:
     filters: {stripParams: temperature}
   sees:
     <<: *shared
-    cmd: ${server} --model models/chat.gguf --mmproj models/mmproj.gguf
-    env: ["CUDA_VISIBLE_DEVICES=1,0"]
+    cmd: env CUDA_VISIBLE_DEVICES=1,0 ${server} --model models/chat.gguf --mmproj models/mmproj.gguf
   boxed:
     cmd: |
       docker run --name ${MODEL_ID} --init --rm -p ${PORT}:8080 -v /mnt/unplugged:/m:ro
@@ -138,6 +137,15 @@ def test_variants_that_exist_are_replaced_only_by_force(club, home):
     assert f"club add {path}" in club.json("switch", path, code=2).said
 
 
+def test_models_that_run_beside_a_chat_model_get_ports_of_their_own(club, home):
+    flags = {"chat": "", "embed": "--embeddings", "rerank": "--reranking"}
+    models = "".join(f"\n  {name}: {{cmd: llama-server -m x.gguf {flag}}}" for name, flag in flags.items())
+    for _ in range(2):
+        club("add", config(home, f"models:{models}"), "--force")
+    ports = [club.json("show", f"my/{name}").json["settings"]["port"]["value"] for name in flags]
+    assert ports == [8020, 8100, 8101]
+
+
 DOUBLING = "".join(f"  m{step + 1}: ${{m{step}}}${{m{step}}}\n" for step in range(60))
 MERGING = "".join(f"a{step + 1}: &a{step + 1} {{<<: [*a{step}, *a{step}]}}\n" for step in range(60))
 
@@ -154,7 +162,7 @@ MERGING = "".join(f"a{step + 1}: &a{step + 1} {{<<: [*a{step}, *a{step}]}}\n" fo
         ("models:\n  a: {cmd: docker run}", "neither llama-server nor vLLM"),
         (f"macros:\n  m0: x\n{DOUBLING}models:\n  a:\n    cmd: ${{m60}}", "over 65,536 characters"),
         (f"a0: &a0 {{cmd: x}}\n{MERGING}models: {{a: *a60}}", "It runs 'x'"),
-        ("models: " + "[" * 2000, "nested too deeply"),
+        ("models: " + "[" * 600, "nested too deeply"),
     ],
     ids=lambda value: value[:20],
 )

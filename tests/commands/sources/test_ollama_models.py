@@ -9,6 +9,7 @@ import pytest
 import requests
 import yaml
 
+from club.gateway.upstreams.variants import Variants
 from club.pull.demo.gguf_file import gguf_file
 from club.pull.demo.tiny_mtp import byte_vocabulary
 
@@ -17,7 +18,6 @@ from support.architectures import write_model
 from support.current_engine import TESTED_IMAGE
 from support.other_tools import fingerprint, use_home
 from support.ports import reserve_port
-from support.servers import chat
 from support.user_systemd import user_systemd
 
 CARD = ("--card", "RTX 3090")
@@ -86,7 +86,7 @@ def test_find_lists_each_with_its_fit_or_the_reason(club, home):
     assert "vision part" in reasons["ollama:one-file"]
     for source, reason in reasons.items():
         assert club.json("switch", source, code=2).error["message"] == reason
-    assert not club.home.data.joinpath("chat-templates").exists()
+    assert not (club.folder / "data").exists()  # a list writes no template
 
 
 def test_a_model_comes_with_its_projector_and_ollamas_names(club, home):
@@ -140,6 +140,12 @@ def test_a_damaged_model_does_not_hide_the_others(club, filled_home, tmp_path, m
     assert codes["ollama:Pirate:1b"] is None
 
 
+def test_a_request_can_load_a_saved_model_on_a_machine_with_no_driver(memory, filled_home, monkeypatch):
+    monkeypatch.setenv("OLLAMA_MODELS", str(filled_home / ".ollama/models"))
+    added = memory.club.add("ollama:me/sees", settings={"cpu_image": "engine"})
+    assert added.variant in Variants(memory.club._context, ()).startable()
+
+
 def test_three_commands_give_a_working_ollama_run(rig, filled_home, monkeypatch):
     use_home(rig, filled_home, monkeypatch)
     rig.env |= {"HF_ENDPOINT": f"http://127.0.0.1:{reserve_port()}", "CLUB_PORT": str(rig.port)}  # no hub is there
@@ -149,7 +155,9 @@ def test_three_commands_give_a_working_ollama_run(rig, filled_home, monkeypatch)
     with user_systemd(rig, filled_home):
         rig("switch", "ollama:pirate:1b", "--pull", "--set", "gpu=none")
         rig("service", "install", "--port", port)
-        assert chat(f"http://127.0.0.1:{port}", model="pirate:1b").ok
+        answered = ollama.run(f"http://127.0.0.1:{port}", "run", "pirate:1b", "Hello")
+    assert answered.returncode == 0, answered.stderr
+    assert answered.stdout.strip()
 
     def prompt(*messages):
         body = {"messages": [{"role": role, "content": text} for role, text in messages]}

@@ -36,17 +36,20 @@ class Command:
     @classmethod
     def read(cls, text: str, variables: Sequence[str], folder: Path) -> "Command":
         """Raises BadInput if it starts no model that club can run."""
-        try:
-            program, *words = shlex.split(text)
-        except ValueError:
-            raise BadInput("bad_file", "Its `cmd` is empty, or has a quote that is not closed.", "") from None
         command = cls(folder, _variables=list(variables))
-        program = PurePosixPath(program).name
+        try:
+            words = shlex.split(text)
+            while PurePosixPath(words[0]).name == "env" or re.match(r"\w+=", words[0]):
+                if "=" in (word := words.pop(0)):
+                    command._variables.append(word)
+        except (ValueError, IndexError):
+            raise BadInput("bad_file", "Its `cmd` is empty, or has a quote that is not closed.", "") from None
+        program = PurePosixPath(words.pop(0)).name
         if program in ("docker", "podman") and words[:1] == ["run"]:
             program, *words = command._past_docker_options(words[1:])
         if "vllm" in program:
             command._read_vllm(words)
-        elif re.search(r"llama-server|llama\.cpp", program) and "sd-server" not in words:
+        elif re.search(r"llama-server|llama\.cpp", program):
             command._read_llama_server(words)
         else:
             message = f"It runs {shorten(program)}, which is neither llama-server nor vLLM."
