@@ -10,7 +10,8 @@ from club.commands.context import Context
 from club.commands.launch import canonical_name, environment_of
 from club.errors import ClubError
 from club.fit.report import verdict
-from club.fit.rig_facts import read_rig
+from club.fit.rig_facts import RigFacts, read_rig
+from club.local.backend import on_cpu_without_driver
 from club.pull.demo.build import makeable
 from club.stacks.last_run import last_runs_folder, load_last_run
 from club.variants.catalog import Catalog
@@ -119,7 +120,8 @@ class Variants:
     def startable(self) -> list[str]:
         """Those that are downloaded and fit. Blocks."""
         rig = read_rig(self._context.session())
-        images = {variant.settings.image for variant in self.resolved.values()}
+        variants = {name: self._for_this_machine(variant, rig) for name, variant in self.resolved.items()}
+        images = {variant.settings.image for variant in variants.values()}
         try:
             present = {image for image in images if self._context.runtime.image(image)}
         except ClubError:
@@ -133,4 +135,13 @@ class Variants:
                 has_image and has_files and (variant.settings.on_cpu or verdict(variant, rig, None) not in (None, "no"))
             )
 
-        return [name for name, variant in self.resolved.items() if can_start(variant)]
+        return [name for name, variant in variants.items() if can_start(variant)]
+
+    def _for_this_machine(self, variant: ResolvedVariant, rig: RigFacts) -> ResolvedVariant:
+        """As a switch would run it."""
+        if rig.gpus.cards or not variant.settings.cpu_image:
+            return variant
+        with suppress(ClubError):
+            resolver = self._context.resolver(self.settings_for(variant.variant.name))
+            return on_cpu_without_driver(self._context.session(), resolver, variant)
+        return variant
