@@ -16,7 +16,8 @@ from club.engines.vllm.sleep_middleware import SLEEP_PATH, TOKEN_HEADER, TOKEN_V
 from club.errors import ClubError
 from club.fit import choice
 from club.fit.gpus import GpuSnapshot
-from club.gates.of_stack import gate_failure, inconclusive_message, run_stack_gates
+from club.gates.of_stack import gate_context, gate_failure, inconclusive_message
+from club.gates.run import run_gates
 from club.gates.verdicts import GateResult
 from club.local import readiness, vram
 from club.local.plan import Plan
@@ -194,13 +195,12 @@ def _require_vram(session: Session, stack: Stack, spared: Collection[str]) -> No
 
 def _run_gates(session: Session, stack: Stack, gates: Sequence[str]) -> list[GateResult]:
     """Raises ClubError unless they all pass, and without a long wait: a boot would be the better use of it."""
-    spec = stack.spec
-    limit_s = min(spec.gate_timeout, spec.release_timeout)
-    if gates:
-        session.progress.step("gates")
-    results = run_stack_gates(
-        session, replace(stack, spec=msgspec.structs.replace(spec, gates=" ".join(gates), gate_timeout=limit_s))
-    )
+    if not gates:
+        return []
+    session.progress.step("gates")
+    spec = msgspec.structs.replace(stack.spec, gate_timeout=min(stack.spec.gate_timeout, stack.spec.sleep_timeout))
+    context = replace(gate_context(session, stack), spec=spec, times_grammar=False)  # its speed has not changed
+    results = run_gates(context, gates, session.progress)
     for gate in results:
         if gate.status == "fail":
             raise gate_failure(gate)
@@ -216,4 +216,4 @@ def _tell_engine(stack: Stack, path: str) -> None:
         raise ClubError("no_sleep_token", message, "")
     client = stack.client()
     client.headers[TOKEN_HEADER] = token
-    client.call(path, {}, dict, stack.spec.release_timeout)
+    client.call(path, {}, dict, stack.spec.sleep_timeout)

@@ -4,14 +4,17 @@ from dataclasses import replace
 
 import pytest
 
+from club.engines.client import Client
 from club.engines.vllm.sleep_middleware import TOKEN_VARIABLE
-from club.errors import BadInput, RolledBack
+from club.errors import BadInput, NothingServes, RolledBack
 from club.events import GateFinished, Note, Warned
 from club.stacks.last_run import latest_run
 
+from support.memory_gateway import memory_gateway
 from support.memory_sleep import add_sleepers, reboot, states
 from support.nvml import IDLE_3090_MIB, uuid
 from support.ports import reserve_port
+from support.servers import chat
 
 GIB = 1 << 30
 
@@ -199,6 +202,26 @@ def test_an_idle_stack_sleeps_until_it_is_started_or_switched_to(rig):
         ]
         assert wake().woke
         assert (rig.served(), rig.club.status().stacks[0].previous) == ("a", ["my/b"])
+
+
+def test_a_request_wakes_an_idle_sleeper_and_on_demand_a_replaced_one(rig):
+    for name in "ab":  # too large to run side by side
+        rig.add_model(name, 15000, engine="vllm", sleep=True)
+    switch(rig, "a", "b")
+    started = [container(rig, name).started_at for name in "ab"]
+    rig.club.stop(idle=True)
+    with memory_gateway(rig, on_demand=True, min_stay_s=0) as gateway:
+        assert [chat(gateway.url, model=name).json()["model"] for name in ("b", "my/a")] == ["b", "a"]
+    assert [container(rig, name).started_at for name in "ab"] == started
+
+
+def test_a_failed_or_busy_stack_is_stopped(rig, monkeypatch):
+    with pytest.raises(NothingServes):
+        switch(rig, "a", settings={"extra_args": "--mute"}, rollback=False)
+    switch(rig, "b")
+    monkeypatch.setattr(Client, "in_flight", lambda _: 1)
+    switch(rig, "c", now=True)
+    assert states(rig) == {"c": "serving"}
 
 
 @pytest.mark.parametrize("name", [None, "my/c"])

@@ -82,4 +82,4 @@ def add_sleepers(rig, monkeypatch, *names):
     monkeypatch.setattr(sleep, "SETTLE_S", 0.01)
     monkeypatch.setattr(transaction, "read_ahead", lambda *_: None)
     for name in names:
-        rig.add_model(name, 10240, engine="vllm", sleep=True, release_timeout=1)
+        rig.add_model(name, 10240, engine="vllm", sleep=True, release_timeout=1, sleep_timeout=1)

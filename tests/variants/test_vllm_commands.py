@@ -69,3 +69,7 @@ def test_vllm_resolves_it_to_the_settings(resolved, name):
 @pytest.mark.parametrize("name", MISTAKES)
 def test_the_check_can_refuse(resolved, name):
     assert "refused" in resolved[name]
+
+
+def test_the_checkpoint_executor_makes_checks_of_its_own(resolved):
+    assert "CUDA checkpoint currently requires" in resolved["checkpoints on two cards"]["refused"]
