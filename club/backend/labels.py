@@ -64,5 +64,6 @@ def spec_of(resolved: ResolvedVariant) -> StackSpec:
         batch=settings.batch,
         vision=settings.vision,
         sleep=settings.sleep,
+        sleep_timeout=settings.sleep_timeout,
         keep_cache=settings.keep_cache,
     )

@@ -22,7 +22,7 @@ _ON_THE_CLAIM = Path("/weights-claim")  # stands in for model_dir, whose links o
 _NODE_CACHES = "/var/cache/club"
 # Compose's keys that a pod has its own way to say.
 _SAID_OTHERWISE = ("init", "restart", "stop_grace_period", "network_mode", "ports", "deploy", "logging", "labels")
-_COMPOSE_ONLY_SETTINGS = ("bind", "gpu_driver", "restart", "read_ahead", "release_timeout", "sleep")
+_COMPOSE_ONLY_SETTINGS = ("bind", "gpu_driver", "restart", "read_ahead", "release_timeout", "sleep", "sleep_timeout")
 _VARIABLE = re.compile(r"\$[{A-Za-z_]")
 
 

@@ -54,6 +54,7 @@ class VllmSettings:
     )
     tool_parser: str | None = setting(None, read.optional(read.word), "Parser for tool calls.")
     sleep: bool = setting(False, read.on_off, "Sleep instead of stopping when it is replaced or idle.")
+    sleep_timeout: int = setting(60, read.whole(1, 600), "Seconds that a sleep, a wake or a gate after it may take.")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

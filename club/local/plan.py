@@ -77,6 +77,9 @@ def plan_switch(
     unused_ports: Iterable[Port],
 ) -> Plan:
     """`unused_ports` are for a variant that names no port: those that no other program holds, the best first."""
+    sleeper = earlier_stack(rig, request.variant, ())
+    if options.is_on_demand and sleeper and not sleeper.spec.vram_share:
+        request = replace(request, leaves_room=False)  # as when it fell asleep, so that it can wake
     port = required_port(rig, resolved, options)
     room = room_for_switch(rig, resolved, request, port, options)
     port = port or free_port(rig, resolved, room.leaving, unused_ports, options.keep)

@@ -43,6 +43,7 @@ class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     pin: bool = False
     idle: int | None = None
     sleep: bool = False
+    sleep_timeout: int = 60
     keep_cache: bool = False
     read_ahead: bool = True
     boot_timeout: int = 600

@@ -59,6 +59,7 @@ def pretend_to_have_cards():
         "get_device_name": "NVIDIA GeForce RTX 3090",
         "get_device_total_memory": 24124 << 20,
         "device_count": 4,
+        "is_cumem_allocator_available": True,
         "is_integrated_gpu": False,
         "num_compute_units": 82,
         "import_kernels": None,
