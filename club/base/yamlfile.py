@@ -76,6 +76,10 @@ class Document:
             if value.lower() not in kind.values:
                 raise self.error(keys, f"{shorten(value)} is not known.", suggest(value, map(str, kind.values)))
             return value.lower()
+        if isinstance(kind, inspect.BoolType):
+            if value.lower() not in ("true", "false"):
+                raise self.error(keys, f"{shorten(value)} is not valid.", "Give true or false.")
+            return value.lower() == "true"
         if isinstance(kind, inspect.IntType):
             digits = value.replace("_", "")
             if not (digits.isascii() and digits.isdigit() and len(digits) < 19 and int(digits) >= (kind.ge or 0)):
@@ -182,7 +186,8 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_items(self, items: list[Any]) -> yaml.SequenceNode:
         is_short = all(isinstance(item, str) for item in items) and len(", ".join(items)) <= _INLINE_LIST_CHARS
-        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_short)
+        are_numbers = all(type(item) is int for item in items)
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_short or are_numbers)
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)

@@ -35,7 +35,7 @@ def gpu(context: GateContext) -> str:
         if held < wanted:
             raise Fail(
                 f"The weights ({container.weights_mib:,} MiB) are not on {card}: its memory use rose by {held:,} MiB.",
-                "Check the driver against the image's CUDA. If you offload on purpose, add --set skip_gates=gpu.",
+                "Check the driver against the image's CUDA. To keep layers in RAM, use the setting offload.",
             )
         total += held
     if not is_ours:

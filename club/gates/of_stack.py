@@ -9,6 +9,7 @@ from club.gates.run import run_gates
 from club.gates.verdicts import GateResult
 from club.rig.cards import MIB
 from club.stacks.session import Session
+from club.stacks.spec import StackSpec
 from club.stacks.stack import Stack
 from club.thinking.grammars import DEFAULT_GRAMMAR, load_built_in
 from club.variants.metadata.on_disk import describe
@@ -19,7 +20,7 @@ def gate_context(session: Session, stack: Stack, free_before: Mapping[str, int] 
     facts = ContainerFacts(
         command=stack.container.command,
         cards=stack.container.cards,
-        weights_mib=mib_on_cards(Path(stack.spec.weights)) if stack.spec.weights else 0,
+        weights_mib=_weights_mib(stack.spec),
         pids=lambda: session.runtime.pids(stack.container),
         read_cards=session.host.read_cards,
         free_before=free_before or {},
@@ -37,6 +38,12 @@ def gate_failure(gate: GateResult) -> ClubError:
 
 def inconclusive_message(gate: GateResult) -> str:
     return f'Gate "{gate.name}" was inconclusive. {gate.detail}'
+
+
+def _weights_mib(spec: StackSpec) -> int:
+    if spec.card_weights_mib is not None:
+        return spec.card_weights_mib
+    return mib_on_cards(Path(spec.weights)) if spec.weights else 0
 
 
 def mib_on_cards(weights: Path) -> int:

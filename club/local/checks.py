@@ -6,7 +6,8 @@ from typing import Literal
 
 from club.errors import ClubError, Problem
 from club.fit.driver import dotted, image_cuda
-from club.fit.facts import weights_bytes
+from club.fit.facts import forecast_of, weights_bytes
+from club.fit.ram import describe_offload, ram_shortage, ram_warning
 from club.local.gpu_runtime import gpu_runtime_problem
 from club.local.plan import NewStack, Plan
 from club.local.ports import port_problem
@@ -58,6 +59,17 @@ def _fit(session: Session, plan: Plan) -> Iterator[Finding]:
             yield _found("fit", warning, severity="warn")
         if placement.gpus and not (placement.shortages or placement.warnings):
             yield _found("fit", None, "it has room to boot, and to fill its context")
+
+
+def _ram(session: Session, plan: Plan, new: NewStack) -> Iterator[Finding]:
+    if not new.resolved.settings.offload:
+        return
+    forecast = forecast_of(new.resolved)
+    ram = session.host.ram()
+    if shortage := ram_shortage(forecast, ram):
+        yield _found("offload", shortage, severity="forceable")
+    else:
+        yield _found("offload", ram_warning(forecast, ram), describe_offload(forecast), "warn")
 
 
 def _cuda(session: Session, plan: Plan, new: NewStack) -> Iterator[Finding]:
@@ -144,6 +156,7 @@ CHECKS: tuple[Check, ...] = (
     _docker,
     _for_new_stack(_compose),
     _fit,
+    _for_new_stack(_ram),
     _for_new_stack(_cuda),
     _for_new_stack(_weights),
     _restartable,

@@ -5,6 +5,7 @@ from club.engines.settings import Settings
 from club.errors import shorten, suggest
 from club.settings.values import AUTO_CONTEXT
 from club.variants.catalog import Variant
+from club.variants.offload import offload_conflicts
 from club.variants.schema import GATE_NAMES
 
 
@@ -30,6 +31,7 @@ def conflicts(variant: Variant, engine: Engine, settings: Settings) -> list[Conf
     for gate in settings.skip_gates or ():
         if gate not in GATE_NAMES[1:]:
             found.append(Conflict("skip_gates", f"{shorten(gate)} cannot be skipped.", suggest(gate, GATE_NAMES[1:])))
+    found += offload_conflicts(variant.model, settings)
     return found + _task_conflicts(variant, settings) + _argument_conflicts(variant, engine, settings)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from club.base.paths import absolute
 from club.variants.resolved import ModelFile, ResolvedVariant
-from club.weights.files import weight_files
+from club.weights.files import MODULE_FOLDER, weight_files
 
 _MAX_LINKS = 40
 
@@ -36,11 +36,19 @@ def extra_mounts(resolved: ResolvedVariant) -> dict[PurePosixPath, Path]:
 def _linked_away(file: ModelFile) -> list[Path]:
     """All its parts, if any of them is out of the container's reach; else none."""
     with suppress(OSError):  # the engine runs as root, and may read what this user cannot
-        found = sorted(file.path.iterdir()) if file.path.is_dir() else weight_files(file.path)
+        found = _files_in(file.path) if file.path.is_dir() else weight_files(file.path)
         parts = [part for part in found if part.exists() and (part == file.path or not part.name.startswith("."))]
         if any(_leaves(part, file.mount) for part in parts):
             return parts
     return []
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """With those of an embedder's modules. Without its pooling module, vLLM silently gives other vectors."""
+    found = []
+    for path in sorted(folder.iterdir()):
+        found += sorted(path.iterdir()) if MODULE_FOLDER.fullmatch(path.name) and path.is_dir() else [path]
+    return found
 
 
 def _leaves(path: Path, mount: Path) -> bool:

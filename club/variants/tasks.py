@@ -16,7 +16,8 @@ TASK_VERBS = {"chat": "chat", "embed": "embed text", "rerank": "rerank documents
 CHAT_GATES = frozenset(get_args(ChatGateName))
 _FOR_CHAT = (
     *("reasoning", "reasoning_budget", "reasoning_budget_message", "reasoning_format", "reasoning_parser"),
-    *("enable_in_reasoning", "tool_parser", "vision", "projector", "image_min_tokens", "image_max_tokens"),
+    *("think_tags", "enable_in_reasoning", "tool_parser"),
+    *("vision", "projector", "image_min_tokens", "image_max_tokens"),
 )
 _FOR_WRITING = (
     *("draft", "drafter", "draft_model", "keep_cache", "long_prefill_threshold"),

@@ -14,6 +14,7 @@ from club.weights.gguf import Header
 from support import minilm
 from support.architectures import write_model
 from support.cli import sets
+from support.hub import Hub
 from support.rendering import after, resolver
 
 CHATML = "{{ '<|im_start|>' + message + '<|im_end|>' }}"
@@ -96,6 +97,25 @@ def test_add_sets_up_the_real_models_on_both_engines(club):
     assert after(arguments(club, "embed/llamacpp", micro_batch=64), "-ub") == "512"
     assert "encoder" in club.json("show", "embed/llamacpp", *sets(task="chat"), code=2).said
     assert "512 tokens at most" in club.json("show", "embed/llamacpp", *sets(context=1024), code=2).said
+
+
+@pytest.mark.slow
+def test_an_embedder_on_the_hub_is_sized_before_its_download(club):
+    folder = minilm.folder(minilm.EMBEDDER)
+    files = {name: (folder / name).read_bytes() for name in ("config.json", "modules.json", "1_Pooling/config.json")}
+    with Hub(files | {"model.safetensors": b""}).running() as hub:
+        hub.listed_sizes["model.safetensors"] = 800 << 20
+        assert "pooling" not in str(club.json("add", "org/m", env={"HF_ENDPOINT": hub.url}).json["notes"])
+    mib = club.json("fit", "my/m", "--card", "RTX 3090").json["mib"]
+    assert (mib["weights"], mib["kv"]) == (400, 0)  # vLLM halves weights of 32 bits
+
+
+@pytest.mark.slow
+def test_the_pooling_of_a_model_in_hugging_faces_cache_is_mounted(club):
+    folder = minilm.folder(minilm.EMBEDDER)
+    volumes = yaml.safe_load(club("render", folder).out)["services"]["engine"]["volumes"]
+    [source] = [each["source"] for each in volumes if each["target"].endswith("/1_Pooling/config.json")]
+    assert source == str((folder / "1_Pooling" / "config.json").resolve())
 
 
 @pytest.mark.slow

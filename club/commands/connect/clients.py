@@ -175,7 +175,7 @@ def _open_webui_documents(endpoint: Endpoint, url: str) -> ClientSetup:
     """Its address for embeddings is OpenAI's unless it is set, whatever its address for chats is."""
     embedder = next((model for model in endpoint.task_models if model.task == "embed"), None)
     reranker = next((model for model in endpoint.task_models if model.task == "rerank"), None)
-    env = {}
+    env: dict[str, str] = {}
     notes = []
     if embedder:
         env |= {

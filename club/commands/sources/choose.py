@@ -6,10 +6,9 @@ from typing import Any
 
 from club.engines import Engine
 from club.engines.memory import GpuMemory
-from club.fit.forecast import Forecast, Verdict
+from club.fit.forecast import USEFUL_CONTEXT, Forecast, Verdict
 from club.variants.tasks import usual_context
 
-USEFUL_CONTEXT = 16384  # a quantisation fits if it leaves room for this many tokens
 _UNKNOWN_CONTEXT = 8192  # where the cache's size is not known
 _UNKNOWN_SHARE = 0.8  # of the free memory, what the weights may then take
 
@@ -27,6 +26,9 @@ def size(forecast: Forecast, memories: Sequence[GpuMemory], engine: Engine, give
     heads = forecast.load.architecture.kv_heads
     counts = [forecast.settings.cards] if "cards" in given else range(1, len(roomiest) + 1)
     counts = [count for count in counts if engine.can_split(heads, count)] or [1]
+    if forecast.settings.offload == "auto":
+        plain = size(forecast.but(offload=None), memories, engine, given)
+        return plain if plain.has_room else _offloaded(forecast.but(cards=counts[-1]), roomiest[: counts[-1]], given)
     sizings = [_on(forecast.but(cards=count), roomiest[:count][-1], given) for count in counts]
     if roomy := next((sizing for sizing in sizings if sizing.has_room), None):
         return roomy
@@ -34,6 +36,17 @@ def size(forecast: Forecast, memories: Sequence[GpuMemory], engine: Engine, give
         plain = size(forecast.but(draft=0), memories, engine, given)
         return replace(plain, settings=plain.settings | {"draft": 0})
     return sizings[-1]
+
+
+def _offloaded(forecast: Forecast, memories: Sequence[GpuMemory], given: set[str]) -> Sizing:
+    """It does not count as having room, so that a quantisation that needs no RAM comes first."""
+    if "context" not in given:
+        forecast = forecast.but(
+            context=usual_context(forecast.settings.task, min(forecast.max_context, USEFUL_CONTEXT))
+        )
+    sized = forecast.sized_for(memories)
+    settings = {"cards": sized.settings.cards} if sized.settings.cards > 1 else {}
+    return Sizing(sized.verdict(memories[-1]), settings | {"context": sized.settings.context}, has_room=False)
 
 
 def _on(forecast: Forecast, memory: GpuMemory, given: set[str]) -> Sizing:

@@ -46,6 +46,27 @@ def _padded(tokens: float) -> int:
     return ceil(tokens / 256) * 256
 
 
+def _offloaded(use: MemoryUse, load: ModelLoad, settings: Settings) -> MemoryUse:
+    """A whole layer takes its cache along. To read a prompt, the card borrows one layer's weights at a time."""
+    layers = load.layers
+    if layers is None or not settings.offload:
+        return use
+    model = load.architecture
+    weights = min(use.weights, load.offloaded_mib(settings) / settings.cards)
+    share = 0 if layers.experts else len(layers.in_ram(settings.offload, settings.cards)) / layers.count
+    # Attention over the whole context comes last in each group of layers, and it has most of the cache.
+    kv = use.kv * int(share * model.attention_layers + 1e-6) / max(1, model.attention_layers)
+    recurrent = use.recurrent * share
+    return replace(
+        use,
+        weights=use.weights - weights,
+        kv=use.kv - kv,
+        recurrent=use.recurrent - recurrent,
+        workspace=use.workspace + max(layers.kib) / 1024,
+        ram=(weights + kv + recurrent) * settings.cards,
+    )
+
+
 @dataclass(frozen=True)
 class LlamaCppMemory(MemoryRule):
     # The CUDA context and small buffers. These three are fitted by benchmarks/fit_accuracy.py.
@@ -71,7 +92,8 @@ class LlamaCppMemory(MemoryRule):
         return settings.micro_batch if can_split else max(settings.micro_batch, settings.context)
 
     def use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
-        return self._pooling_use(load, settings) if settings.is_pooling else self._generating_use(load, settings)
+        use = self._pooling_use(load, settings) if settings.is_pooling else self._generating_use(load, settings)
+        return _offloaded(use, load, settings)
 
     def _pooling_use(self, load: ModelLoad, settings: Settings) -> MemoryUse:
         """Every token of a batch is an output here, and each slot has the whole context."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from club.engines.memory import Architecture
+from club.engines.offload import Layers
 from club.settings.values import LEAST_CONTEXT
 from club.variants.metadata.chat_template import TemplateTraits
 
@@ -27,6 +28,7 @@ class Description:
     has_token_types: bool = False  # a GGUF of a model that was trained to have its two texts marked
     has_own_code: bool = False  # which only --trust-remote-code would run
     host_mib: int = 0
+    layers: Layers | None = None
     sampling: Mapping[str, float] = field(default_factory=dict)  # by setting
 
 

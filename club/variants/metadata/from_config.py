@@ -88,7 +88,8 @@ def _as_pooling_model(
         sizes = found.architecture
         if found.kind in _ENCODERS:
             sizes = encoder(config.get("num_attention_heads"), width, config.get("vocab_size"), values)
-        is_float32 = (config.get("dtype") or config.get("torch_dtype")) == "float32"
+        # Configs from before there was a choice name no type.
+        is_float32 = (config.get("dtype") or config.get("torch_dtype") or "float32") == "float32"
         if sizes:
             architecture = msgspec.structs.replace(sizes, activations=values, pooling=pooling, is_float32=is_float32)
     # vLLM keeps to the length that sentence-transformers trained on. RoBERTa counts two positions that hold no text.

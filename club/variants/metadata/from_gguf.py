@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from club.engines.memory import MIB, Architecture
+from club.engines.offload import Layers
 from club.settings.schema import POOLING_TASKS
 from club.variants.metadata.chat_template import read_template
 from club.variants.metadata.description import (
@@ -35,6 +36,7 @@ _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma4": 6, "gpt-oss": 2, "cohere2
 _DELTA_NETS = frozenset({"qwen3next", "qwen35", "qwen35moe"})
 _MAMBAS = frozenset({"mamba", "mamba2", "jamba", "granitehybrid", "nemotron_h", "nemotron_h_moe"})
 _UNGATED = frozenset({"bert", "jina-bert-v3"})
+_EXPERTS = re.compile(r"\.ffn_(up|down|gate|gate_up)_(ch)?exps")
 _BLOCK = re.compile(r"blk\.([0-9]{1,4})\.")
 
 
@@ -63,6 +65,7 @@ def describe_gguf(header: Header) -> Description:
         has_token_types=kind == "bert" and metadata.get("tokenizer.ggml.token_type_count") == 2,
         has_classifier=has_classifier(header) or header.is_split,
         host_mib=_host_mib(header, kind),
+        layers=_layers(header, own.get("block_count")),
         sampling=sampling(advised | {"temperature": advised.get("temp")}),
     )
 
@@ -76,6 +79,18 @@ def _host_mib(header: Header, kind: str) -> int:
     elif "output.weight" in sizes:  # otherwise the embeddings are the output layer too, and the card holds a copy
         tables.append("token_embd.weight")
     return sum(sizes.get(name, 0) for name in tables) // MIB
+
+
+def _layers(header: Header, blocks: Any) -> Layers | None:
+    if type(blocks) is not int or not 0 < blocks <= MAX_LAYERS:
+        return None
+    has_experts = any(map(_EXPERTS.search, header.tensor_bytes))
+    sizes = [0] * blocks
+    for name, size in header.tensor_bytes.items():
+        block = _BLOCK.match(name)
+        if block and int(block[1]) < blocks and (_EXPERTS.search(name) or not has_experts):
+            sizes[int(block[1])] += size
+    return Layers(tuple(size // 1024 for size in sizes), has_experts) if any(sizes) else None
 
 
 def _pooling_architecture(kind: str, own: Mapping[str, Any], header: Header) -> Architecture:
