@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo quick test lint soak benchmark test-agents test-current test-kubernetes test-model test-vllm record-vllm
+.PHONY: install demo quick test lint soak benchmark test-agents test-current test-kubernetes test-model test-offload test-vllm record-vllm
 
 install: .venv/installed-all
 
@@ -34,6 +34,9 @@ test-current: .venv/installed-dev
 
 test-model: .venv/installed-dev
 	$(BIN)/pytest -m model
+
+test-offload: .venv/installed-dev
+	$(BIN)/pytest -m vulkan
 
 test-kubernetes: .venv/installed-dev
 	$(BIN)/pytest -m kubernetes

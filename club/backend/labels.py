@@ -31,6 +31,7 @@ def spec_of(resolved: ResolvedVariant) -> StackSpec:
         task=settings.task,
         think_tags=shlex.join(settings.think_tags or ()),
         skip_gates=" ".join(settings.skip_gates or ()),
+        card_weights_mib=_card_weights_mib(resolved),
         restart=settings.restart,
         pin=settings.pin,
         idle=settings.idle,
@@ -67,3 +68,11 @@ def spec_of(resolved: ResolvedVariant) -> StackSpec:
         sleep_timeout=settings.sleep_timeout,
         keep_cache=settings.keep_cache,
     )
+
+
+def _card_weights_mib(resolved: ResolvedVariant) -> int | None:
+    """For the gpu gate. Part of the weights may stay in RAM, and vLLM loads 32-bit weights at half their size."""
+    forecast = forecast_of(resolved)
+    if resolved.settings.offload or forecast.load.architecture.is_float32:
+        return round(forecast.use.weights * resolved.settings.cards)
+    return None

@@ -106,9 +106,10 @@ def _require_template(resolved: ResolvedVariant) -> None:
     if secret_variables(resolved).keys() - {resolved.engine.key_variable}:
         message = "env or extra_args holds a password or a token, which a Deployment would show to all who can read it."
         raise BadInput("bad_setting", message, "Leave it out. On a cluster, club keeps only api_key in a Secret.")
-    if resolved.has_auto_context:
-        hint = f"Add --set context=N. `{resolved.command('fit')} --card CARDS` shows the largest that fits."
-        raise BadInput("bad_setting", "context=auto needs to read the cards, which club cannot do on a cluster.", hint)
+    if resolved.auto_settings:
+        key = resolved.auto_settings[0]
+        hint = f"Add --set {key}=N. `{resolved.command('fit')} --card CARDS` shows what fits."
+        raise BadInput("bad_setting", f"{key}=auto needs to read the cards, which club cannot do on a cluster.", hint)
 
 
 def _read_service(resolved: ResolvedVariant, compose: str) -> tuple[_Service, list[str]]:

@@ -102,24 +102,25 @@ def _compose_file(context: Context, resolved: ResolvedVariant, named_cards: str 
     resolved.refuse_cluster_settings()
     if resolved.settings.keep_cache:
         context.progress.warn("keep_cache is left out: conversations are saved only for a stack that club runs.")
-    if resolved.has_auto_context:
-        resolved = _with_auto_context(context, resolved, named_cards)
+    if resolved.auto_settings:
+        resolved = _settled(context, resolved, named_cards)
     cards = {} if resolved.settings.on_cpu else _choose_cards(context, resolved)
     mask = card_mask(resolved, [index for index in cards.values() if index is not None])
     return templates.render(resolved, context.home, list(cards), variables=mask)
 
 
-def _with_auto_context(context: Context, resolved: ResolvedVariant, named_cards: str | None) -> ResolvedVariant:
+def _settled(context: Context, resolved: ResolvedVariant, named_cards: str | None) -> ResolvedVariant:
     from club.fit.report import fit_report, place
     from club.fit.rig_facts import read_rig
 
     rig = read_rig(context.session())
-    if named_cards and not resolved.settings.on_cpu and (tokens := fit_report(resolved, rig, named_cards).context):
-        return resolved.with_settings(context=tokens)
+    if named_cards and not resolved.settings.on_cpu and (fit := fit_report(resolved, rig, named_cards)).context:
+        return resolved.with_settings(context=fit.context, offload=fit.offload)
     placement = place(resolved, rig)
     if placement.problems:
-        hint = "Give a number: `club fit VARIANT --card CARDS` shows the largest that fits."
-        raise BadInput("bad_setting", f"context=auto needs the cards. {placement.problems[0].message}", hint)
+        hint = "Give a number: `club fit VARIANT --card CARDS` shows what fits."
+        message = f"{resolved.auto_settings[0]}=auto needs the cards. {placement.problems[0].message}"
+        raise BadInput("bad_setting", message, hint)
     return placement.settle(resolved)
 
 

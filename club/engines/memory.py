@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 import msgspec
 
+from club.engines.offload import Layers
 from club.engines.settings import Settings
 
 MIB = 1024 * 1024
@@ -38,6 +39,11 @@ class Architecture(msgspec.Struct, frozen=True, omit_defaults=True):
     is_float32: bool = False  # a checkpoint that vLLM loads at half its size
 
     @property
+    def layers(self) -> int:
+        """Those that have a cache or a state."""
+        return self.attention_layers + self.window_layers + self.recurrent_layers
+
+    @property
     def head_values(self) -> int:
         """Cached for one head and one token, key and value together."""
         return self.head_size + (self.head_size if self.value_size is None else self.value_size)
@@ -58,6 +64,14 @@ class ModelLoad:
     weights_mib: float
     projector_mib: float
     architecture: Architecture
+    layers: Layers | None = None  # None where none can be offloaded
+    host_mib: int = 0  # besides the weights above: tables that always stay in RAM
+
+    def offloaded_mib(self, settings: Settings) -> float:
+        if self.layers is None:
+            return 0
+        sizes = (self.layers.kib[layer] / 1024 for layer in self.layers.in_ram(settings.offload, settings.cards))
+        return min(self.weights_mib, sum(sizes))
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,7 @@ class MemoryUse:
     pool: float = 0  # of the above, what an engine that fills all spare memory counts as its cache
     fill: float = 0  # on top of the above, once the context is full
     load_peak: float = 0  # the free memory that loading a drafter briefly takes, before there is any cache
+    ram: float = 0  # what `offload` keeps off all the cards together
 
     @property
     def boot(self) -> float:

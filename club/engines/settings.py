@@ -18,6 +18,9 @@ class LlamaCppSettings:
     image_min_tokens: int | None = setting(None, read.optional(read.whole(1, 65536)), "Fewest tokens for an image.")
     image_max_tokens: int | None = setting(None, read.optional(read.whole(1, 65536)), "Most tokens for an image.")
     tensor_split: tuple[str, ...] | None = setting(None, read.optional(read.shares), "Each card's share, as in 3,2.")
+    offload: int | str | None = setting(
+        None, read.offload, "How many layers stay in RAM, or only their experts; auto is the fewest that must."
+    )
     cpu_image: str | None = setting(
         None, read.optional(read.image), "The image for gpu=none, which is then also used without an NVIDIA driver."
     )

@@ -18,7 +18,13 @@ def forecast_of(resolved: ResolvedVariant, correction_mib: float | None = None) 
     projector = None if may_stay_in_ram else resolved.files.get("projector")
     # A compose file sets the cache by flags of its own.
     architecture = model.architecture if weights_bytes(weights) and not resolved.service else None
-    load = ModelLoad(weights_mib, _mib(projector, 0) if projector else 0, architecture or Architecture(1, 1, 1, 1))
+    load = ModelLoad(
+        weights_mib,
+        projector_mib=_mib(projector, 0) if projector else 0,
+        architecture=architecture or Architecture(1, 1, 1, 1),
+        layers=None if resolved.service else model.layers,
+        host_mib=weights.known.host_mib if weights and weights.known else model.host_mib,
+    )
     limit = min(model.max_context or MAX_CONTEXT, MAX_CONTEXT)
     rule = resolved.engine.memory.for_encoder() if load.architecture.is_encoder else resolved.engine.memory
     forecast = Forecast(rule, load, resolved.settings, limit, bool(architecture), correction_mib)

@@ -15,6 +15,7 @@ from club.settings.values import AUTO_CONTEXT
 Verdict = Literal["fits", "tight", "no", "unknown"]
 SAFE_HEADROOM_MIB = 256
 LEAST_SHARED_CONTEXT = 4096  # beside other stacks, context=auto never comes to less
+USEFUL_CONTEXT = 16384
 _STEP = 256
 _OFF_THE_CARD = 0.1  # of weights that are not understood, the share that may never reach the card
 _SAFE_STEP = 4096  # coarse, so that a desktop's few MiB do not change it from one switch to the next
@@ -38,7 +39,9 @@ class Forecast:
     @cached_property
     def use(self) -> MemoryUse:
         if not self.knows_cache:
-            return MemoryUse((self.load.weights_mib + self.load.projector_mib) / self.settings.cards)
+            in_ram = self.load.offloaded_mib(self.settings)
+            on_cards = self.load.weights_mib - in_ram + self.load.projector_mib
+            return MemoryUse(on_cards / self.settings.cards, ram=in_ram)
         use = self.rule.use(self.load, self.settings)
         return replace(use, workspace=use.workspace + (self.correction_mib or 0))
 
@@ -46,6 +49,11 @@ class Forecast:
     def fills_spare_memory(self) -> bool:
         """Whether all the room that a boot leaves over becomes cache."""
         return self.rule.caches_in_spare_memory and not self.load.architecture.is_encoder
+
+    @property
+    def ram_mib(self) -> int:
+        """0 unless it offloads."""
+        return round(self.use.ram + self.load.host_mib) if self.settings.offload else 0
 
     @property
     def unknown_arguments(self) -> list[str]:
@@ -154,10 +162,28 @@ class Forecast:
         return self._largest(lambda other: other.headroom_when_full(memory) >= 0, _STEP, memory)
 
     def largest_safe(self, memory: GpuMemory) -> int:
-        return self._largest(lambda other: other.headroom_when_full(memory) >= SAFE_HEADROOM_MIB, _SAFE_STEP, memory)
+        return self._largest(lambda other: other._is_safe(memory), _SAFE_STEP, memory)
 
     def sized_for(self, memories: Sequence[GpuMemory]) -> "Forecast":
-        """Settles context=auto. Without cards, only the model limits it."""
+        """Settles context=auto and offload=auto. With both, RAM is used only to reach a useful context."""
+        if self.settings.offload != "auto":
+            return self._with_context_for(memories)
+        on_cards = self.but(offload=None)._with_context_for(memories)
+        if self.settings.context == AUTO_CONTEXT:
+            on_cards = on_cards.but(context=max(on_cards.settings.context, min(USEFUL_CONTEXT, self.max_context)))
+        return on_cards.but(offload=max(map(on_cards._least_offload, memories), default=0) or None)
+
+    def _least_offload(self, memory: GpuMemory) -> int:
+        """All layers, if even that is not enough."""
+        layers = self.load.layers.count if self.load.layers else 0
+        fitting = (count for count in range(layers) if self.but(offload=count)._is_safe(memory))
+        return next(fitting, layers)
+
+    def _is_safe(self, memory: GpuMemory) -> bool:
+        return self.headroom_when_full(memory) >= SAFE_HEADROOM_MIB
+
+    def _with_context_for(self, memories: Sequence[GpuMemory]) -> "Forecast":
+        """Without cards, only the model limits it."""
         if self.settings.context != AUTO_CONTEXT:
             return self
         loaded = replace(self, loaded_with_mib=0)  # no context lowers the load peak, so it does not decide one
@@ -195,4 +221,14 @@ class Forecast:
             options.append((context, changes | ({"context": context} if context < self.settings.context else {})))
         useful = min(max(context for context, _ in options), self.settings.context // 4) or 1
         chosen = next((found for context, found in options if context >= useful), {})
+        if not any(context for context, _ in options):
+            chosen = self._offloading(memory)
         return [f"{key}={format_value(value)}" for key, value in chosen.items()]
+
+    def _offloading(self, memory: GpuMemory) -> dict[str, Any]:
+        """The last resort, since it costs much speed."""
+        if not (self.load.layers and self.load.layers.count and self.is_known):
+            return {}
+        context = min(self.settings.context, self.but(offload="auto").largest_safe(memory))
+        shorter = {"context": context} if context < self.settings.context else {}
+        return {"offload": "auto", **shorter} if context else {}

@@ -55,6 +55,8 @@ class VramRequest:
         if not gpu.neighbours:
             return gpu.possible_mib >= self.need_mib
         forecast = self.forecast
+        if forecast and forecast.settings.offload == "auto":  # what may be evicted goes before layers move to RAM
+            return replace(self, forecast=forecast.but(offload=None)).has_room(gpu)
         if forecast and forecast.settings.context == AUTO_CONTEXT:
             ample = forecast.but(context=min(_AMPLE_CONTEXT, forecast.max_context))
             return ample.claim_mib(gpu.likely) + SAFE_HEADROOM_MIB <= gpu.likely.free_mib
@@ -82,7 +84,7 @@ class Placement:
         return min((gpu.likely for gpu in self.gpus), key=lambda memory: memory.free_mib)
 
     def settle(self, resolved: ResolvedVariant, earlier: StackSpec | None = None) -> ResolvedVariant:
-        """With a number in place of context=auto, and with a share of the card if it has to leave room.
+        """With a number in place of each auto, and with a share of the card if it has to leave room.
 
         `earlier` is a stack of the same variant that it replaces.
         """
@@ -91,6 +93,7 @@ class Placement:
             return resolved
         return resolved.with_settings(
             context=forecast.settings.context,
+            offload=forecast.settings.offload,
             gpu_memory_utilization=resolved.settings.gpu_memory_utilization or self._share(forecast, earlier),
         )
 

@@ -1,6 +1,6 @@
 """`club fit`: a VRAM estimate, for the cards that a switch would take or for cards that the user names."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from club.engines.memory import GpuMemory
 from club.errors import BadInput, ClubError
@@ -10,7 +10,9 @@ from club.fit.forecast import Forecast, Verdict
 from club.fit.named_cards import named_cards
 from club.fit.no_room import list_neighbours
 from club.fit.placement import Placement, VramRequest
+from club.fit.ram import describe_offload, ram_shortage, ram_warning
 from club.fit.rig_facts import RigFacts
+from club.rig.host import Ram
 from club.settings.command import SwitchCommand
 from club.variants.resolved import ResolvedVariant
 
@@ -38,6 +40,8 @@ class FitReport:
     left_mib: int = 0  # still free once the context is full; negative if that much is missing
     load_peak_mib: int = 0  # the free memory that the drafter needs while it loads, where that has a peak
     command: str | None = None  # the switch, with the remedy
+    offload: int | None = None  # as a number, also for offload=auto
+    ram_mib: int = 0  # with `offload`
 
     def raise_if_failed(self) -> None:
         if self.verdict != "no":
@@ -68,7 +72,7 @@ def verdict(resolved: ResolvedVariant, rig: RigFacts, named: str | None) -> Verd
             return "no"
         return _forecast(resolved, rig).sized_for(memories).verdict(memories[0])
     placement = place(resolved, rig)
-    if placement.problems or placement.request.forecast is None:
+    if placement.problems or placement.request.forecast is None or ram_shortage(placement.request.forecast, rig.ram):
         return "no"
     return placement.request.forecast.verdict(placement.least_memory)
 
@@ -87,11 +91,14 @@ def fit_report(
             return FitReport(name, named.strip(), "no", f"It needs {resolved.settings.cards} cards.")
         notes = ["This assumes idle cards with no screen attached."]
         forecast = _forecast(resolved, rig).sized_for(memories)
-        return _report(resolved, named.strip(), forecast, memories[0], notes, command)
-    return placement_report(resolved, place(resolved, rig), command)
+        report = _report(resolved, named.strip(), forecast, memories[0], notes, command)
+        return _with_ram(report, forecast, memories[0], None)
+    return placement_report(resolved, place(resolved, rig), command, rig.ram)
 
 
-def placement_report(resolved: ResolvedVariant, placement: Placement, command: SwitchCommand) -> FitReport:
+def placement_report(
+    resolved: ResolvedVariant, placement: Placement, command: SwitchCommand, ram: Ram | None
+) -> FitReport:
     """Raises ClubError if the cards cannot be read."""
     if placement.problems:
         problem = placement.problems[0]
@@ -105,7 +112,22 @@ def placement_report(resolved: ResolvedVariant, placement: Placement, command: S
     notes = [f"{warning.message} {warning.hint}" for warning in placement.warnings]
     notes += _release_notes(placement.gpus[0].released_mib)
     notes += [f"It leaves room for {list_neighbours(gpu)}." for gpu in placement.gpus if gpu.neighbours][:1]
-    return _report(resolved, cards, forecast, placement.least_memory, notes, command)
+    report = _report(resolved, cards, forecast, placement.least_memory, notes, command)
+    return _with_ram(report, forecast, placement.least_memory, ram)
+
+
+def _with_ram(report: FitReport, forecast: Forecast, memory: GpuMemory, ram: Ram | None) -> FitReport:
+    """`ram` is None for another rig."""
+    if "offload=auto" in (report.remedy or "") and ram_shortage(forecast.but(offload="auto").sized_for([memory]), ram):
+        report = replace(report, remedy=None, command=None)
+    if not isinstance(forecast.settings.offload, int):
+        return report
+    report = replace(report, offload=forecast.settings.offload, ram_mib=forecast.ram_mib)
+    if shortage := ram_shortage(forecast, ram):
+        return replace(report, verdict="no", reason=shortage.message, remedy=None, command=None)
+    if (warning := ram_warning(forecast, ram)) and report.verdict == "fits":
+        return replace(report, verdict="tight", reason=f"{warning.message} {warning.hint}")
+    return replace(report, reason=f"{report.reason} {describe_offload(forecast)}")
 
 
 def _forecast(resolved: ResolvedVariant, rig: RigFacts) -> Forecast:

@@ -9,6 +9,7 @@ from club.fit.gpus import GpuSnapshot
 from club.fit.history import History
 from club.fit.placement import VramRequest
 from club.fit.tenants import Tenant, read_leftovers, read_tenants
+from club.rig.host import Ram
 from club.rig.runtime import Image
 from club.settings.command import SwitchCommand
 from club.stacks import club3090
@@ -26,6 +27,7 @@ class RigFacts:
     gpus: GpuSnapshot = field(default_factory=GpuSnapshot)  # with no neighbours, and only sleepers outgoing
     history: History = field(default_factory=History)
     problem: Problem | None = None  # why the stacks could not be read
+    ram: Ram | None = None
     tenants: Mapping[str, Tenant] = field(default_factory=dict)  # by stack key, the previous stacks too
     awaited: Sequence[VramRequest] = ()  # of the variants that are pinned, and have no stack
 
@@ -59,15 +61,15 @@ def read_rig(session: Session, needs_cards: bool = True, pinned_variants: Sequen
         tenants = read_tenants(session, [*snapshot.stacks.values(), *theirs], gpus.working, history)
         leftovers = read_leftovers(session, snapshot.sleeping, gpus.working)
     except ClubError as error:
-        return RigFacts(gpus=gpus, history=history, problem=error.problem)
+        return RigFacts(gpus=gpus, history=history, problem=error.problem, ram=session.host.ram())
     current = {entry.variant for entry in snapshot.state.current.values()}
     awaited = [
         VramRequest.of(resolved, history)
         for resolved in pinned_variants
-        if not (resolved.settings.on_cpu or resolved.has_auto_context or resolved.variant.name in current)
+        if not (resolved.settings.on_cpu or resolved.auto_settings or resolved.variant.name in current)
     ]
     gpus = gpus.beside(*leftovers).without(leftovers)
-    return RigFacts(snapshot, theirs, gpus, history, tenants=tenants, awaited=awaited)
+    return RigFacts(snapshot, theirs, gpus, history, tenants=tenants, awaited=awaited, ram=session.host.ram())
 
 
 def read_image(session: Session, rig: RigFacts, name: str) -> Image | None:

@@ -11,6 +11,7 @@ from club.fit.history import History
 from club.fit.placement import Placement, VramRequest
 from club.fit.report import FitReport, placement_report
 from club.fit.tenants import Tenant
+from club.rig.host import Ram
 from club.settings.command import SwitchCommand
 from club.settings.values import AUTO_CONTEXT
 from club.variants.resolved import ResolvedVariant
@@ -74,11 +75,11 @@ class _Member:
 
     @property
     def takes_the_rest(self) -> bool:
-        return self.resolved.settings.context == AUTO_CONTEXT and not self.resolved.service
+        return bool(self.resolved.auto_settings)
 
 
 def fit_together(
-    variants: Sequence[tuple[ResolvedVariant, SwitchCommand]], gpus: GpuSnapshot, history: History
+    variants: Sequence[tuple[ResolvedVariant, SwitchCommand]], gpus: GpuSnapshot, history: History, ram: Ram | None
 ) -> JointFit:
     """`gpus` has the stacks that stay as its neighbours. Raises ClubError if the cards cannot be read."""
     requests = [(resolved, VramRequest.of(resolved, history, command, keep=True)) for resolved, command in variants]
@@ -88,7 +89,7 @@ def fit_together(
     reports = []
     for resolved, command in variants:
         if member := by_name.get(resolved.variant.name):
-            reports.append(placement_report(resolved, member.placement, command))
+            reports.append(placement_report(resolved, member.placement, command, ram))
         else:
             reports.append(FitReport(resolved.variant.name, "the CPU", "fits", "It needs no VRAM.", cards=0))
     cards = _planned_cards(gpus, members)
@@ -118,14 +119,17 @@ def _choose_cards(requests: Sequence[tuple[ResolvedVariant, VramRequest]], gpus:
 
 def _least(request: VramRequest) -> VramRequest:
     forecast = request.forecast
-    if forecast is None or forecast.settings.context != AUTO_CONTEXT:
+    if forecast is None:
         return request
-    shortest = forecast.but(context=min(LEAST_SHARED_CONTEXT, forecast.max_context))
-    return replace(request, forecast=shortest, need_mib=shortest.required_free_mib)
+    if forecast.settings.context == AUTO_CONTEXT:
+        forecast = forecast.but(context=min(LEAST_SHARED_CONTEXT, forecast.max_context))
+    if forecast.settings.offload == "auto" and forecast.load.layers:
+        forecast = forecast.but(offload=forecast.load.layers.count)
+    return replace(request, forecast=forecast, need_mib=forecast.required_free_mib)
 
 
 def _share_out(members: Sequence[_Member], gpus: GpuSnapshot) -> None:
-    """Settles each beside the others. Chat models with context=auto come last, and divide what is left evenly."""
+    """Settles each beside the others. Chat models with an auto setting come last, and divide what is left evenly."""
     placed = [member for member in members if member.placement.gpus]
     queue = sorted(placed, key=lambda member: (member.takes_the_rest, member.resolved.settings.task == "chat"))
     for position, member in enumerate(queue):
@@ -158,6 +162,8 @@ def _chosen_settings(member: _Member, gpus: GpuSnapshot) -> list[str]:
     asked = member.resolved.settings
     settled = member.placement.settle(member.resolved).settings
     settings = [f"context={settled.context}"] if settled.context != asked.context else []
+    if settled.offload != asked.offload:
+        settings.append(f"offload={settled.offload or 'none'}")
     if settled.gpu_memory_utilization != asked.gpu_memory_utilization:
         settings.append(f"gpu_memory_utilization={settled.gpu_memory_utilization:g}")
     if len(gpus.working) > asked.cards:

@@ -5,8 +5,10 @@ from collections.abc import Collection, Sequence
 from club.backend.options import SwitchOptions
 from club.errors import Problem, Refused
 from club.fit.choice import GpuAfterStop
+from club.fit.facts import forecast_of
 from club.fit.no_room import list_neighbours
 from club.fit.placement import VramRequest
+from club.fit.ram import describe_offload
 from club.fit.rig_facts import read_image, read_rig, switch_command
 from club.local.checks import Finding, run_checks
 from club.local.plan import NewStack, Plan, plan_switch
@@ -79,6 +81,8 @@ def _report_choices(session: Session, new: NewStack) -> None:
         session.progress.note(f"gpu_memory_utilization comes to {share:g}, to leave room for other stacks")
     if new.as_asked.has_auto_context:
         session.progress.note(f"context=auto comes to {settings.context}")
+    if asked.offload:
+        session.progress.note(describe_offload(forecast_of(new.resolved)) or "offload=auto keeps nothing in RAM")
     for note in new.resolved.engine.context_notes(settings):
         session.progress.note(note)
     cards = ", ".join(map(_room_on, new.placement.gpus))

@@ -87,6 +87,14 @@ def context(raw: Raw) -> int:
         ) from None
 
 
+def offload(raw: Raw) -> int | str | None:
+    typed = text(raw).strip().lower()
+    try:
+        return typed if typed == "auto" else optional(whole(1, 4096), "0")(typed)
+    except ValueError:
+        raise ValueError("Give none, auto, or how many layers stay in RAM.") from None
+
+
 def number(low: float, high: float) -> Reader:
     def read(raw: Raw) -> float:
         digits = text(raw).strip()

@@ -39,6 +39,7 @@ class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     load_peak_mib: int = 0
     is_encoder: bool = False
     vram_share: float | None = None  # of each card, for an engine that would otherwise take all that is free
+    card_weights_mib: int | None = None  # on all cards, where that is less than the files suggest
     restart: str = "unless-stopped"
     pin: bool = False
     idle: int | None = None

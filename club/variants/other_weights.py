@@ -74,6 +74,7 @@ def _model(variant: Variant, found: Description | None, context: int) -> Model:
         architecture=declared.architecture or found.architecture,
         max_context=declared.max_context or longest,
         host_mib=found.host_mib,
+        layers=found.layers,
         think_tags=found.template.think_tags if found.template and found.template.think_tags else model.think_tags,
         think_switch=(found.template and found.template.switch_option) or model.think_switch,
     )

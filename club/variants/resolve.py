@@ -22,6 +22,7 @@ from club.variants.config import UserConfig
 from club.variants.conflicts import conflicts
 from club.variants.from_environment import environment_overrides, environment_warnings, file_warnings
 from club.variants.names import Names, ResolvedName
+from club.variants.offload import suit_offload
 from club.variants.other_weights import suit_weights
 from club.variants.overrides import Override
 from club.variants.resolve_compose import COMPOSE_SETTINGS, file_settings, read_service, resolved_service
@@ -141,6 +142,8 @@ class Resolver:
                 raise BadInput("bad_file", f"{variant.path}: the setting `{key}` is missing.", "Add it under settings.")
         variant, about_weights = suit_weights(variant, values, sources)
         warnings += about_weights + _apply_budget(engine, values, sources, users)
+        variant, about_offload = suit_offload(variant, values, sources)
+        warnings += about_offload
         _suit_drafting(values, sources, users)
         if values.get("cpu_image") and values.get("gpu") == ("none",) and not _has("image", users):
             values["image"] = values["cpu_image"]

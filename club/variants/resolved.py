@@ -74,6 +74,12 @@ class ResolvedVariant:
         return self.settings.context == AUTO_CONTEXT and not self.service
 
     @property
+    def auto_settings(self) -> list[str]:
+        """Those that only the cards can settle."""
+        is_auto = {"context": self.has_auto_context, "offload": self.settings.offload == "auto"}
+        return [key for key in is_auto if is_auto[key]]
+
+    @property
     def gates(self) -> tuple[str, ...]:
         listed = (*self.variant.gates, *self.engine.extra_gates(self.settings))
         return tuple(dict.fromkeys(gates_for(self.settings.task, listed)))

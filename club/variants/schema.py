@@ -6,6 +6,7 @@ import msgspec
 
 from club.base.yamlfile import FORMAT
 from club.engines.memory import Architecture
+from club.engines.offload import Layers
 from club.engines.think_format import USUAL_OPTION, switch_named
 from club.gbnf.nodes import CLOSE_TAG, OPEN_TAG
 
@@ -34,6 +35,7 @@ class Model(msgspec.Struct, frozen=True):
     think_tags: tuple[str, ...] = (OPEN_TAG, CLOSE_TAG)
     think_switch: str = USUAL_OPTION  # the chat template's option
     host_mib: int = 0  # as in Weights, for a file that is not listed there
+    layers: Layers | None = None  # of a GGUF
 
     def template_options(self, reasoning: bool) -> dict[str, object]:
         return dict(switch_named(self.think_switch).options(reasoning))

@@ -14,7 +14,7 @@ from club.commands.sources.candidates import Candidate
 from club.engines.memory import GpuMemory
 from club.errors import BadInput, shorten
 from club.fit.facts import forecast_of
-from club.fit.forecast import Verdict
+from club.fit.forecast import USEFUL_CONTEXT, Verdict
 from club.fit.named_cards import named_cards
 from club.fit.rig_facts import read_rig
 from club.settings.values import LEAST_CONTEXT
@@ -81,7 +81,7 @@ class Drafter:
             for each, its in zip(candidates, sizings, strict=True)
             if each.quant and len(candidates) > 1
         ]
-        tokens = min(choose.USEFUL_CONTEXT, usual_context(str(found.task), found.max_context or choose.USEFUL_CONTEXT))
+        tokens = min(USEFUL_CONTEXT, usual_context(str(found.task), found.max_context or USEFUL_CONTEXT))
         notes = [*_table(quantisations, tokens, assumed=not self.memories), *variant_file.caveats(found, chosen.engine)]
         if problem := task_problem(origin, found, self.trial(content, origin).settings):
             notes.append(f"{problem.message} {problem.hint}")

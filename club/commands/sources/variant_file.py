@@ -45,6 +45,7 @@ def _model(candidate: Candidate, found: Description) -> dict[str, Any]:
         "think_tags": None if template.think_tags == USUAL.tags else list(template.think_tags),
         "think_switch": None if template.switch_option == USUAL_OPTION else template.switch_option,
         "architecture": msgspec.to_builtins(found.architecture),
+        "layers": msgspec.json.decode(msgspec.json.encode(found.layers)),
         "weights": [msgspec.to_builtins(each) for each in weights if each],
     }
     return model | {key: value for key, value in facts.items() if value}
