@@ -1,16 +1,14 @@
 """Each fault, before and after each call that changes a container, on the in-memory runtime."""
 
-import errno
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 
 from club.local import failure
 
 from support.faults import POINTS, STEPS, expected_end
-from support.memory_rig import exit_code
+from support.memory_rig import disk_that_fills, exit_code
 
 at_every_point = pytest.mark.parametrize(("kind", "step", "when"), POINTS)
 before_every_call = pytest.mark.parametrize(("kind", "step", "when"), POINTS[::2])
@@ -88,15 +86,8 @@ def test_a_closed_terminal_changes_nothing(memory, strike, kind):
 
 @at_every_point
 def test_a_full_disk_leaves_the_rig_serving(memory, strike, kind):
-    real_open = Path.open
-
-    def open_for_reading_only(path, mode="r", *arguments, **options):
-        if mode[0] in "wa":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return real_open(path, mode, *arguments, **options)
-
-    with pytest.MonkeyPatch.context() as patch:
-        code = strike(lambda: patch.setattr(Path, "open", open_for_reading_only))
+    with disk_that_fills() as fill:
+        code = strike(fill)
     assert (code, memory.served()) in {expected_end(kind), (3, "old"), (4, "old")}
     memory.switch("next")
     memory.assert_tidy("next")

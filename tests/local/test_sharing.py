@@ -214,3 +214,9 @@ def test_two_real_engines_share_a_card_and_the_pinned_one_outlives_a_switch(gpu_
         ("demo/mtp", False, 600),
     ]
     assert chat(url).ok
+
+
+def test_a_vllm_whose_need_is_unknown_gets_all_that_is_left(shared):
+    variant = shared.add_model("next", 3000, "vllm", task="complete", skip_gates="infills", extra_args="-q awq")
+    shared.club.switch(variant, keep=True)
+    assert set(shared.running()) == {"chat", "side", "next"}

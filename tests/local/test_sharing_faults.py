@@ -1,17 +1,15 @@
 """Each fault, before and after each step of a switch on a shared card. SOAK=1 runs them all; otherwise a sample."""
 
-import errno
 import random
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 
 from club.local import failure
 
 from support.faults import IS_WHOLE, SEED
-from support.memory_rig import exit_code
+from support.memory_rig import disk_that_fills, exit_code
 
 BEFORE = {"pinned", "spared", "a", "b"}
 EVICTED = {"pinned", "spared", "large"}
@@ -123,15 +121,8 @@ def test_a_closed_terminal_changes_nothing(scene):
 
 @points(4)
 def test_a_full_disk(scene):
-    real_open = Path.open
-
-    def open_for_reading_only(path, mode="r", *arguments, **options):
-        if mode[0] in "wa":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return real_open(path, mode, *arguments, **options)
-
-    with pytest.MonkeyPatch.context() as patch:
-        code = scene.strike(lambda: patch.setattr(Path, "open", open_for_reading_only))
+    with disk_that_fills() as fill:
+        code = scene.strike(fill)
     scene.assert_ended(code)
 
 

@@ -1,8 +1,13 @@
 """`Club` on the in-memory runtime, with one variant, `test/plain`, whose only gate is `serves`."""
 
+import errno
 import json
 import shlex
 import struct
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
 
 from club import Club
 from club.backend.options import GatewayTerms
@@ -116,3 +121,17 @@ def exit_code(command):
             raise
         return error.exit_code
     return 0
+
+
+@contextmanager
+def disk_that_fills():
+    """Yields a function, after whose call no file can be written."""
+    real_open = Path.open
+
+    def open_for_reading_only(path, mode="r", *arguments, **options):
+        if mode[0] in "wa":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real_open(path, mode, *arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        yield lambda: patch.setattr(Path, "open", open_for_reading_only)
