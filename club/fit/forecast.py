@@ -116,7 +116,7 @@ class Forecast:
         wanted_mib: float = memory.free_mib
         if memory.is_shared:  # so that a few MiB more on the desktop do not keep a neighbour from starting
             wanted_mib -= min(SAFE_HEADROOM_MIB, max(0, memory.free_mib - self.need_mib) / 2)
-        if self.is_known or self.settings.task != "chat":
+        if self.is_known or (self.settings.task != "chat" and not self.unknown_arguments):
             margin_mib = self.rule.error_margin_mib if self.correction_mib is None else 2 * SAFE_HEADROOM_MIB
             wanted_mib = min(wanted_mib, self.need_mib + (self.settings.slots - 1) * self.use.pool + margin_mib)
         if wanted_mib >= memory.free_mib and not memory.is_shared:

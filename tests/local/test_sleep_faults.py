@@ -3,18 +3,16 @@
 SOAK=1 runs them all; otherwise a seeded sample.
 """
 
-import errno
 import random
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 
 from club.local import failure
 
 from support.faults import IS_WHOLE, SEED
-from support.memory_rig import exit_code
+from support.memory_rig import disk_that_fills, exit_code
 from support.memory_sleep import add_sleepers, reboot, states
 
 SLEEP = ("policy", "sleep", "disconnect", "pause")
@@ -159,15 +157,8 @@ def test_a_closed_terminal_changes_nothing(memory, strike, kind):
 
 @points(4)
 def test_a_full_disk_leaves_the_rig_serving(memory, strike, kind):
-    real_open = Path.open
-
-    def open_for_reading_only(path, mode="r", *arguments, **options):
-        if mode[0] in "wa":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return real_open(path, mode, *arguments, **options)
-
-    with pytest.MonkeyPatch.context() as patch:
-        code = strike(lambda: patch.setattr(Path, "open", open_for_reading_only))
+    with disk_that_fills() as fill:
+        code = strike(fill)
     assert (code, memory.served()) in {KINDS[kind][1:], (3, "old"), (4, "old")}
     assert_can_go_on(memory)
 
