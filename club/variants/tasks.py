@@ -9,7 +9,7 @@ from club.errors import BadInput
 from club.settings.schema import POOLING_TASKS
 from club.variants.catalog import Variant
 from club.variants.overrides import Override
-from club.variants.schema import ChatGateName
+from club.variants.schema import ChatGateName, Model
 
 TASK_GATES = {"embed": "embeds", "rerank": "reranks", "complete": "infills"}
 TASK_VERBS = {"chat": "chat", "embed": "embed text", "rerank": "rerank documents", "complete": "complete code"}
@@ -23,6 +23,7 @@ _FOR_WRITING = (
     *("draft", "drafter", "draft_model", "keep_cache", "long_prefill_threshold"),
     *("temperature", "top_p", "top_k", "min_p", "repeat_penalty"),
 )
+_FOR_CACHES = ("kv_cache", "prefix_caching")
 _LONGEST_USUAL_INPUT = 4096  # tokens; the memory for an input grows with the square of its length
 
 
@@ -52,7 +53,7 @@ def suit_task(
     """Takes the settings that the task has no use for out of `values` and `sources`. Returns warnings."""
     task = values.get("task", "chat")
     warnings = []
-    for key in _unused_by(task, engine):
+    for key in _unused_by(task, engine, variant.model):
         source = sources.pop(key, "default")
         values.pop(key, None)
         if source == "--set":
@@ -69,12 +70,14 @@ def suit_task(
     return warnings
 
 
-def _unused_by(task: str, engine: Engine) -> list[str]:
+def _unused_by(task: str, engine: Engine, model: Model) -> list[str]:
     unused = [] if task == "embed" else ["pooling"]
     if task != "chat":
         unused += _FOR_CHAT
     if task in POOLING_TASKS:
         unused += [*_FOR_WRITING, *engine.unused_when_pooling]
+        if model.architecture and model.architecture.is_encoder:
+            unused += _FOR_CACHES
     return unused
 
 

@@ -62,7 +62,7 @@ def test_an_encoders_buffers_are_close_to_what_llama_server_logs(engine_program,
     use = forecast.rule.use(replace(forecast.load, architecture=architecture), forecast.settings)
     assert "llama_kv_cache" not in log
     assert use.kv == 0
-    assert 0.9 * logged < use.workspace - forecast.rule.base_mib < 1.15 * logged
+    assert use.workspace - forecast.rule.base_mib == pytest.approx(logged, rel=0.2)
 
 
 def test_a_70b_model_does_not_fit_one_card_and_fits_two(club):

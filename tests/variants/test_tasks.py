@@ -120,12 +120,12 @@ def test_the_pooling_of_a_model_in_hugging_faces_cache_is_mounted(club):
 
 @pytest.mark.slow
 def test_settings_for_every_variant_do_not_spoil_an_embedder(club):
-    club.write("config.yaml", "settings: {context: 131072, draft: 2}")
+    club.write("config.yaml", "settings: {context: 131072, draft: 2, kv_cache: q8_0}")
     ran = club.json("show", minilm.embedder_gguf())
     assert ran.json["settings"]["context"]["value"] == 512
     assert "draft does not apply to task=embed" in ran.err
     assert "512 tokens at most" in ran.err
-    assert "--spec-type" not in arguments(club, minilm.embedder_gguf())
+    assert {"--spec-type", "--cache-type-k"}.isdisjoint(arguments(club, minilm.embedder_gguf()))
 
 
 @pytest.mark.parametrize(("pooling", "physical_batch"), [(3, "512"), (1, "4096")], ids=["last", "mean"])
