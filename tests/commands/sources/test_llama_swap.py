@@ -51,7 +51,7 @@ models:
   boxed:
     cmd: |
       docker run --name ${MODEL_ID} --init --rm -p ${PORT}:8080 -v /mnt/unplugged:/m:ro
-      ghcr.io/ggml-org/llama.cpp:server-cuda --model '/m/big one.gguf'
+      ghcr.io/ggml-org/llama.cpp:server-cuda --model '/m/big one.gguf' -ngl 20
     cmdStop: touch ran
   cached:
     cmd: llama-server -hf org/cached-GGUF
@@ -177,6 +177,8 @@ def test_a_bad_config_gets_one_message(club, home, text, said):
         ("-ngl 0 -c 0 -np -1", {"gpu": "none"}),
         ("--reranking --embeddings", {"task": "rerank"}),
         ("--embeddings --pooling cls", {"task": "embed", "pooling": "cls"}),
+        ("-ngl 20", {"offload": "auto"}),
+        ("-ngl 49 --n-cpu-moe 12", {"offload": "12"}),
         ("-ctk q8_0", {"kv_cache": "q8_0", "extra_args": ["--cache-type-v", "f16"]}),
         ("-md /d.gguf --draft-max 8", {"draft_model": "/d.gguf", "drafter": "model", "draft": "8"}),
         ("--draft-max 8", {}),

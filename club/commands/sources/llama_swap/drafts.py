@@ -116,6 +116,7 @@ def _of_missing_file(
     drafter: Drafter, path: Path, engine: str, settings: dict[str, Any], budget: dict[str, Any], origin: str
 ) -> Draft:
     """Its disk may not be mounted, or the path may be that in llama-swap's own container."""
+    settings.pop("offload", None)  # it needs the model's layers, and comes with the second `add`
     unknown = Description("", template=TemplateTraits(), task=settings.get("task", "chat"))
     candidate = Candidate(path.stem, None, engine, Weights(str(path)), None, lambda: unknown, settings)
     draft = drafter.model([candidate], origin)
