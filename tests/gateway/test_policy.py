@@ -103,7 +103,8 @@ def test_the_least_recently_used_goes_first_but_never_a_pinned_one_nor_a_chat_fo
         CurrentStack("busy", 1, SERVING, used_at=math.inf, task="rerank"),
         CurrentStack("recent", 2, SERVING, used_at=9, task="embed"),
         CurrentStack("pinned", 3, SERVING, used_at=1, task="embed", is_pinned=True),
-        CurrentStack("chat", 4, SERVING, used_at=5),
+        CurrentStack("chat", 4, SERVING, used_at=5, can_return=False),
+        CurrentStack("never added", 6, SERVING, task="embed", can_return=False),
         CurrentStack("idle", 5, IDLE, task="complete"),
     ]
     assert evictable(Situation(stacks, [Demand(TO_A, 0)])) == ["idle", "chat", "recent", "busy"]

@@ -49,6 +49,19 @@ class Gateway:
             stream=bool(fields.get("stream")),
         )
 
+    def embed(self, model, headers=None, **fields):
+        return self._post("/v1/embeddings", {"model": model, "input": "Hello", **fields}, headers)
+
+    def rerank(self, model, **fields):
+        return self._post("/v1/rerank", {"model": model, "query": "Hello", "documents": ["Hi", "Rain"], **fields})
+
+    def infill(self, model):
+        return self._post("/infill", {"model": model, "input_prefix": "def add(a, b):", "input_suffix": ""})
+
+    def _post(self, path, body, headers=None):
+        sent = {key: value for key, value in body.items() if value is not None}
+        return requests.post(self.url + path, json=sent, headers=headers, timeout=120)
+
     @property
     def log(self):
         self._log.seek(0)
@@ -103,9 +116,6 @@ def gateway_in_thread(home, runtime, host, executor=None, **options):
     address = Port("127.0.0.1", reserve_port())
     config = GatewayConfig(address, None, frozenset(), False, (), 0, 60, 64, 32, DEFAULT_PRESETS, THINKING_NAMES)
     config = replace(config, **options)
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
 
     async def start():
         served = routes.Gateway(context, config, lambda line: log.write(f"{line}\n".encode()), executor)
@@ -114,12 +124,22 @@ def gateway_in_thread(home, runtime, host, executor=None, **options):
         await web.TCPSite(runner, address.address, address.number).start()
         return runner
 
-    with TemporaryFile("a+b") as log:
+    with TemporaryFile("a+b") as log, _loop_in_thread() as loop:
         runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
         try:
             yield Gateway(address.number, None, log)
         finally:
             asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            loop.close()
+
+
+@contextmanager
+def _loop_in_thread():
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()

@@ -35,6 +35,10 @@ class Nvml:
             name = names[index] if names else "NVIDIA GeForce RTX 3090"
             self.add(f"card {total} {free} {15 if index in lost else 0} {name}")
 
+    def shrink(self, free_mib):
+        """Makes an idle 3090 one that has only so much to give. What its processes hold stays."""
+        self._state.write_text(self._state.read_text().replace(f" {IDLE_3090_MIB} ", f" {free_mib} ", 1))
+
     def hold(self, card, pid, mib):
         self.add(f"process {card} {pid} {mib} {int(self.shows_amounts)}")
 

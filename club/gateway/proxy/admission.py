@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from club.gateway.background import in_background
 from club.gateway.chat.target import ModelSelector
@@ -156,13 +157,16 @@ class Admission:
             return None
         if selector.variant:
             return self._switch_to(selector.variant)
+        variants = [
+            variant
+            for variant in selector.variants_with_name
+            if self._variants.would_serve(variant, selector.base) and selector.suits(self._variants.tasks[variant])
+        ]
         if awaited:  # no other variant with its name may stand in for a stack that was stopped
-            variants = [stack.variant for stack in awaited if stack.variant in selector.variants_with_name]
-        else:
-            startable = await in_background(self._variants.startable) if selector.variants_with_name else []
-            variants = [variant for variant in selector.variants_with_name if variant in startable]
-        variants = [variant for variant in variants if self._variants.would_serve(variant, selector.base)]
-        variants = [variant for variant in variants if selector.suits(self._variants.tasks[variant])]
+            variants = [stack.variant for stack in awaited if stack.variant in variants]
+        elif variants:  # if none fits, the switch says why
+            startable = partial(self._variants.startable, variants)
+            variants = await in_background(lambda: startable() or startable(must_fit=False))
         return self._switch_to(self.supervisor.prefer(variants)) if variants else None
 
     def _switch_to(self, variant: str) -> Action:

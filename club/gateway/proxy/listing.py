@@ -35,7 +35,8 @@ class Listing:
         if self._config.on_demand:
             variants = self._models.variants
             await in_background(variants.refresh)
-            found += [_entry(name) | {"task": variants.tasks[name]} for name in await in_background(variants.startable)]
+            startable = await in_background(partial(variants.startable, variants.names))
+            found += [_entry(name) | {"task": variants.tasks[name]} for name in startable]
         if with_peers:
             self._peers.refresh_soon()
             await self._peers.wait_for([peer for peer in self._peers.all if peer.is_up is not False])

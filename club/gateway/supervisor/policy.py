@@ -50,6 +50,7 @@ class CurrentStack:
     used_at: float = -math.inf  # infinite while it is in use
     task: str = "chat"
     is_pinned: bool = False
+    can_return: bool = True  # a request can start its variant again, which is not so for a source that was never added
     key: str = ""
 
 
@@ -113,7 +114,7 @@ class Policy:
         evictable = []
         stay_ends = []
         for stack in sorted(situation.stacks, key=lambda stack: stack.used_at):
-            if stack.is_pinned or (stack.task == "chat" and action.task != "chat"):
+            if not _may_evict(action, stack):
                 continue
             if (end := self._end_of_stay(stack, demand, situation.outcomes)) > now:
                 stay_ends.append(end)
@@ -135,6 +136,11 @@ class Policy:
             if stack.state.can_answer and is_unused:
                 return Turn(Action("stop", str(stack.port), "idle"))
         return None
+
+
+def _may_evict(action: Action, stack: CurrentStack) -> bool:
+    """One chat model can stand in for another, but nothing stands in for an embedder that is gone for good."""
+    return not stack.is_pinned and (action.task == "chat" if stack.task == "chat" else stack.can_return)
 
 
 def _in_order(demand: Sequence[Demand], outcomes: Sequence[Outcome]) -> list[Demand]:

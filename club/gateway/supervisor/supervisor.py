@@ -98,7 +98,7 @@ class Supervisor:
         ticket = Ticket(action, since, keys)
         if not await self._is_permitted(ticket, snapshot):
             raise refusal_for(_NEEDS_KEY)
-        if not is_possible(action, _current_stacks(snapshot)):
+        if not is_possible(action, self._current_stacks(snapshot)):
             return None
         if failure := recent_failure(action, list(self._outcomes.values()), time.monotonic()):
             raise refusal_for(failure)
@@ -164,7 +164,7 @@ class Supervisor:
 
     async def _take_turn(self) -> None:
         snapshot = await self._read_stacks()
-        stacks = _current_stacks(snapshot)
+        stacks = self._current_stacks(snapshot)
         for ticket in self._open_tickets:
             if not is_possible(ticket.action, stacks):  # the rig has changed, so its request needs something else
                 self._finish(ticket, None)
@@ -245,7 +245,7 @@ class Supervisor:
         return bool(self._config.api_key) or await in_background(check)  # the gateway's key was checked at the door
 
     def _announcement(self, action: Action, snapshot: UpstreamSnapshot) -> str:
-        stack = next((stack for stack in _current_stacks(snapshot) if str(stack.port) == action.target), None)
+        stack = next((stack for stack in self._current_stacks(snapshot) if str(stack.port) == action.target), None)
         doing = {"switch": "Switching to", "start": "Starting", "stop": "Stopping"}[action.verb]
         why = {
             "request": " for a request",
@@ -254,18 +254,22 @@ class Supervisor:
         }
         return f"{doing} {stack.variant if stack else action.target}{why[action.cause]}"
 
-
-def _current_stacks(snapshot: UpstreamSnapshot) -> list[CurrentStack]:
-    uses = {upstream.key: upstream.use for upstream in snapshot.serving.values()}
-    found = []
-    for stack in snapshot.rig.existing(snapshot.states):
-        state = snapshot.states[stack.key]
-        current = CurrentStack(
-            stack.variant, stack.port, state, task=stack.spec.task, is_pinned=stack.spec.pin, key=stack.key
-        )
-        if use := uses.get(stack.key):
-            current = replace(current, unused_s=use.unused_s, idle_s=use.idle_s, used_at=use.used_at)
-        elif state.name == "starting":  # somebody has just asked for it
-            current = replace(current, used_at=math.inf)
-        found.append(current)
-    return found
+    def _current_stacks(self, snapshot: UpstreamSnapshot) -> list[CurrentStack]:
+        uses = {upstream.key: upstream.use for upstream in snapshot.serving.values()}
+        found = []
+        for stack in snapshot.rig.existing(snapshot.states):
+            current = CurrentStack(
+                stack.variant,
+                stack.port,
+                snapshot.states[stack.key],
+                task=stack.spec.task,
+                is_pinned=stack.spec.pin,
+                can_return=stack.variant in self._variants.names,
+                key=stack.key,
+            )
+            if use := uses.get(stack.key):
+                current = replace(current, unused_s=use.unused_s, idle_s=use.idle_s, used_at=use.used_at)
+            elif current.state.name == "starting":  # somebody has just asked for it
+                current = replace(current, used_at=math.inf)
+            found.append(current)
+        return found
