@@ -33,6 +33,7 @@ def run(url, *arguments, timeout=120):
 class Server:
     url: str
     home: Path
+    pid: int  # of a process in its network namespace
 
     def run(self, *arguments):
         """What the command printed. It must succeed."""
@@ -60,7 +61,7 @@ def serving(home, **variables):
         if not _answers(url):
             log.seek(0)
             raise AssertionError(log.read().decode(errors="replace")[-6000:])
-        yield Server(url, home)
+        yield Server(url, home, process.pid)
 
 
 def _answers(url):

@@ -105,6 +105,9 @@ class NativeApi(Api):
         super().__init__()
         self.usage: Json = {}  # of what has been relayed
 
+    def check_engine(self, _engine: Engine) -> None:
+        """Raises Refusal if the engine lacks this API."""
+
     def added_fields(self) -> Json:
         """What the engine is sent besides the request's own fields."""
         return {}

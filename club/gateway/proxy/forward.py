@@ -131,6 +131,7 @@ class Forwarder:
         self, exchange: Exchange, api: NativeApi, selector: ModelSelector, upstream: Upstream
     ) -> web.StreamResponse:
         body = exchange.body
+        api.check_engine(upstream.engine)
         await self._check_untranslated(exchange, upstream)
         async with slot_fields(upstream, body) as on_slot:
             named = {"model": upstream.name_for(selector.base)} if "model" in body else {}  # vLLM checks it

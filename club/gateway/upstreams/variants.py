@@ -1,7 +1,7 @@
 """The variants as the gateway sees them: their names, the models that they serve, and whether they can start."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -117,10 +117,12 @@ class Variants:
                 kept.append(setting)
         return kept
 
-    def startable(self) -> list[str]:
+    def startable(self, among: Collection[str], *, must_fit: bool = True) -> list[str]:
         """Those that are downloaded and fit. Blocks."""
         rig = read_rig(self._context.session())
-        variants = {name: self._for_this_machine(variant, rig) for name, variant in self.resolved.items()}
+        variants = {
+            name: self._for_this_machine(variant, rig) for name, variant in self.resolved.items() if name in among
+        }
         images = {variant.settings.image for variant in variants.values()}
         try:
             present = {image for image in images if self._context.runtime.image(image)}
@@ -131,9 +133,9 @@ class Variants:
             made_here = makeable(variant)
             has_image = variant.settings.image in present or "no_image" in made_here
             has_files = "no_weights" in made_here or all(looks_downloaded(file) for file in variant.files.values())
-            return (
-                has_image and has_files and (variant.settings.on_cpu or verdict(variant, rig, None) not in (None, "no"))
-            )
+            if not (has_image and has_files):
+                return False
+            return not must_fit or variant.settings.on_cpu or verdict(variant, rig, None) not in (None, "no")
 
         return [name for name, variant in variants.items() if can_start(variant)]
 

@@ -5,10 +5,11 @@ from types import MappingProxyType
 
 import msgspec
 
-from club.engines.base import Json
+from club.engines.base import Engine, Json
 from club.engines.replies import completion_usage, stream_with_usage
 from club.gateway.apis import sse
 from club.gateway.apis.base import Action, NativeApi
+from club.gateway.refusal import Refusal
 
 
 class CompletionsApi(NativeApi):
@@ -45,3 +46,8 @@ class InfillApi(CompletionsApi):
 
     routes = MappingProxyType({"/infill": Action.GENERATE})
     tasks = ("complete", "chat")
+
+    def check_engine(self, engine: Engine) -> None:
+        if not engine.infill_path:
+            hint = "Let the client use /v1/completions with the model's own tokens, or run the model on llama.cpp."
+            raise Refusal(400, "unsupported", f"{engine.title} has no /infill. {hint}")
