@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-_MOST_CHOICES = 20
+_MOST_CHOICES = 8
+_MOST_SUGGESTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,13 @@ def suggest(word: str, valid: Iterable[str]) -> str:
 
     choices = sorted(valid)
     word = word.lower()[:100]
-    near = [choice for choice in choices if choice.endswith("/" + word)] or get_close_matches(word, choices, n=1)
+    shortest_first = sorted((choice for choice in choices if choice.endswith("/" + word)), key=len)
+    near = shortest_first[:_MOST_SUGGESTIONS] or get_close_matches(word, choices, n=1)
     if near:
         return f"Did you mean {' or '.join(near)}?"
     if len(choices) <= _MOST_CHOICES:
         return f"Choose from: {', '.join(choices)}."
-    nearest = get_close_matches(word, choices, n=5, cutoff=0)
+    nearest = get_close_matches(word, choices, n=_MOST_SUGGESTIONS, cutoff=0)
     return f"The nearest of {len(choices)} choices are: {', '.join(nearest)}."
 
 

@@ -1,9 +1,11 @@
-"""Tables and wrapped text. On a terminal, rich fits them to its width. In a pipe, each row stays one plain line."""
+"""Tables. On a terminal, they are fitted to its width. In a pipe, each row stays one plain line."""
 
 import io
-import os
+import re
 import sys
+import textwrap
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING, TextIO, cast
 
 from club.cli import output
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 _WIDEST_ALIGNED_CELL = 30
 _USUAL_WIDTH = 80
+_GAP = 2
 
 
 class _SafeStream(io.TextIOBase):
@@ -33,15 +36,11 @@ def console(stream: TextIO) -> "Console":
     return Console(file=file, force_terminal=output.is_terminal(stream), markup=False, emoji=False, highlight=False)
 
 
-def _has_width() -> bool:
-    return output.is_terminal(sys.stdout) or os.environ.get("COLUMNS", "").isdigit()
-
-
 def table(rows: Sequence[Sequence[str]]) -> None:
     """The first row is the heading."""
     cells = [[output.printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
-    if _has_width():
-        _rich_table(cells)
+    if width := output.width_of(sys.stdout):
+        _fitted_table(cells, width)
         return
     widths = [_aligned_width(column) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -56,13 +55,50 @@ def _aligned_width(column: Sequence[str]) -> int:
     return max((len(cell) for cell in column if len(cell) <= limit), default=0)
 
 
-def _rich_table(rows: Sequence[Sequence[str]]) -> None:
-    from rich.table import Column, Table
+def _fitted_table(rows: Sequence[Sequence[str]], width: int) -> None:
+    """A row whose words are too long to stand side by side gets a line for each cell."""
+    titles, *body = rows
+    room = width - _GAP * (len(titles) - 1)
+    least = _longest_words(titles)
+    aligned = set()
+    for row in sorted(body, key=lambda row: sum(_longest_words(row))):
+        if sum(wider := list(map(max, least, _longest_words(row)))) <= room:
+            least = wider
+            aligned.add(tuple(row))
+    widths = _narrowed([max(map(len, column)) for column in zip(titles, *aligned, strict=True)], least, room)
+    if aligned:
+        _print_row(titles, widths, bold=True)
+    for row in body:
+        if tuple(row) in aligned:
+            _print_row(row, widths)
+        else:
+            _print_cell_by_cell(row, titles)
 
-    drawn = Table(*(Column(title, overflow="fold") for title in rows[0]), box=None, pad_edge=False)
-    for row in rows[1:]:
-        drawn.add_row(*row)
-    console(sys.stdout).print(drawn)
+
+def _longest_words(row: Sequence[str]) -> list[int]:
+    """The first word of a cell counts with its indent."""
+    return [max(map(len, re.findall(r"^ *\S+|\S+", cell)), default=0) for cell in row]
+
+
+def _narrowed(widths: Sequence[int], least: Sequence[int], room: int) -> list[int]:
+    """Takes from the columns that have the most to spare."""
+    narrowed = [min(width, room) for width in widths]
+    while sum(narrowed) > max(room, sum(least)):
+        narrowed[max(range(len(narrowed)), key=lambda column: narrowed[column] - least[column])] -= 1
+    return narrowed
+
+
+def _print_row(row: Sequence[str], widths: Sequence[int], bold: bool = False) -> None:
+    cells = [textwrap.wrap(cell, width or 1, break_on_hyphens=False) for cell, width in zip(row, widths, strict=True)]
+    for line in zip_longest(*cells, fillvalue=""):
+        output.verbatim((" " * _GAP).join(map(str.ljust, line, widths)).rstrip(), bold=bold)
+
+
+def _print_cell_by_cell(row: Sequence[str], titles: Sequence[str]) -> None:
+    output.stdout(row[0])
+    for title, cell in zip(titles[1:], row[1:], strict=True):
+        if cell.strip(" -"):
+            output.stdout(f"  {title.lower()}: {cell}" if title else f"  {cell}")
 
 
 def side_by_side(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -76,17 +112,3 @@ def side_by_side(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for row in rows:
         drawn.add_row(*(output.printable(text).strip() for text in row))
     console(sys.stdout).print(drawn)
-
-
-def paragraph(text: str, prefix: str = "", style: str = "") -> None:
-    """Later lines are indented as far as `prefix` reaches."""
-    if not _has_width():
-        output.stdout(prefix + text)
-        return
-    from rich.text import Text
-
-    terminal = console(sys.stdout)
-    lines = Text(output.printable(text), style).wrap(terminal, max(20, terminal.width - len(prefix)))
-    for number, line in enumerate(lines):
-        line.rstrip()
-        terminal.print(Text(" " * len(prefix) if number else output.printable(prefix)) + line, soft_wrap=True)

@@ -20,6 +20,10 @@ _QUIET_S = 1  # in a log, work that ends sooner than this needs no line of its o
 _REPEAT_S = 10
 
 
+def gate_label(gate: events.GateFinished) -> str:
+    return f"{gate.status:<4}  {gate.name:<6} "
+
+
 class _WorkingLine:
     """A thread draws it, so a slow terminal never lengthens the downtime of a switch."""
 
@@ -117,8 +121,8 @@ class Live:
                 output.warn(text)
             case events.Heading(text):
                 output.stderr("", f"\n{text}", bold=True)
-            case events.GateFinished(name, status, detail):
-                output.stderr(f"{name:<6} {detail}", f"{status:<4}  ", fg=GATE_COLOURS[status])
+            case events.GateFinished():
+                output.stderr(event.detail, gate_label(event), fg=GATE_COLOURS[event.status])
 
     def confirm(self, question: str, default: bool) -> bool:
         self.clear()

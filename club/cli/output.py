@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from club.cli.wrapping import wrap
 from club.errors import ClubError, Refused
 
 if TYPE_CHECKING:
@@ -70,13 +71,38 @@ def styled(stream: TextIO | None, text: str, **style: Any) -> str:
     return click.style(text, **style) if style and is_terminal(stream) and not os.environ.get("NO_COLOR") else text
 
 
-def stdout(text: str = "", end: str = "\n", **style: Any) -> None:
+def width_of(stream: TextIO | None) -> int | None:
+    """None for a pipe or a file, where lines stay whole."""
+    if (columns := os.environ.get("COLUMNS", "")).isdecimal():
+        return int(columns) or None
+    return os.get_terminal_size(stream.fileno()).columns or None if stream and is_terminal(stream) else None
+
+
+def _fitted(stream: TextIO | None, text: str, label: str = "") -> str:
+    """To follow `label`. Later lines are indented as far as that reaches."""
+    text = printable(text)
+    if not (width := width_of(stream)):
+        return text
+    margin = len(label.rpartition("\n")[2])
+    return ("\n" + " " * margin).join(wrap(text, width, margin))
+
+
+def stdout(text: str = "", label: str = "", **style: Any) -> None:
+    """Lines for a person to read. If there is a label, only that is styled."""
+    text = _fitted(sys.stdout, text, label)
+    line = styled(sys.stdout, label, **style) + text if label.strip() else styled(sys.stdout, label + text, **style)
+    write(sys.stdout, line + "\n")
+
+
+def verbatim(text: str, end: str = "\n", **style: Any) -> None:
+    """Code, or a model's words, in which no line break may be added."""
     write(sys.stdout, styled(sys.stdout, text, **style) + end)
 
 
 def stderr(text: str, label: str = "", **style: Any) -> None:
     """Only the label is in colour."""
-    write(sys.stderr, styled(sys.stderr, label, **style) + printable(text) + "\n")
+    shown = styled(sys.stderr, label if text else _fitted(sys.stderr, label), **style)
+    write(sys.stderr, shown + _fitted(sys.stderr, text, label) + "\n")
 
 
 def warn(text: str) -> None:

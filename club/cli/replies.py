@@ -29,7 +29,7 @@ class Streaming(Live):
         self._write(event.text)
 
     def write_answer(self, text: str) -> None:
-        output.stdout(text, end="")
+        output.verbatim(text, end="")
 
     def end_line(self) -> None:
         if self.is_mid_line:

@@ -55,7 +55,7 @@ def deliver(report: Report, html: Path | None, markdown: Path | None, as_json: b
             print_report(report)
         return report.data()
     if not as_json:
-        output.stdout(report.markdown(), end="")
+        output.verbatim(report.markdown(), end="")
     return report.data() | {"markdown": report.markdown()}
 
 
@@ -66,4 +66,4 @@ def print_report(report: Report) -> None:
             layout.table(table)
             output.stdout()
         for sentence in section.sentences:
-            layout.paragraph(sentence, "- ")
+            output.stdout(sentence, "- ")

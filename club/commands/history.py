@@ -1,8 +1,10 @@
 """`club history`, and the record that each change of stack leaves in it."""
 
+import getpass
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Any
@@ -14,6 +16,7 @@ from club.commands.context import Context
 from club.errors import BadInput, ClubError
 from club.stacks.records import Records, RigEvent
 
+CAUSE_VARIABLE = "_CLUB_CAUSE"  # in which the gateway tells the commands that it runs why it does
 _OUTCOMES = {3: "refused", 4: "rolled_back", 5: "nothing_serves", 130: "interrupted"}
 _CAUSE_CHARS = 500
 
@@ -56,8 +59,9 @@ def recorded(context: Context, action: str, entry: PendingEvent) -> Iterator[Pen
     try:
         yield entry
     except ClubError as error:
-        entry.is_wanted &= not isinstance(error, BadInput)
         entry.variant = error.details.get("variant") or entry.variant
+        was_tried = bool(entry.variant) or error.exit_code in _OUTCOMES
+        entry.is_wanted &= was_tried and not isinstance(error, BadInput)
         entry.outcome = _OUTCOMES.get(error.exit_code, "failed")
         entry.cause = context.secrets.hide(str(error))[:_CAUSE_CHARS]
         entry.downtime_s = error.details.get("downtime_s")
@@ -68,7 +72,23 @@ def recorded(context: Context, action: str, entry: PendingEvent) -> Iterator[Pen
         raise
     finally:
         event = RigEvent(
-            began, action, entry.variant, entry.outcome, entry.cause, entry.downtime_s, entry.settings, entry.gates
+            at=began,
+            action=action,
+            variant=entry.variant,
+            outcome=entry.outcome,
+            cause=entry.cause,
+            downtime_s=entry.downtime_s,
+            settings=entry.settings,
+            gates=entry.gates,
+            by=os.environ.get(CAUSE_VARIABLE) or ("command" if context.owns_process else "program"),
+            user=_login(),
         )
         if entry.is_wanted and not Records(context.home).add_event(event.hiding(context.secrets)):
             context.progress.warn("This could not be added to the history.")
+
+
+def _login() -> str | None:
+    """Under sudo, that of the person who ran it."""
+    with suppress(KeyError, OSError):
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    return None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
+from club.backend.options import Address, addresses
 from club.commands.context import Context, SettingsArgument
 from club.commands.speed.runs import latest_speeds
 from club.errors import BadInput, ClubError, Problem
@@ -64,6 +65,7 @@ class VariantList:
     problems: list[Problem]  # of variant files that cannot be read
     recommended: list[Recommendation]
     recipes: list[RecipeSummary]  # from club-3090's checkout, without the deprecated ones
+    stacks: list[Address]  # those that run, also from a source that is no variant
 
 
 def list_variants(context: Context, card: str | None, settings: SettingsArgument) -> VariantList:
@@ -111,6 +113,7 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
         problems,
         _recommend(resolver, variants),
         [_summarise(resolver, each, running, speeds) for each in recipes],
+        addresses(rig.snapshot.running),
     )
 
 

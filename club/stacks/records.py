@@ -41,6 +41,8 @@ class RigEvent(msgspec.Struct, frozen=True):
     downtime_s: float | None = None
     settings: dict[str, str] = {}
     gates: dict[str, str] = {}
+    by: str | None = None  # command or program; or, for the gateway, request, idle or dashboard
+    user: str | None = None  # the login that the command, the program or the gateway ran as
 
     def hiding(self, secrets: Secrets) -> "RigEvent":
         settings = {key: secrets.hide_in_setting(value) for key, value in self.settings.items()}

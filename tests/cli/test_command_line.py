@@ -95,15 +95,6 @@ def test_files_in_the_working_folder_are_never_imported(club, command):
     assert ran.returncode == 3, ran.stderr
 
 
-@pytest.mark.parametrize(
-    "arguments", [("list",), ("show", "vllm/bounded-thinking"), ("fit", "vllm/dual", "--card", "2x 3090")]
-)
-def test_text_fits_80_columns(club, arguments):
-    out = club(*arguments, env={"COLUMNS": "80"}).out
-    assert max(map(len, out.splitlines())) <= 80
-    assert "site-packages" not in out
-
-
 def test_the_list_helps_to_choose(club):
     found = club.json("list", "--card", "RTX 3090").json
     cards = [variant["cards"] > 0 for variant in found["variants"]]

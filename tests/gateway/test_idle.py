@@ -55,6 +55,8 @@ def test_only_real_use_keeps_it_awake_or_wakes_it(rig):
         assert "Starting" not in gate.log
         assert gate.chat(headers=key).ok
         rig("stop", "--queue")
+        causers = [(event["action"], event["by"]) for event in reversed(rig.json("history").json["events"])]
+        assert causers == [("switch", "command"), ("stop", "idle"), ("start", "request"), ("stop", "command")]
         assert "club start" in gate.chat(headers=key).json()["error"]["message"]
         assert not rig.running()
 

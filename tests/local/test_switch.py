@@ -33,6 +33,7 @@ def test_chat_then_mtp_swaps_real_containers_and_passes_every_gate(rig, each_com
     [stack] = rig.json("status").json["stacks"]
     assert (stack["variant"], stack["state"], stack["previous"]) == ("demo/mtp", "serving", ["demo/chat"])
     assert [variant["name"] for variant in rig.json("list").json["variants"] if variant["running"]] == ["demo/mtp"]
+    assert rig("list").out.startswith(f"Running\n* demo/mtp at {rig.url}/v1")
     assert rig.json("verify").gates == second.gates
     assert "listening on" in rig("logs").out
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from club.cli import layout, output
+from club.cli import output
 from club.cli.options import card_option, json_option, running_club, settings_options
 from club.engines import engine_named
 
@@ -51,5 +51,5 @@ def _print(added: "Added") -> None:
 def _print_skipped(skipped: "list[Skipped]") -> None:
     output.stdout("Not carried over:", bold=True)
     for reason in dict.fromkeys(each.reason for each in skipped):
-        layout.paragraph(", ".join(each.name for each in skipped if each.reason == reason), "  ")
-        layout.paragraph(reason, "      ", style="dim")
+        output.stdout(", ".join(each.name for each in skipped if each.reason == reason), "  ")
+        output.stdout(reason, "      ", dim=True)

@@ -1,12 +1,14 @@
 """club connect."""
 
 import shlex
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from club.cli import completing, output
 from club.cli.options import json_option, running_club, stack_option
+from club.cli.wrapping import wrap
 from club.commands.connect.clients import CLIENTS
 
 if TYPE_CHECKING:
@@ -48,16 +50,17 @@ def _print(connection: "Connection") -> None:
     if not (connection.written and connection.env_is_enough):
         for name, value in connection.env.items():
             is_variable = value in ("$CLUB_GATEWAY_KEY", "$CLUB_API_KEY")
-            output.stdout(f'export {name}="{value}"' if is_variable else f"export {name}={shlex.quote(value)}")
+            output.verbatim(f'export {name}="{value}"' if is_variable else f"export {name}={shlex.quote(value)}")
     for path, text in ({} if connection.written else connection.files).items():
         if connection.env_is_enough:
             _comment(f"With --write, this is saved in {path} instead.")
         else:
             _comment(f"Add this to {path}, or let club do it with --write:")
-            output.stdout(text)
+            output.verbatim(text)
     for note in connection.notes:
         _comment(note)
 
 
 def _comment(text: str) -> None:
-    output.stdout("# " + " ".join(text.split()), dim=True)
+    for line in wrap(" ".join(text.split()), output.width_of(sys.stdout) or sys.maxsize, margin=2):
+        output.verbatim(f"# {line}", dim=True)

@@ -41,7 +41,7 @@ def command(
         write_text(path, output.printable(checkup.report))
         output.stderr(f"Wrote {path}. Read it before you post it.")
     elif checkup.report and not as_json:
-        output.stdout(checkup.report, end="")
+        output.verbatim(checkup.report, end="")
     checkup.raise_if_failed()
     if prints_checks:
         output.stdout(f"\nThe rig is set up. Next: {checkup.next_command}")
@@ -49,7 +49,6 @@ def command(
 
 
 def _print_check(check: "Check") -> None:
-    output.stdout(f"{check.status:<5}", end="", fg=_COLOURS[check.status])
-    output.stdout(f"{check.name:<9}{check.detail}")
+    output.stdout(check.detail, f"{check.status:<5}{check.name:<9}", fg=_COLOURS[check.status])
     if check.fix:
-        output.stdout(f"{'':14}fix: {check.fix}")
+        output.stdout(check.fix, f"{'':14}fix: ")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from club.base.progress import amount
-from club.cli import layout, output
+from club.cli import output
 from club.cli.options import card_option, json_option, running_club, settings_options
 from club.weights.other_tools import TITLES
 
@@ -38,7 +38,7 @@ def _print(found: "FoundModels") -> None:
         output.stdout("No model was found in:")
         for folder in found.folders:
             output.stdout(f"  {_as_typed(str(folder))}")
-        layout.paragraph("`club switch PATH` runs a model from any other folder.")
+        output.stdout("`club switch PATH` runs a model from any other folder.")
         return
     output.stdout(_ROW.format("SIZE", "TASK", "FITS", "SOURCE"), bold=True)
     for tool, models in groupby(found.models, lambda model: model.tool):
@@ -55,7 +55,7 @@ def _print_model(model: "FoundModel") -> None:
     size = amount(model.bytes) if model.bytes else "-"
     output.stdout(_ROW.format(size, model.task or "-", _FITS[model.fits], _as_typed(model.source)))
     if model.problem:
-        layout.paragraph(f"Cannot run. {model.problem.message}", " " * 11, style="dim")
+        output.stdout(f"Cannot run. {model.problem.message}", " " * 11, dim=True)
 
 
 def _as_typed(source: str) -> str:

@@ -72,10 +72,10 @@ def _print_joint(joint: "JointFit") -> None:
             rows.append([name, contexts.get(tenant.variant, "-"), f"{tenant.mib:>6,} MiB"])
         layout.table([*rows, ["left" if card.left_mib >= 0 else "missing", "", f"{abs(card.left_mib):>6,} MiB"]])
         output.stdout()
-    layout.paragraph(f"{_VERDICTS[joint.verdict]} {joint.reason}", style="bold")
+    output.stdout(f"{_VERDICTS[joint.verdict]} {joint.reason}", bold=True)
     on_cpu = [f"{report.variant} runs on the CPU." for report in joint.variants if not report.cards]
     for note in (*on_cpu, *joint.notes):
-        layout.paragraph(note)
+        output.stdout(note)
     if joint.commands:
         output.stdout("To start them:")
         for switch in joint.commands:
@@ -86,7 +86,7 @@ def print_fit(fit: "FitReport") -> None:
     is_estimated = fit.mib is not None and fit.mib["workspace"] != 0
     if fit.mib and is_estimated:
         per_card = " per card" if fit.cards > 1 else ""
-        layout.paragraph(
+        output.stdout(
             f"{fit.variant} at {fit.context:,} tokens, on {fit.card} with {fit.free_mib:,} MiB free{per_card}"
         )
         mib = {part: size for part, size in fit.mib.items() if part != "headroom"}
@@ -97,7 +97,7 @@ def print_fit(fit: "FitReport") -> None:
         mib["headroom"] = fit.left_mib
         _print_bar(mib)
         _print_legend(mib, fit.free_mib or 0, per_card)
-    layout.paragraph(f"{_VERDICTS[fit.verdict]} {fit.reason}", style="bold")
+    output.stdout(f"{_VERDICTS[fit.verdict]} {fit.reason}", bold=True)
     if is_estimated:
         if fit.load_peak_mib:
             output.stdout(f"Peak while the drafter loads:        {fit.load_peak_mib:>7,} MiB")
@@ -105,7 +105,7 @@ def print_fit(fit: "FitReport") -> None:
         output.stdout(f"Largest that can be filled:          {fit.max_filled_context:>7,}")
         output.stdout(f"With a margin (--set context=auto):  {fit.safe_context:>7,}")
         basis = "Corrected by a boot on this rig." if fit.measured else "An estimate, until this has booted here."
-        layout.paragraph(" ".join([basis, *fit.notes]), style="dim")
+        output.stdout(" ".join([basis, *fit.notes]), dim=True)
 
 
 def _print_bar(mib: dict[str, int]) -> None:
@@ -123,7 +123,7 @@ def _print_bar(mib: dict[str, int]) -> None:
 
 def _print_legend(mib: dict[str, int], free_mib: int, per_card: str) -> None:
     for name, size in mib.items():
-        output.stdout(f" {_PARTS[name].letter}", end="", fg=_PARTS[name].colour)
+        output.verbatim(f" {_PARTS[name].letter}", end="", fg=_PARTS[name].colour)
         output.stdout(f" {_PARTS[name].title:<28}{size:>7,} MiB{per_card}")
     if (unused := free_mib - sum(mib.values())) > len(mib):  # more than rounding
         output.stdout(f"   The engine leaves the other {unused:,} MiB to CUDA, and as a margin.")

@@ -43,7 +43,7 @@ def _print_list(grammars: Sequence["GrammarSummary"]) -> None:
     rows = [[grammar.name, *_figure_cells(grammar), grammar.summary] for grammar in grammars]
     layout.table([["GRAMMAR", "HUMANEVAL+", "LIVECODEBENCH", "THINK TOKENS", "SHAPE"], *rows])
     output.stdout()
-    layout.paragraph(_FIGURES_NOTE)
+    output.stdout(_FIGURES_NOTE)
     output.stdout("`club grammar show G` has each one's credit, text and requests to paste.")
 
 
@@ -66,15 +66,16 @@ def show(g: str, as_json: bool, **options: Any) -> None:
 def _print_details(grammar: "GrammarDetails") -> None:
     output.stdout(f"{grammar.name}: {grammar.summary}" if grammar.summary else grammar.name, bold=True)
     if grammar.credit:
-        layout.paragraph(grammar.credit)
+        output.stdout(grammar.credit)
     if grammar.figures:
         output.stdout("HumanEval+ {}, LiveCodeBench {}, {} think tokens.".format(*_figure_cells(grammar)))
-        layout.paragraph(_FIGURES_NOTE)
-    output.stdout(f"Think block: {grammar.think_block}.\n\n{grammar.text}")
+        output.stdout(_FIGURES_NOTE)
+    output.stdout(f"Think block: {grammar.think_block}.\n")
+    output.verbatim(grammar.text)
     output.stdout(f"\n# curl, for {grammar.where}", bold=True)
-    output.stdout(grammar.curl)
+    output.verbatim(grammar.curl)
     output.stdout("\n# The OpenAI SDK", bold=True)
-    output.stdout(grammar.python)
+    output.verbatim(grammar.python)
 
 
 @command.command()
@@ -96,9 +97,10 @@ def check(g: str, as_json: bool, **options: Any) -> None:
 def _print_check(result: "GrammarCheck") -> None:
     for problem in result.problems:
         engine = f" ({problem.engine})" if problem.engine else ""
-        output.stdout(f"{result.name}:{problem.line}:{problem.column}: ", end="")
-        output.stdout(problem.severity, end="", fg="red" if problem.severity == "error" else "yellow")
-        output.stdout(f"{engine}: {problem.message}\n    fix: {problem.fix}")
+        place = f"{result.name}:{problem.line}:{problem.column}"
+        colour = "red" if problem.severity == "error" else "yellow"
+        output.stdout(f"{place}: {problem.severity}{engine}: {problem.message}", fg=colour)
+        output.stdout(problem.fix, "    fix: ")
     if result.think_block:
         output.stdout(f"Think block: {result.think_block}.")
 

@@ -11,6 +11,7 @@ from club.cli.options import json_option, running_club
 if TYPE_CHECKING:
     from club.results import History
 
+_CAUSERS = {"program": "a program", "request": "a request", "idle": "idle", "dashboard": "dashboard"}
 _COUNTS = ("requests", "prompt_tokens", "thinking_tokens", "answer_tokens")
 
 
@@ -27,7 +28,7 @@ def command(limit: int, days: int, as_json: bool) -> None:
 
 def _print(found: "History") -> None:
     if found.events:
-        layout.table([["WHEN", "ACTION", "VARIANT", "OUTCOME", "DOWNTIME", "DETAILS"], *map(_row, found.events)])
+        layout.table([["WHEN", "ACTION", "VARIANT", "BY", "OUTCOME", "DOWNTIME", "DETAILS"], *map(_row, found.events)])
     else:
         output.stdout("Nothing has been recorded yet.")
     if found.usage:
@@ -37,11 +38,14 @@ def _print(found: "History") -> None:
 
 
 def _row(event: dict[str, Any]) -> list[str]:
-    details = [*(f"{key}={value}" for key, value in event["settings"].items()), event["cause"] or ""]
+    by = _CAUSERS.get(event["by"]) or event["user"] or "-"
+    cause = "" if event["cause"] in (None, by) else event["cause"]
+    details = [*(f"{key}={value}" for key, value in event["settings"].items()), cause]
     return [
         time.strftime("%b %d %H:%M", time.localtime(event["at"])),
         event["action"],
         event["variant"] or "-",
+        by,
         event["outcome"].replace("_", " "),
         f"{event['downtime_s']:.1f} s" if event["downtime_s"] else "-",
         " ".join(details).strip(),

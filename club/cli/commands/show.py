@@ -27,8 +27,8 @@ def command(variant: str, settings: tuple[str, ...], env_file: Path | None, as_j
 
 def _print(shown: "VariantSettings") -> None:
     output.stdout(shown.variant, bold=True)
-    layout.paragraph(shown.summary)
-    layout.paragraph(f"{shown.model} on {engine_named(shown.engine).title}. Gates: {', '.join(shown.gates)}.")
+    output.stdout(shown.summary)
+    output.stdout(f"{shown.model} on {engine_named(shown.engine).title}. Gates: {', '.join(shown.gates)}.")
     output.stdout()
     rows = [
         [key, format_value(setting.value).strip(), "built in" if setting.is_built_in else setting.source]
@@ -37,4 +37,4 @@ def _print(shown: "VariantSettings") -> None:
     layout.table([["SETTING", "VALUE", "FROM"], *rows])
     for note in shown.notes:
         output.stdout()
-        layout.paragraph(note)
+        output.stdout(note)

@@ -123,7 +123,7 @@ def _print_details(stack: "StackStatus") -> None:
     output.stdout(f"\n{stack.variant}", bold=True)
     for title, parts in details.items():
         if any(parts):
-            layout.paragraph(", ".join(filter(None, parts)), f"  {title:<10}")
+            output.stdout(", ".join(filter(None, parts)), f"  {title:<10}")
 
 
 def _card_row(card: "CardStatus") -> list[str]:

@@ -6,7 +6,7 @@ import click
 
 from club import events
 from club.cli import completing, output
-from club.cli.live import GATE_COLOURS, Live
+from club.cli.live import GATE_COLOURS, Live, gate_label
 from club.cli.options import (
     grammar_form_options,
     json_option,
@@ -29,8 +29,7 @@ class _GatesOnStdout(Live):
         if not isinstance(event, events.GateFinished):
             super().print(event)
         elif not self._as_json:
-            output.stdout(f"{event.status:<4}", end="", fg=GATE_COLOURS[event.status])
-            output.stdout(f"  {event.name:<6} {event.detail}")
+            output.stdout(event.detail, gate_label(event), fg=GATE_COLOURS[event.status])
 
 
 @click.command("verify")

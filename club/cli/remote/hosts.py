@@ -32,7 +32,7 @@ def run_on(hosts: Sequence[str], program: str, arguments: Sequence[str]) -> int:
         return worst
     for host, (_, answer) in zip(hosts, answers, strict=True):
         output.stdout(f"== {host}", bold=True)
-        output.stdout(answer if isinstance(answer, str) else f"{answer} {answer.problem.hint}\n")
+        output.verbatim(answer if isinstance(answer, str) else f"{answer} {answer.problem.hint}\n")
     return worst
 
 

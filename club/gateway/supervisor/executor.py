@@ -11,6 +11,7 @@ import msgspec
 
 from club.backend.options import GatewayTerms
 from club.base.paths import own_command
+from club.commands.history import CAUSE_VARIABLE
 from club.errors import BadInput, Refused
 from club.gateway.supervisor.policy import Action, Failure
 
@@ -30,12 +31,13 @@ class ProcessExecutor:
         self, action: Action, settings: Sequence[str], terms: GatewayTerms, on_line: Callable[[str], None]
     ) -> Failure | None:
         command = [*own_command(), action.verb, "--json", *self._flags(action, settings), "--", action.target]
+        variables = os.environ | {CAUSE_VARIABLE: action.cause}
         try:
             with _file_in_memory() as given, _file_in_memory() as result:
                 given.write(msgspec.json.encode(terms))
                 given.seek(0)
                 with subprocess.Popen(
-                    command, stdin=given, stdout=result, stderr=subprocess.PIPE, start_new_session=True
+                    command, stdin=given, stdout=result, stderr=subprocess.PIPE, env=variables, start_new_session=True
                 ) as process:
                     for line in process.stderr or ():
                         on_line(line.decode(errors="replace").rstrip())
