@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from club.backend.options import SwitchOptions
+from club.base.secrets import Secrets
 from club.commands.ask import AskResult, streamed_reply
 from club.commands.context import Context
 from club.commands.grammar_choice import grammar_errors
@@ -59,6 +60,11 @@ class Conversation:
     @property
     def model(self) -> str:
         return self._options.model or str(self._target.client.naming_model({})["model"])
+
+    @property
+    def secrets(self) -> Secrets:
+        """Those that club has come across, such as the stack's key, for whoever stores what was typed."""
+        return self._context.secrets
 
     @property
     def preset(self) -> str:

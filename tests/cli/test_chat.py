@@ -142,8 +142,8 @@ def test_a_conversation_at_a_terminal(chat, model):
 
 @pytest.mark.slow
 def test_the_history_outlasts_a_chat_and_keeps_no_secret(club, chat, model):
-    first = chat()
-    first.enter("My HF_TOKEN=s3cr3t-s3cr3t fails")
+    first = chat("--api-key", "the-stacks-own-key")
+    first.enter("My HF_TOKEN=s3cr3t-s3cr3t fails with the-stacks-own-key")
     first.process.sendeof()
     assert first.exit_code() == 0
     path = club.home.state / "chat-history.json"
@@ -151,7 +151,7 @@ def test_the_history_outlasts_a_chat_and_keeps_no_secret(club, chat, model):
     second = chat("--plain")
     second.wait_for_prompt()
     second.process.send("\x1b[A")
-    second.wait_for(">>> My HF_TOKEN=(hidden) fails")
+    second.wait_for(">>> My HF_TOKEN=(hidden) fails with (hidden)")
     second.process.send("\x15markdown\r")  # Ctrl-U clears the line
     second.wait_for("Use **bold**")
     saved = path.read_text()

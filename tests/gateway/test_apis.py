@@ -209,3 +209,17 @@ def test_ask_works_through_the_gateway(gate, club):
         "time to think"
         in club.json("ask", RESULT, "--url", gate.url, "--budget", 2, "--max-tokens", 40).json["reasoning"]
     )
+
+
+def test_ollamas_raw_prompts_and_long_conversations_work_on_each_engine(gate):
+    def post(route, **fields):
+        options = {"temperature": 0, "top_k": 40, "repeat_penalty": 1.01}
+        body = {"model": "x", "stream": False, "options": options, **fields}
+        return requests.post(f"{gate.url}/api/{route}", json=body).json()
+
+    raw = post("generate", prompt=RESULT, raw=True)
+    assert (raw["response"][: len(PLAN)], raw["done_reason"], raw["prompt_eval_count"]) == (PLAN, "stop", 1)
+    turns = [{"role": role, "content": "word " * 200} for _ in range(40) for role in ("user", "assistant")]
+    shortened = post("chat", messages=[*turns, {"role": "user", "content": RESULT}])
+    assert shortened["message"]["content"].strip() == ANSWER
+    assert CONTEXT / 2 < shortened["prompt_eval_count"] < CONTEXT

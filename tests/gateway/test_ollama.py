@@ -64,9 +64,9 @@ def our_embedder(request, engine_program, tmp_path_factory):
         with behind_gateway(engine_program, folder, "minilm", weights, "--embeddings", task="embed") as url:
             yield url
         return
-    arguments = ["--served-model-name", "minilm", "--runner", "pooling", "--max-model-len", "256"]
+    arguments = ["MODEL", "--served-model-name", "minilm", "--runner", "pooling"]
     with (
-        cpu_vllm(arguments, minilm.folder(minilm.EMBEDDER)) as url,
+        cpu_vllm(arguments, minilm.folder(minilm.EMBEDDER), context=256) as url,
         gateway_for(url, "vllm", folder, task="embed") as running,
     ):
         yield running.url
@@ -253,7 +253,10 @@ def test_the_ollama_command(ours):
         return done.stderr if code else done.stdout
 
     assert {"talker:latest", "talker:no-think"} <= set(printed("list").split())
-    assert " ".join(printed("run", "talker", "Hello").split()) == f"Thinking... Let me see. ...done thinking. {ANSWER}"
+    assert (
+        " ".join(printed("run", "talker:8b:budget-9", "Hello").split())
+        == f"Thinking... Let me see. ...done thinking. {ANSWER}"
+    )
     assert ["100%", "CPU", str(CONTEXT), "Forever"] == printed("ps").split()[-4:]
     assert f"context length {CONTEXT}" in " ".join(printed("show", "talker").split())
     assert "`club switch ollama:NAME`" in printed("run", "llama3", "Hello", code=1)

@@ -130,3 +130,14 @@ def test_a_peers_model_is_listed_and_answers(memory, engine, tmp_path, is_gatewa
             assert response.headers.get("X-Club-Ignored") == (None if is_gateway else "keep_alive")
             with pytest.raises(ollama.ResponseError, match="runs on a peer"):
                 client.generate("far", keep_alive=0)
+
+
+def test_headers_that_come_too_late_are_sent_as_pieces(memory):
+    memory.switch("main")
+    memory.club.stop(idle=True)
+    with memory_gateway(memory) as gateway:
+        body = {"model": "main:no-think", "prompt": "Hello", "options": {"num_ctx": 8}}
+        pieces = [json.loads(line) for line in requests.post(f"{gateway.url}/api/generate", json=body).iter_lines()]
+    headers = [piece["headers"] for piece in pieces if "headers" in piece]
+    assert headers == [{"X-Club-Thinking": "off"}, {"X-Club-Ignored": "options.num_ctx"}]
+    assert "".join(piece["response"] for piece in pieces) == "Hi"

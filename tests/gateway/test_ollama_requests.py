@@ -1,5 +1,6 @@
 """What Ollama's API makes of a request, with no server."""
 
+import asyncio
 import base64
 import json
 import math
@@ -55,6 +56,25 @@ def test_an_option_gets_its_engines_name_or_is_named_as_ignored(engine, fields, 
     api, _ = reading(ChatApi(), messages=HELLO, options=options)
     assert api.engine_fields(engine) == {"max_tokens": 7, **fields}
     assert api.ignored == [f"options.{name}" for name in ignored]
+
+
+@pytest.mark.parametrize(("options", "limit"), [({}, 90), ({"num_predict": 500}, 90), ({"num_predict": 7}, 7)])
+def test_on_vllm_a_raw_prompt_may_use_the_rest_of_the_context(options, limit):
+    sent = []
+
+    class Vllm:
+        engine = engine_named("vllm")
+
+        async def call(self, path, body):
+            return {"count": 10, "max_model_len": 100}
+
+        async def generate(self, path, body):
+            sent.append(body["max_tokens"])
+            yield {"choices": [{"text": "a", "finish_reason": "length"}]}
+
+    api, _ = reading(GenerateApi(), prompt="Go on.", raw=True, stream=False, options=options)
+    reply = asyncio.run(anext(api.replies(Vllm())))
+    assert (sent, reply["response"], reply["done_reason"]) == ([limit], "a", "length")
 
 
 def test_results_find_their_calls_by_id_by_name_or_in_order():

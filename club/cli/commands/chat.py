@@ -1,18 +1,17 @@
 """club chat."""
 
-import os
 import sys
 from typing import Any
 
 import click
 
 from club.base.paths import Home
-from club.base.secrets import Secrets, environment_secrets
 from club.cli import output
 from club.cli.chat.session import ChatSession, MarkdownStreaming
 from club.cli.options import json_option, running_club, server_options, stack_option, temperature
 from club.cli.piped import read_piped
 from club.cli.replies import Streaming, Unstreamed
+from club.commands.chat import Conversation
 from club.errors import BadInput, ClubError, Interrupted
 
 _HISTORY_FILE = "chat-history.json"
@@ -43,22 +42,21 @@ def command(plain: bool, no_history: bool, as_json: bool, **options: Any) -> Non
         streaming.clear()
         session = ChatSession(conversation, streaming)
         if sys.stdin and sys.stdin.isatty():
-            secrets = Secrets([*environment_secrets(os.environ), options["api_key"]])
-            _at_terminal(session, conversation.presets, secrets, keeps_history=not no_history)
+            _at_terminal(session, conversation, keeps_history=not no_history)
         else:
             _from_pipe(session)
     output.result(as_json, {"replies": session.replies})
 
 
-def _at_terminal(session: ChatSession, presets: list[str], secrets: Secrets, *, keeps_history: bool) -> None:
+def _at_terminal(session: ChatSession, conversation: Conversation, *, keeps_history: bool) -> None:
     """An error or Ctrl-C ends one message, and the chat goes on."""
     from club.cli.chat.prompt import echo_off, typed_messages
 
     session.greet()
     history = Home.locate().state / _HISTORY_FILE if keeps_history else None
-    completions = [*session.commands, *(f"/preset {name}" for name in presets)]
+    completions = [*session.commands, *(f"/preset {name}" for name in conversation.presets)]
     with echo_off():
-        for message in typed_messages(history, secrets, completions):
+        for message in typed_messages(history, conversation.secrets, completions):
             try:
                 session.handle(message)
             except KeyboardInterrupt:
@@ -66,7 +64,7 @@ def _at_terminal(session: ChatSession, presets: list[str], secrets: Secrets, *, 
             except Interrupted:  # in the middle of a stack's start, after which this process ignores Ctrl-C
                 raise
             except ClubError as error:
-                secrets.hide_in_error(error)
+                conversation.secrets.hide_in_error(error)
                 output.failure(error, as_json=False)
             if session.is_over:
                 return

@@ -30,7 +30,7 @@ class _CompletionApi(GeneratingApi, ConvertedApi):
         pieces = []
         usage: Json = {}
         was_cut_off = False
-        async with aclosing(server.generate(path, prompt | self._sampling(server.engine))) as chunks:
+        async with aclosing(server.generate(path, prompt | await self._sampling(server))) as chunks:
             async for chunk in chunks:
                 self.note_piece(chunk)
                 usage = completion_usage(chunk) or usage
@@ -41,10 +41,15 @@ class _CompletionApi(GeneratingApi, ConvertedApi):
                     yield self.reply(pieces[-1])
         yield self.reply("" if self.is_streamed else "".join(pieces)) | self.ending(usage, was_cut_off=was_cut_off)
 
-    def _sampling(self, engine: Engine) -> Json:
+    async def _sampling(self, server: Server) -> Json:
+        engine = server.engine
         fields = sampling_fields(read_options(self.request), engine, self.ignored)
-        limit = fields.get("max_tokens")
-        fields["max_tokens"] = limit and max(limit, engine.least_max_tokens)  # if it is left out, vLLM stops at 16
+        if engine.name == "vllm":  # without a limit it stops at 16 tokens, and it may refuse one past the context
+            counted = await server.call("/tokenize", {"prompt": self.request["prompt"]})
+            room = max(1, counted["max_model_len"] - counted["count"])
+            fields["max_tokens"] = min(fields.get("max_tokens", room), room)
+        elif "max_tokens" in fields:
+            fields["max_tokens"] = max(fields["max_tokens"], engine.least_max_tokens)
         schema = answer_schema(self.request)
         return fields | stream_with_usage() | ({} if schema is None else engine.answer_fields(schema))
 
