@@ -27,8 +27,7 @@ _LOADED_LATER = ("rt", "dl", "pthread", "util", "stdc++", "gcc_s", "gomp", "numa
 _KEPT_METRICS = ("vllm:num_requests_", "vllm:generation_tokens", "vllm:kv_cache_usage", "vllm:spec_decode_")
 # What it takes to serve a small model on a CPU. They come last, so the variant's other arguments stay as rendered.
 _ON_CPU = (
-    "--dtype float32 --kv-cache-dtype auto --max-model-len 8192 --kv-cache-memory-bytes 800M"
-    " --gpu-memory-utilization 0.2 --enforce-eager"
+    "--dtype float32 --kv-cache-dtype auto --kv-cache-memory-bytes 800M --gpu-memory-utilization 0.2 --enforce-eager"
 )
 
 
@@ -91,9 +90,10 @@ def smollm2_with_think_tokens():
     return made_once("smollm2-think", prepare)
 
 
-def cpu_vllm(arguments, model, xgrammar=PINNED_XGRAMMAR):
+def cpu_vllm(arguments, model, xgrammar=PINNED_XGRAMMAR, context=8192):
     """Serves a rendered command line."""
     command = [cpu_build() / "bin" / "vllm", "serve", model, *arguments[1:], *_ON_CPU.split()]
+    command += ["--max-model-len", context]
     variables = environment() | _CPU_VARIABLES | {"VLLM_CACHE_ROOT": str(CACHE / "vllm-compiled")}
     return serving(command, boot_s=900, env=variables | {"PYTHONPATH": str(_xgrammar(xgrammar))})
 
