@@ -110,7 +110,7 @@ def ask(context: Context, server: Server, question: Question, mode: ThinkingMode
             thinking.handover = handover
         elif thinking.needs_two_steps:
             progress.warn(
-                f"This server cannot follow a grammar with a schema, so thinking is cut at {USUAL_BUDGET} tokens."
+                f"This server cannot follow a grammar with a schema, so thinking gets {USUAL_BUDGET} tokens at most."
             )
             mode = ThinkingMode(budget=USUAL_BUDGET, schema=mode.schema)
             thinking = ThinkingRequest(mode, target.client, target.spec.budget_message)
