@@ -7,9 +7,10 @@ import msgspec
 
 from club.backend.options import Address, SwitchOptions, SwitchResult, addresses
 from club.base.optional import optional_step
+from club.base.waiting import wait_until
 from club.errors import ClubError, Refused
 from club.fit.gpus import GpuSnapshot
-from club.local import keep_cache, readiness, sleep, vram
+from club.local import failure, keep_cache, readiness, sleep, vram
 from club.local.recovery import recover
 from club.local.rollback import roll_back_to
 from club.stacks import traffic
@@ -48,11 +49,21 @@ def stop(session: Session, name: str | None, options: SwitchOptions, by: Stopped
             if by == "idle" and any(stack.spec.sleep for stack in running):
                 session.interrupts.ignore_from_now()
                 before_stop()
-                asleep, freed_mib = sleep.sleep_while_idle(session, running, snapshot.state)
-                return StopResult(addresses(running), freed_mib, asleep=asleep, can_start=True)
+                return _sleep_while_idle(session, snapshot, running)
             readiness.drain_and_stop(session, running, options.now, before_stop)
         limit_s = max((stack.spec.release_timeout for stack in running), default=0)
         return StopResult(addresses(running), vram.confirm_release(session, gpus, limit_s), can_start=bool(keys))
+
+
+def _sleep_while_idle(session: Session, snapshot: Snapshot, stacks: Sequence[Stack]) -> StopResult:
+    """Nobody watches an idle stop, so a sleep that fails halfway is undone at once."""
+    try:
+        asleep, freed_mib = sleep.sleep_while_idle(session, stacks, snapshot.state)
+    except ClubError:
+        if wait_until(session.runtime.answers, failure.DOCKER_RETURN_S):
+            recover(session)
+        raise
+    return StopResult(addresses(stacks), freed_mib, asleep=asleep, can_start=True)
 
 
 def _mark_stopped(session: Session, snapshot: Snapshot, keys: Sequence[str], by: StoppedBy) -> None:

@@ -57,11 +57,11 @@ def undo(
             if still_runs and (was_stopping or stack.spec.sleep):
                 _retry(partial(readiness.stop, session, stack))
                 still_runs = False
-            if not (still_runs or _wake(session, stack, intent)):
-                if refilled.isdisjoint(stack.container.cards):
+            if not still_runs:
+                if not _wake(session, stack, intent) and refilled.isdisjoint(stack.container.cards):
                     vram.wait_before_restart(session, stack, free_before)
                 _enable_restarts(session, stack)
-                _retry(partial(session.runtime.start, stack.container))
+                _retry(partial(session.runtime.start, stack.container))  # does nothing if it is awake
             refilled.update(stack.container.cards)
             _wait_until_serving(session, stack)
             keep_cache.restore(session, [stack])
@@ -81,10 +81,7 @@ def _wake(session: Session, stack: Stack, intent: Intent) -> bool:
     if not stack.container.is_asleep:
         return False
     gates = [name for name in stack.spec.gates.split() if name in sleep.QUICK_GATES]
-    if sleep.try_to_wake(session, stack, gates, intent.restore) is None:
-        return False
-    _enable_restarts(session, stack)
-    return True
+    return sleep.try_to_wake(session, stack, gates, intent.restore) is not None
 
 
 def _enable_restarts(session: Session, stack: Stack) -> None:

@@ -22,7 +22,7 @@ KINDS = {
     "boot": (("create", "policy", *SLEEP, "start", "policy"), 0, "new"),
     "wake": (("policy", *SLEEP, *WAKE, "policy"), 0, "older"),
     "failed wake": (("policy", *SLEEP, *WAKE, "stop", "start", "policy"), 0, "older"),
-    "failed boot": (("create", "policy", *SLEEP, "start", "stop", *WAKE, "policy", "remove"), 4, "old"),
+    "failed boot": (("create", "policy", *SLEEP, "start", "stop", *WAKE, "policy", "start", "remove"), 4, "old"),
     "eviction": (("create", "policy", "stop", *SLEEP, "start", "policy", "remove"), 0, "new"),
     "idle": (SLEEP, 0, None),
 }
@@ -169,7 +169,8 @@ def test_when_docker_restarts_or_refuses_a_call_the_rig_serves(memory, strike, k
     code = strike(lambda: setattr(memory.runtime, *fault))
     memory.runtime.failing_calls = 0
     memory.runtime.refuses_next = False
-    assert (code, memory.served()) in {KINDS[kind][1:], (3, "old"), (4, "old")}
+    undone = {(1, "old")} if kind == "idle" else {(3, "old"), (4, "old")}
+    assert (code, memory.served()) in {KINDS[kind][1:], *undone}
     assert_can_go_on(memory)
 
 
