@@ -77,7 +77,7 @@ def soak(gate, switch_by_hand, fail_by_hand):
 
 
 def planned_mib(containers):
-    return sum(StackSpec.from_labels(each.labels).vram_mib for each in containers if each.is_up)
+    return sum(StackSpec.from_labels(each.labels).need_mib for each in containers if each.is_up)
 
 
 def pinned_boots(containers):
@@ -118,7 +118,7 @@ def test_on_docker_and_llama_server(rig, proxy, nvml):
     plans = []
 
     def take_memory(inspected, _devices):
-        nvml.hold(0, inspected["State"]["Pid"], StackSpec.from_labels(inspected["Config"]["Labels"]).vram_mib)
+        nvml.hold(0, inspected["State"]["Pid"], StackSpec.from_labels(inspected["Config"]["Labels"]).need_mib)
         plans.append(planned_mib(rig.containers()))
 
     proxy.on_gpu_start = take_memory
