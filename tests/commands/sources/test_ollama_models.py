@@ -143,7 +143,7 @@ def test_a_damaged_model_does_not_hide_the_others(club, filled_home, tmp_path, m
 def test_a_request_can_load_a_saved_model_on_a_machine_with_no_driver(memory, filled_home, monkeypatch):
     monkeypatch.setenv("OLLAMA_MODELS", str(filled_home / ".ollama/models"))
     added = memory.club.add("ollama:me/sees", settings={"cpu_image": "engine"})
-    assert added.variant in Variants(memory.club._context, ()).startable()
+    assert added.variant in Variants(memory.club._context, ()).startable([added.variant])
 
 
 def test_three_commands_give_a_working_ollama_run(rig, filled_home, monkeypatch):
