@@ -23,6 +23,7 @@ _EMPTY_GGUF = b"GGUF" + struct.pack("<IQQ", 3, 0, 0)
 _EMPTY_SAFETENSORS = struct.pack("<Q", 2) + b"{}"
 _ARCHITECTURE = {"attention_layers": 16, "kv_heads": 8, "head_size": 128, "vocabulary": 1000}
 _OVERHEAD_MIB = {"llamacpp": 480, "vllm": 2400}
+_SPLIT_VLLM_MIB = 1925  # on each of several cards
 
 
 class MemoryRig:
@@ -49,6 +50,7 @@ class MemoryRig:
         """Writes the variant `my/NAME`, which takes memory of the simulated card. The rig's port is only its default.
 
         It needs its weights, 1 MiB for every 16 tokens of context, and 480 MiB (on vLLM, 2,400).
+        Several cards divide the first two among them.
         """
         weights = self.weights.with_name(name if engine == "vllm" else f"{name}.gguf")
         if engine == "vllm":
@@ -64,7 +66,9 @@ class MemoryRig:
             "weights": [{"path": weights.name}],
         }
         usual = {"image": "engine", "model_dir": str(weights.parent), "weights": weights.name, "served_names": name}
-        env = {"BASE_MIB": weights_mib + _OVERHEAD_MIB[engine]}
+        cards = settings.get("cards", 1)
+        overhead_mib = _SPLIT_VLLM_MIB if engine == "vllm" and cards > 1 else _OVERHEAD_MIB[engine]
+        env = {"BASE_MIB": weights_mib // cards + overhead_mib}
         settings = usual | {"context": context, "read_ahead": False, "env": env} | settings
         path = self.home.config / "variants" / "my" / f"{name}.yaml"
         path.parent.mkdir(exist_ok=True)
