@@ -60,7 +60,9 @@ class SimulatedCards:
         """Before the container counts as up. False if it runs out of memory."""
         if "BASE_MIB" not in container.variables or not container.cards:
             return True
-        needs = takes = int(container.variables["BASE_MIB"]) + int(container.labels["club.context"]) // _TOKENS_IN_A_MIB
+        needs = takes = int(container.variables["BASE_MIB"]) + int(
+            container.labels["club.context"]
+        ) // _TOKENS_IN_A_MIB // len(container.cards)
         available = min(map(self.free_mib, container.cards))
         if container.labels["club.engine"] == "vllm":  # its share excludes CUDA's 440 MiB, and it leaves 1 GiB free
             [share] = flag_values(container.command, "--gpu-memory-utilization") or [1]
