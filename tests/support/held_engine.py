@@ -34,10 +34,9 @@ class HeldEngine:
             self.listings += 1
             return 200, {"data": [{"id": name, "owned_by": self.owner} for name in self.models]}
         if handler.path == "/apply-template":
-            is_turned_on = self._prompt_end == "</think>" and body.get("chat_template_kwargs", {}).get(
-                "enable_thinking"
-            )
-            return 200, {"prompt": json.dumps(body["messages"]) + ("<think>" if is_turned_on else self._prompt_end)}
+            asked = body.get("chat_template_kwargs", {}).get("enable_thinking")
+            switched = {True: "<think>", False: "</think>"} if "think" in self._prompt_end else {}
+            return 200, {"prompt": json.dumps(body["messages"]) + switched.get(asked, self._prompt_end)}
         if handler.path not in ("/v1/chat/completions", "/v1/completions"):
             return (200, {}) if handler.path == "/health" else (404, {})
         if not body.get("stream") and ("grammar" in body or body.get("messages", HELLO)[-1:] != HELLO):
