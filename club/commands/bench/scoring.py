@@ -94,13 +94,13 @@ class AnswerScorer:
         """No code is run, so there is no sandbox to prepare."""
 
     def score(self, reply: StoredReply) -> Score:
-        expected = self.prompts[reply.problem].expected
+        prompt = self.prompts[reply.problem]
 
         def is_right(text: str) -> bool:
             is_final = not reply.hit_cap or final_answer.stated(text) is not None  # else its last number is just a step
-            return is_final and any(final_answer.is_right(text, answer) for answer in expected)
+            return is_final and any(final_answer.is_right(text, answer, prompt.question) for answer in prompt.expected)
 
-        if not expected:
+        if not prompt.expected:
             verdict, detail = UNSCORED, ""
         elif is_right(reply.content):
             verdict, detail = PASS, ""

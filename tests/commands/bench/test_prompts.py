@@ -114,11 +114,26 @@ def test_a_bad_file_is_refused(tmp_path, name, text, cause):
         ("首都是北京。", "北京", "上海"),
         ("Use `a*b`.", "a*b", "a+b"),
         ("1/0", "1/0", "1"),
+        ("24 x 15 = 360.\nSo there are **360** bottles in 15 crates.", "360", "15"),
+        ("**Answer:** 15 crates hold \\(360\\) bottles.", "360", "15"),
+        ("Answer: 15. The other 9 are empty.", "15", "9"),
+        ("First 9 go. So 15 crates are left.", "15", "9"),
+        ("The area is 360 m².", "360", "2"),
+        ("It is $360\\,\\text{m}^{3}$ of CO2.", "360", "3"),
+        ("Answer: 77 (17*6 = 102, less 25)", "77", "102"),
+        ("Answer: 1\\,250", "1250", "1"),
+        ("To find the answer:\n\n1. Multiply.\n2. That makes 360.", "360", "1"),
+        ("Answer: (B), since A is too small", "B", "A"),
+        ("It is a hard one, so B.", "b", "a"),
+        ("Answer: c)", "C", "A"),
+        ("It weighs 1.5 kg.", "1.5 kg", "5 kg"),
+        ("Use Python 3.12.", "Python 3.12", "Python 3"),
     ],
 )
 def test_the_final_answer_counts(reply, right, wrong):
-    assert is_right(reply, right)
-    assert not is_right(reply, wrong)
+    question = "A crate holds 24 bottles. How many are in 15 crates?"
+    assert is_right(reply, right, question)
+    assert not is_right(reply, wrong, question)
 
 
 @pytest.fixture(scope="module")
