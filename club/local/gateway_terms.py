@@ -17,11 +17,12 @@ def check_terms(terms: GatewayTerms, plan: Plan) -> None:
         return
     if no_room := [each for placement in plan.placements for each in placement.shortages if each.code == "no_room"]:
         raise Refused.because(no_room)
+    is_for_chat = plan.new is not None and plan.new.resolved.settings.task == "chat"
     for stack in snapshot.existing(plan.leaving):
         if snapshot.state_of(stack.key).is_stopped_by_hand:
             raise _stopped_by_hand(snapshot, stack, plan.name)
-        may_go = stack.key in (*terms.evictable, *terms.evictable_busy) and not stack.spec.pin
-        if stack.is_ours and stack.variant != plan.name and not may_go:
+        is_offered = stack.key in (*terms.evictable, *terms.evictable_busy) if stack.is_ours else is_for_chat
+        if stack.variant != plan.name and (stack.spec.pin or not is_offered):
             why = "is pinned" if stack.spec.pin else "may not be evicted now"
             message = f"{plan.name} would take port {stack.port} from {stack.variant}, which {why}."
             raise Refused("no_room", message, f"Give {plan.name} another port, or run `club switch {plan.name}`.")

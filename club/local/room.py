@@ -37,7 +37,7 @@ def room_for_switch(
     theirs = [] if options.keep else rig.club3090_stacks
     avoided = [card for stack in theirs if stack.port != resolved.settings.port for card in stack.container.cards]
     gpus = rig.gpus_without([*replaced, *(stack.key for stack in theirs)])
-    gpus = gpus.making_room(request, _eviction_tiers(rig, options))
+    gpus = gpus.making_room(request, _eviction_tiers(rig, options, resolved.settings.task))
     earlier = earlier_stack(rig, request.variant, replaced)
     placement = gpus.place_leaving_room(request, rig.awaited, earlier.container.cards if earlier else (), avoided)
     return Room(frozenset(replaced | _evicted(rig, gpus, [placement])), gpus, [placement])
@@ -49,7 +49,7 @@ def earlier_stack(rig: RigFacts, variant: str, leaving: Collection[str]) -> Stac
     return next((stack for stack in reversed(candidates) if stack.variant == variant), None)
 
 
-def _eviction_tiers(rig: RigFacts, options: SwitchOptions) -> list[list[Tenant]]:
+def _eviction_tiers(rig: RigFacts, options: SwitchOptions, task: str) -> list[list[Tenant]]:
     """The least missed come first. In a switch by hand, only stacks that do not run are evicted."""
     current = rig.snapshot.state.current
     terms = options.gateway_terms
@@ -57,7 +57,8 @@ def _eviction_tiers(rig: RigFacts, options: SwitchOptions) -> list[list[Tenant]]
         return _stopped_then_all(rig, current)[:1]
     by_hand = [key for key in current if rig.snapshot.state_of(key).is_stopped_by_hand]
     idle = [key for key in terms.evictable if key not in by_hand]
-    busy = [*terms.evictable_busy, *(stack.key for stack in rig.club3090_stacks)]
+    theirs = rig.club3090_stacks if task == "chat" else []  # they chat, so they make way only for a model that does
+    busy = [*terms.evictable_busy, *(stack.key for stack in theirs)]
     # A stack that was stopped by hand is never evicted on demand. It is here so that the refusal can name it.
     return [*_stopped_then_all(rig, idle), _unpinned(rig, busy), _unpinned(rig, by_hand)]
 

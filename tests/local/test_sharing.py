@@ -5,11 +5,13 @@ from itertools import permutations
 
 import pytest
 
+from club.backend.options import GatewayTerms
 from club.cli.commands.status import _print as print_status
 from club.errors import Refused, RolledBack
 from club.local.trials import trials
 from club.stacks.traffic import TrafficLock
 
+from support.memory_gateway import change_container
 from support.nvml import IDLE_3090_MIB
 from support.servers import chat
 
@@ -177,6 +179,18 @@ def test_on_demand_takes_neither_room_nor_port_from_a_stack_that_is_pinned_or_no
         with pytest.raises(Refused) as raised:
             shared.on_demand(shared.add_model("new", mib, **settings), evictable)
         assert (raised.value.problem.code, shared.running()) == ("no_room", before)
+
+
+@pytest.mark.parametrize("wants", ["memory", "port"])
+def test_on_demand_only_a_chat_model_evicts_a_container_of_club_3090(memory, wants):
+    memory.club.switch(memory.add_model("theirs", 20000))
+    change_container(memory, name="llama-cpp-qwen36-27b", labels={"club.model": "theirs"})
+    (memory.home.state / "state.json").unlink()
+    wanted = {"weights_mib": 5000} if wants == "memory" else {"weights_mib": 100, "port": memory.port}
+    options = {"keep": True, "gateway_terms": GatewayTerms((), is_on_demand=True)}
+    assert refusal(memory, memory.add_model("vectors", task="embed", **wanted), **options).code == "no_room"
+    result = memory.club.switch(memory.add_model("chat", **wanted), **options)
+    assert result.replaced == ["club-3090's llama-cpp-qwen36-27b"]
 
 
 def test_on_demand_does_not_take_the_room_of_a_stack_that_was_stopped_by_hand(shared):
