@@ -54,8 +54,10 @@ def run(context: Context, folder: Path, server: Server, questions: Questions, sc
     if questions.prompts and (questions.problems or scoring != Scoring()):
         message = "--prompts runs no code, so it does not go with --problems or the sandbox's options."
         raise BadInput("usage", message, "Make a run of each, with a folder of its own.")
-    if questions.parallel < 1:
-        raise BadInput("usage", f"--parallel cannot be {questions.parallel}.", "Give 1 or more.")
+    counts = {"--limit": questions.limit, "--max-tokens": questions.max_tokens, "--parallel": questions.parallel}
+    for flag, count in counts.items():
+        if count is not None and count < 1:
+            raise BadInput("usage", f"{flag} cannot be {count}.", "Give 1 or more.")
     store = Store(folder)
     report_command = f"club bench report {shlex.quote(str(folder))}"
     with Interrupts(context.owns_process).handled():

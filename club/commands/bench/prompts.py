@@ -1,4 +1,4 @@
-"""The user's own prompts, from a text file or from JSON Lines."""
+"""The user's own prompts, from a text file or from JSON."""
 
 import json
 import re
@@ -20,8 +20,10 @@ _MAX_EXPECTED_CHARS = 200
 _FIELDS = {name: name for name in ("prompt", "expected", "system", "id")} | {"question": "prompt", "answer": "expected"}
 _SEPARATOR = re.compile(r"^[ \t]*---+[ \t]*$", re.MULTILINE)
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_JSON_ARRAY = re.compile(r"(\s*)\[(.*)\]\s*", re.DOTALL)
+_JSON_VALUE = re.compile(r"[^\s,]")  # its first character
 _JSON_HINT = 'Put one object on each line, such as {"prompt": "What is 6 times 7?", "expected": 42}.'
-_OTHER_FORMATS = (".csv", ".tsv", ".yaml", ".yml")  # each of their lines would pass for a prompt
+_OTHER_FORMATS = (".csv", ".tsv", ".yaml", ".yml", ".rtf")  # each of their lines would pass for a prompt
 
 Row = tuple[int, Mapping[str, Any]]  # its line, and its fields
 
@@ -56,11 +58,13 @@ def read_prompts(path: Path, progress: Progress) -> list[Prompt]:
     line_of: dict[str, int] = {}
     for number, (line, row) in enumerate(rows, 1):
         try:
-            prompts.append(_prompt(path.stem, number, row))
-            if (first := line_of.setdefault(prompts[-1].id, line)) != line:
-                raise ValueError(f"the prompt on line {first} has the id {shorten(prompts[-1].id)} already")
+            prompt = _prompt(path.stem, number, row)
+            if prompt.id in line_of:
+                raise ValueError(f"the prompt on line {line_of[prompt.id]} has the id {shorten(prompt.id)} already")
         except ValueError as fault:
             raise BadInput("bad_prompts", f"{path}, line {line}: {fault}.", _JSON_HINT) from None
+        prompts.append(prompt)
+        line_of[prompt.id] = line
     if unused := sorted({key for _, row in rows for key in row if key.strip().lower() not in _FIELDS}):
         names = ", ".join(map(shorten, unused[:5]))
         progress.warn(f"{path} has fields that are not used: {names}. club reads prompt, expected, system and id.")
@@ -68,22 +72,28 @@ def read_prompts(path: Path, progress: Progress) -> list[Prompt]:
 
 
 def _text_rows(text: str) -> Iterator[Row]:
-    """No row of text can be at fault, so any number that is its own will do for its line."""
+    """No row of text can be at fault, so any number will do for its line."""
     parts = _SEPARATOR.split(text) if _SEPARATOR.search(text) else text.split("\n")
     return enumerate({"prompt": part.strip("\n")} for part in parts if part.strip())
 
 
 def _json_rows(path: Path, text: str) -> Iterator[Row]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
+    """JSON Lines, or one array. Either may be indented."""
+    if array := _JSON_ARRAY.fullmatch(text):
+        text = array[1] + array[2]
+    decoder = json.JSONDecoder(parse_float=str)  # 0.10 is to be shown as it was written
+    line = 1
+    start = end = 0
+    while found := _JSON_VALUE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
         try:
-            row = json.loads(line, parse_float=str)  # 0.10 is to be shown as it was written
+            row, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
-            raise BadInput("bad_prompts", f"{path}, line {number}: it is not valid JSON.", _JSON_HINT) from None
-        if not isinstance(row, dict):
-            raise BadInput("bad_prompts", f"{path}, line {number}: it is not a JSON object.", _JSON_HINT)
-        yield number, row
+            raise BadInput("bad_prompts", f"{path}, line {line}: it is not valid JSON.", _JSON_HINT) from None
+        if not isinstance(row, dict | str):
+            raise BadInput("bad_prompts", f"{path}, line {line}: it is not a JSON object.", _JSON_HINT)
+        yield line, row if isinstance(row, dict) else {"prompt": row}
 
 
 def _prompt(set_name: str, number: int, row: Mapping[str, Any]) -> Prompt:

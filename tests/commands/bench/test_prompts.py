@@ -34,6 +34,8 @@ def lines(*rows):
         ("Café?\n\nTwo\n", ["Café?", "Two"]),
         ("---\nCafé?\n\n  indented\n--- \nTwo\n---\n", ["Café?\n\n  indented", "Two"]),
         ('{"prompt": "Café?"}\n\n{"Question": "Two"}', ["Café?", "Two"]),
+        ('[\n  {\n    "prompt": "Café?"\n  },\n  "Two"\n]\n', ["Café?", "Two"]),
+        ('{\n  "prompt": "Café?"\n}\n{"prompt": "Two"},\n', ["Café?", "Two"]),
     ],
 )
 def test_each_form_as_editors_save_it(tmp_path, text, questions, encoding):
@@ -84,8 +86,11 @@ def test_a_bad_line_is_named(tmp_path, line, cause):
         ("a.txt", "a\n" * (MAX_PROMPTS + 1), "over 10,000"),
         ("a.txt", b"\x00\x01\xff" * 9, "not a text file"),
         ("a.csv", "prompt,expected\na,b", "from a .csv file"),
+        ("a.rtf", "{\\rtf1\\ansi\nWhy?}", "from a .rtf file"),
+        ("a.json", '[\n  {\n    "prompt": "a"\n  },\n  {"text": "b"}\n]', "line 5: `prompt` is missing"),
+        ("a.json", '[{"prompt": "a", "id": 1}, {"prompt": "b", "id": 1}]', "has the id"),
     ],
-    ids=["empty", "many", "binary", "csv"],
+    ids=["empty", "many", "binary", "csv", "rtf", "array", "same id"],
 )
 def test_a_bad_file_is_refused(tmp_path, name, text, cause):
     with pytest.raises(BadInput, match=cause):
@@ -229,6 +234,12 @@ def test_a_resumed_run_gates_its_first_grammar_and_new_ones(club, llama):
 
     assert gated("tagline", "scratchpad") == ["tagline", "scratchpad"]
     assert gated("tagline", "scratchpad", "goal-approach-edge") == ["tagline", "goal-approach-edge"]
+
+
+@pytest.mark.parametrize("option", ["limit", "max_tokens", "parallel"])
+def test_a_count_below_one_is_refused(memory, option):
+    with pytest.raises(BadInput, match="cannot be 0"):
+        memory.club.bench_run("run", prompts="a.txt", **{option: 0})
 
 
 def test_more_requests_than_slots_are_refused(club, server):
