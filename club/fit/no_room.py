@@ -1,5 +1,6 @@
 """Says why a stack has no room beside others on its card, and what would have to shrink or go."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 from club.engines.memory import GpuMemory
@@ -25,6 +26,10 @@ def no_room(request: VramRequest, gpu: GpuAfterStop, must_go: Sequence[Tenant]) 
     ways = list(_shrink_newcomer(request, memory))
     for tenant in gpu.neighbours:
         ways += _shrink_neighbour(tenant, gpu.without([tenant]).likely.free_mib - claim_mib, memory.total_mib)
+    if any(tenant.stack and tenant.stack.spec.context and not tenant.stack.spec.need_mib for tenant in must_go):
+        # An earlier release started it, so its labels do not say how far it could shrink.
+        variants = [*(tenant.variant for tenant in gpu.neighbours), (request.command or request).variant]
+        ways.append(f"To see whether they can share the card, run `{shlex.join(['club', 'fit', *variants])}`.")
     ways.append(_remove(must_go))
     return Problem("no_room", message, " ".join([*ways, "To try anyway, add --force."]))
 

@@ -109,6 +109,16 @@ def test_a_vllm_that_took_the_whole_card_is_told_how_to_leave_room(memory):
     assert set(memory.running()) == {"chat", "small"}
 
 
+def test_beside_a_stack_of_the_last_release_the_way_out_is_a_plan_for_both(memory):
+    memory.club.switch(memory.add_model("chat", 12000, "vllm"))
+    labels = memory.runtime.serving_on(memory.port).labels
+    change_container(memory, labels={key: labels[key] for key in labels.keys() - {"club.need_mib", "club.cache_mib"}})
+    assert "`club fit my/chat my/small`" in refusal(memory, memory.add_model("small", 100), keep=True).hint
+    for command in memory.club.fit("my/chat", "my/small").commands:
+        memory.follow(command)
+    assert set(memory.running()) == {"chat", "small"}
+
+
 @pytest.mark.parametrize("engine", ["llamacpp", "vllm"])
 @pytest.mark.parametrize("first", ["chat", "side"])
 def test_auto_gets_what_a_pinned_variant_leaves_whatever_the_order_of_boots(memory, engine, first):
