@@ -209,3 +209,9 @@ def test_markdown_looks_the_same_wherever_its_stream_is_cut(size):
     assert drawn(MARKDOWN[start : start + size] for start in range(0, len(MARKDOWN), size)) == whole
     assert "\nline_19 = 19\n\nline_20 = 20\n" in whole, "code can be copied as it stands"
     assert whole.endswith("line_39 = 39\n\nThe end.\n\n[1]: http://127.0.0.1/source")
+
+
+@pytest.mark.parametrize("markdown", ["{}", "| a |\n|---|\n| {} |"])
+def test_an_address_cannot_spell_a_control_character(markdown):
+    shown = drawn([markdown.format("<http://a/%1B%5D0;b%E2%80%AE>")])
+    assert "http://a/\\x1b]0;b\\u202e" in shown

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
@@ -85,10 +86,15 @@ class _Markdown(Markdown):
     def __init__(self, text: str) -> None:
         super().__init__("", code_theme="ansi_dark", hyperlinks=False)  # a link's address stays in sight
         self.parsed = _PARSER.parse(text)
-        for token in self.parsed:
-            for child in token.children or ():
-                if child.type == "softbreak":  # a poem keeps its lines
-                    child.type = "hardbreak"
+        _adjust(self.parsed)
+
+
+def _adjust(tokens: list[Token]) -> None:
+    for token in tokens:
+        token.content = output.printable(token.content)  # the parser decodes the %1B in <http://a/%1B>
+        if token.type == "softbreak":  # a poem keeps its lines
+            token.type = "hardbreak"
+        _adjust(token.children or [])
 
 
 def _blocks(text: str) -> list[str]:
