@@ -26,9 +26,9 @@ from club.rig.host import free_port
 from support import current_engine, minilm, ollama
 
 QUERY_ROUNDS = 400
-BATCH_ROUNDS = 15
-COLD_ROUNDS = 9
-BATCH = 32
+BATCH_ROUNDS = 30
+COLD_ROUNDS = 7
+BATCH = 16
 QUERY_WORDS = 10
 PASSAGE_WORDS = 100
 _MODEL = "minilm"
@@ -103,11 +103,11 @@ def _compare(title: str, servers: Mapping[str, Server], rounds: list[list[str]])
                 raise RuntimeError(f"{name} gave other vectors than the bare engine: a cosine of {similarity:.4f}")
         order.rotate()
     print(f"\n{title} (ms; {len(rounds)} interleaved rounds)")
-    bare = median(times["llama-server"])
     for name in servers:
         middle = median(times[name])
+        ratio = median(np.divide(times[name], times["llama-server"]))  # round by round, against drift
         spread = f"median {middle:.2f}  p95 {quantiles(times[name], n=20)[-1]:.2f}"
-        print(f"  {name:<14}{spread}  {1000 * len(rounds[0]) / middle:.1f} texts/s  {middle / bare:.2f}x")
+        print(f"  {name:<14}{spread}  {1000 * len(rounds[0]) / middle:.1f} texts/s  {ratio:.2f}x")
 
 
 def _first_answers(rig: Bench, gateway: Server, peer: Server, texts: Texts) -> None:
@@ -137,7 +137,7 @@ def main() -> None:
     with bench() as rig, ollama.serving(rig.folder / "ollama") as theirs:
         theirs.create(_MODEL, weights, "PARAMETER num_thread 1")
         rig.club("down")
-        settings = {"image": current_engine.image(rig.daemon), "gpu": "none", "threads": 1, "served_names": _MODEL}
+        settings = {"cpu_image": current_engine.image(rig.daemon), "gpu": "none", "threads": 1, "served_names": _MODEL}
         rig.club("add", str(weights), "--name=my/minilm", *(f"--set={key}={value}" for key, value in settings.items()))
         rig.club("switch", "my/minilm")
         port = free_port()

@@ -113,3 +113,11 @@ def test_a_minimum_stay_delays_only_what_would_evict_it(card):
         assert gate.log.count("Switching to my/other-large") == 1
     with on_demand(card, min_stay_s=1) as gate:
         ask(gate, "other-large", "large")
+
+
+def test_a_model_that_is_not_downloaded_says_so(card):
+    card.add_model("remote-vectors", 100, task="embed", image="absent")
+    with on_demand(card) as gate:
+        response = gate.embed("remote-vectors")
+    assert refusal(response) == (404, "model_not_found")
+    assert "`club pull my/remote-vectors`" in response.text

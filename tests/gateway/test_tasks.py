@@ -61,6 +61,11 @@ def test_no_other_embedder_answers_a_name(gate, name):
     assert refusal(gate.embed(name)) == (404, "model_not_found")
 
 
+def test_the_name_is_read_however_the_body_is_spaced(gate):
+    padded = " " * 100 + '{"model": "nomic-embed-text", "input": "Hello"}'
+    assert refusal(requests.post(f"{gate.url}/v1/embeddings", data=padded)) == (404, "model_not_found")
+
+
 def test_a_model_of_the_wrong_kind_is_refused_with_the_name_of_the_right_one(gate):
     for response, right in (
         (gate.embed("talker"), "vectors"),

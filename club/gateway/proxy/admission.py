@@ -166,7 +166,9 @@ class Admission:
             variants = [stack.variant for stack in awaited if stack.variant in variants]
         elif variants:  # if none fits, the switch says why
             startable = partial(self._variants.startable, variants)
-            variants = await in_background(lambda: startable() or startable(must_fit=False))
+            if not (downloaded := await in_background(lambda: startable() or startable(must_fit=False))):
+                raise unanswered.not_downloaded(selector, variants)
+            variants = downloaded
         return self._switch_to(self.supervisor.prefer(variants)) if variants else None
 
     def _switch_to(self, variant: str) -> Action:

@@ -1,5 +1,7 @@
 """What a client is told when no stack can answer its request."""
 
+from collections.abc import Sequence
+
 from club.errors import shorten
 from club.gateway.chat.target import ModelSelector
 from club.gateway.refusal import Refusal
@@ -48,6 +50,11 @@ def why(selector: ModelSelector, awaited: list[Absent], snapshot: UpstreamSnapsh
         status, code = (503, "nothing_running") if selector.tasks[:1] == ("chat",) else (404, "model_not_found")
         return Refusal(status, code, f"{message} {_what_to_do(selector, snapshot)}", "model")
     return Refusal(503, "nothing_running", f"No stack is serving. {snapshot.why_none}")
+
+
+def not_downloaded(selector: ModelSelector, variants: Sequence[str]) -> Refusal:
+    hint = f"Run `club pull {variants[0]}`." if len(variants) == 1 else "Choose one in `club list`, and `club pull` it."
+    return Refusal(404, "model_not_found", f"No variant that serves {selector.base} is downloaded. {hint}", "model")
 
 
 def _kind(selector: ModelSelector) -> str:
