@@ -13,6 +13,7 @@ from multidict import CIMultiDict
 from club.engines.base import Json
 from club.gateway.apis.base import Action, Api, TranslatedApi
 from club.gateway.chat.fields import looks_like_object, read_object
+from club.gateway.chat.target import is_for_vectors
 from club.gateway.proxy.peers import NO_WAIT
 from club.gateway.proxy.relay import EngineLost, checked_json, headers_for_client, whole_json
 from club.gateway.refusal import Refusal
@@ -59,7 +60,7 @@ class Exchange:
     def answering(self, raw: bytes) -> Iterator[None]:
         """Reads the body, and keeps a stream alive until the block ends."""
         self.raw = raw
-        if isinstance(self.api, TranslatedApi) or looks_like_object(raw):
+        if isinstance(self.api, TranslatedApi) or is_for_vectors(self.tasks) or looks_like_object(raw):
             self.body = read_object(raw)
         if self.api:
             self.api = self.api.for_body(self.body)
