@@ -49,6 +49,7 @@ def spec_of(resolved: ResolvedVariant) -> StackSpec:
             need_mib=forecast.need_mib,
             cache_mib=forecast.need_mib - forecast.but(context=0).need_mib,
             load_peak_mib=forecast.load_peak_mib,
+            ram_mib=forecast.ram_mib,
             is_encoder=forecast.load.architecture.is_encoder,
             vram_share=forecast.share,
         )

@@ -1,7 +1,7 @@
 """The checks that run before anything is stopped. A switch, a rollback and `club doctor` all use this one list."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from club.errors import ClubError, Problem
@@ -65,7 +65,9 @@ def _ram(session: Session, plan: Plan, new: NewStack) -> Iterator[Finding]:
     if not new.resolved.settings.offload:
         return
     forecast = forecast_of(new.resolved)
+    held = sum(session.runtime.ram_bytes(each.container) for each in plan.snapshot.sleeping)  # they give it up
     ram = session.host.ram()
+    ram = replace(ram, available_bytes=ram.available_bytes + held)
     if shortage := ram_shortage(forecast, ram):
         yield _found("offload", shortage, severity="forceable")
     else:

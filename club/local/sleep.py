@@ -40,7 +40,7 @@ def try_to_sleep(session: Session, stack: Stack, entry: StackRecord | None, spar
         return False
     session.progress.working(f"Putting {stack.variant} to sleep")
     try:
-        _make_ram(session, stack, spared)
+        _require_ram(session, stack, spared)
         freed_mib, left_mib = _sleep(session, stack)
     except DockerLost:
         raise
@@ -94,22 +94,29 @@ def _sleep(session: Session, stack: Stack) -> tuple[dict[str, int], dict[str, in
     )
 
 
-def _make_ram(session: Session, stack: Stack, spared: Collection[str]) -> None:
+def _require_ram(session: Session, stack: Stack, spared: Collection[str]) -> None:
     """Stops the oldest sleepers until the weights fit. Raises ClubError, and stops none, if they never would."""
     needed = _SPARE_RAM_BYTES
     has_slept = stack.sleep_record.slept_at > stack.container.started_at  # vLLM keeps that RAM while it is awake
     if stack.container.cards and stack.spec.weights and not has_slept:
         needed += size_on_disk(Path(stack.spec.weights))
-    if session.host.ram().available_bytes >= needed:
+    available = session.host.ram().available_bytes
+    if available >= needed:
         return
+    held = sum(session.runtime.ram_bytes(each.container) for each in _sleepers(session, spared))
+    if available + held < needed or not free_ram(session, needed, spared):
+        message = f"That takes {amount(needed)} of RAM, and {amount(session.host.ram().available_bytes)} are available."
+        raise ClubError("host_memory", message, "")
+
+
+def free_ram(session: Session, needed_bytes: int, spared: Collection[str] = ()) -> bool:
+    """Stops the oldest sleepers until so much RAM is available. Returns whether it is."""
     sleepers = _sleepers(session, spared)
-    at_best = session.host.ram().available_bytes + sum(session.runtime.ram_bytes(each.container) for each in sleepers)
-    for sleeper in sleepers if at_best >= needed else ():
-        _evict(session, sleeper, "RAM")
-        if session.host.ram().available_bytes >= needed:
-            return
-    available = amount(session.host.ram().available_bytes)
-    raise ClubError("host_memory", f"That takes {amount(needed)} of RAM, and {available} are available.", "")
+    while session.host.ram().available_bytes < needed_bytes:
+        if not sleepers:
+            return False
+        _evict(session, sleepers.pop(0), "RAM")
+    return True
 
 
 def make_room(session: Session, goals: Mapping[str, int], spared: Collection[str] = ()) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from club.backend.options import SwitchOptions
+from club.engines.memory import MIB
 from club.errors import ClubError
 from club.gates.of_stack import gate_failure, run_stack_gates
 from club.gates.verdicts import GateResult
@@ -81,6 +82,8 @@ class Startup:
     def _boot(self, stack: Stack) -> None:
         session = self.session
         session.progress.step("start")
+        if stack.spec.ram_mib:  # with too little, it would boot, and then read its weights from disk for every token
+            sleep.free_ram(session, stack.spec.ram_mib * MIB)
         with session.interrupts.deferred():
             self.before_start()
             session.runtime.start(stack.container)

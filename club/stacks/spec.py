@@ -37,6 +37,7 @@ class StackSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     need_mib: int = 0  # the estimate for each card, with the context full
     cache_mib: int = 0  # the part of that which grows with the context
     load_peak_mib: int = 0
+    ram_mib: int = 0  # what `offload` keeps off the cards
     is_encoder: bool = False
     vram_share: float | None = None  # of each card, for an engine that would otherwise take all that is free
     card_weights_mib: int | None = None  # on all cards, where that is less than the files suggest

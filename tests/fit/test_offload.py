@@ -18,6 +18,7 @@ from club.weights.gguf import read_header
 from support.architectures import write_model
 from support.cli import sets
 from support.hub import Hub
+from support.memory_sleep import add_sleepers, states
 from support.ports import reserve_port
 from support.rendering import after, command, resolver
 from support.tools import installed
@@ -76,6 +77,20 @@ def test_in_a_plan_for_several_it_gets_what_the_others_leave(memory, large):
     plan = memory.club.fit(large, small)
     assert plan.verdict == "fits"
     assert plan.commands[0] == f"club switch {large} --set offload=11"
+
+
+def test_sleepers_give_up_the_ram_that_it_needs(memory, large, monkeypatch):
+    add_sleepers(memory, monkeypatch, "a", "b")
+    memory.runtime.sleep.spare_ram_bytes = 32 << 30
+    for name in ("my/a", "my/b"):
+        memory.club.switch(name)
+    switch(memory, large, 21_000, offload="auto")
+    assert states(memory) == {"large": "serving", "b": "sleeping"}
+
+    memory.runtime.sleep.spare_ram_bytes = 24 << 30
+    memory.club.switch("my/b")
+    memory.club.rollback()
+    assert states(memory) == {"large": "serving"}
 
 
 def test_too_little_ram_is_refused_and_not_suggested(memory, large):
