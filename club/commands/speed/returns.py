@@ -28,7 +28,11 @@ from club.commands.speed.workloads import Workload
 from club.commands.target import Server, Target
 from club.engines.base import Json, thinking_fields
 from club.engines.replies import cached_tokens
-from club.errors import BadInput, ClubError, Interrupted, shorten
+from club.errors import BadInput, ClubError, Interrupted, Refused, shorten
+from club.stacks import club3090
+from club.stacks.launch import Launch
+from club.stacks.session import Session
+from club.stacks.stack import Stack
 
 _CONVERSATION_TOKENS = 4000
 _REPLY_TOKENS = 4
@@ -149,20 +153,42 @@ class _Conversation:
 def speed_of_return(context: Context, variants: Sequence[str], rounds: int) -> ReturnReport:
     """What served before is brought back at the end."""
     check_limit("rounds", rounds)
-    before = context.session().read_stacks().running
+    before = _in_service(context.session())
     keys = [stack.api_key for stack in before if stack.api_key]
     pair = [_name(context, variant, keys) for variant in variants]
     if len(set(pair)) != 2:
         raise BadInput("usage", "--return needs two different variants.", "`club list` shows them.")
+    _require_way_back(context, before, keys)
     try:
         report = _measure(context, pair, rounds, keys)
     except Interrupted:
         raise
     except ClubError:
-        _bring_back(context, [stack.variant for stack in before], keys)
+        _bring_back(context, before, keys)
         raise
-    _bring_back(context, [stack.variant for stack in before], keys)
+    _bring_back(context, before, keys)
     return report
+
+
+def _in_service(session: Session) -> list[Stack]:
+    """The stacks that run, or that a request would wake. The main one comes first, and pinned ones last."""
+    snapshot = session.read_stacks()
+    idle = [stack for stack in snapshot.existing(snapshot.state.current) if snapshot.state_of(stack.key).is_idle]
+    return sorted(
+        [*snapshot.running, *idle],
+        key=lambda stack: (stack.spec.pin, Launch.load(session.folder(stack.key)).added_by_keep),
+    )
+
+
+def _require_way_back(context: Context, stacks: Sequence[Stack], keys: Sequence[str]) -> None:
+    """Only a variant can be switched to, and after so many switches no rollback leads back."""
+    resolver = context.resolver(quiet=True)
+    unknown = [stack.variant for stack in stacks if not resolver.is_known(stack.variant)]
+    if lost := [*unknown, *club3090.names(context.runtime)]:
+        message = f"{lost[0]} could not be brought back afterwards, because it is not one of your variants."
+        raise Refused("no_way_back", message, "Stop it first.")
+    for stack in stacks:
+        resolve_as_last_run(context, stack.variant, (), SwitchOptions(), keys)
 
 
 def _name(context: Context, variant: str, keys: Sequence[str]) -> str:
@@ -216,10 +242,11 @@ def _switch(context: Context, variant: str, keys: Sequence[str], keep: bool = Fa
     return result, stopwatch
 
 
-def _bring_back(context: Context, variants: Sequence[str], keys: Sequence[str]) -> None:
-    for index, variant in enumerate(variants):
+def _bring_back(context: Context, stacks: Sequence[Stack], keys: Sequence[str]) -> None:
+    for index, stack in enumerate(stacks):
+        variant = stack.variant
         try:
-            result, _ = _switch(context, variant, keys, keep=index > 0)
+            result, _ = _switch(context, variant, keys, keep=index > 0 or stack.spec.pin)
         except Interrupted:
             raise
         except ClubError as error:

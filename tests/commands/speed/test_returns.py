@@ -2,9 +2,10 @@
 
 import pytest
 
-from club.errors import BadInput, RolledBack
+from club.errors import BadInput, Refused, RolledBack
 
 from support.memory_sleep import add_sleepers
+from support.ports import reserve_port
 
 
 @pytest.fixture
@@ -38,6 +39,35 @@ def test_it_uses_the_settings_of_the_last_run_and_reports_a_failed_wake(rig):
     assert report.setups[0].settings["context"] == "2048"
     assert list(report.returns[0].phases)[4:8] == ["wake", "wait_for_vram", "start", "boot"]
     assert "my/a did not wake" in report.markdown()
+
+
+def test_it_brings_back_an_idle_stack_and_leaves_a_pinned_one_alone(rig):
+    rig.club.switch(rig.add_model("pinned", 1024, pin=True, port=reserve_port()))
+    [pinned] = rig.runtime.containers()
+    rig.club.switch(rig.add_model("main", 1024))
+    rig.club.stop("my/main", idle=True)
+    rig.club.return_speed("my/a", "my/b", rounds=1)
+    assert rig.served() == "main"
+    assert rig.runtime.inspect(pinned.id) == pinned
+
+
+def test_the_main_stack_is_the_main_one_again(rig):
+    rig.club.switch(rig.add_model("main", 1024))
+    rig.club.switch(rig.add_model("side", 1024), keep=True)
+    rig.club.stop("my/main")
+    rig.club.start("my/main")
+    ports = rig.running()
+    rig.club.return_speed("my/a", "my/b", rounds=1)
+    assert {name: rig.running()[name] for name in ports} == ports
+
+
+def test_it_does_not_begin_if_what_serves_could_not_be_brought_back(rig):
+    rig.club.switch(rig.add_model("gone", 1024))
+    (rig.home.config / "variants" / "my" / "gone.yaml").unlink()
+    (rig.home.config / "config.yaml").write_text(f"settings: {{port: {rig.port}}}")
+    with pytest.raises(Refused, match="my/gone could not be brought back"):
+        rig.club.return_speed("my/a", "my/b")
+    assert rig.served() == "gone"
 
 
 def test_a_failed_switch_ends_it_with_the_rig_as_it_was(rig):
