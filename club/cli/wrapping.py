@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 # A command in backticks, or one that ends the line after a colon or an indent.
 _COMMAND = r"`[^`]+`\S*|(?:(?<=: )|(?<=  ))club [a-z]+\b(?!.*[.,;]$).*"
-_WORD = re.compile(rf"( *)({_COMMAND}|\S+)")
+_WORD = re.compile(rf"(\s*)({_COMMAND}|\S+)")
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _CONTINUED = " \\"
 

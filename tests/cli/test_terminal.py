@@ -65,6 +65,10 @@ def test_a_wrapped_command_still_runs(arguments, width):
     assert shlex.split(shown.removeprefix("To use the winner:").replace("\\\n", "")) == command
 
 
+def test_words_between_tabs_stay_apart():
+    assert wrap("error:\tno\xa0room for the cache", 20) == ["error:\tno\xa0room for", "the cache"]
+
+
 def test_code_is_never_wrapped(club):
     shown = club.json("grammar", "show", "scratchpad").json
     assert shown["curl"] in club("grammar", "show", "scratchpad", env=NARROW).out

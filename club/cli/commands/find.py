@@ -1,6 +1,7 @@
 """club find."""
 
 import shlex
+import sys
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from club.results import FoundModel, FoundModels
 
 _FITS = {"fits": "yes", "tight": "tight", "no": "no", "unknown": "?", None: "-"}
-_ROW = "{:>9}  {:<8}  {:<5}  {}"  # the source comes last and is never wrapped, so that it can be copied
+_FIGURES = "{:>9}  {:<8}  {:<5}  "
 
 
 @click.command("find")
@@ -40,7 +41,7 @@ def _print(found: "FoundModels") -> None:
             output.stdout(f"  {_as_typed(str(folder))}")
         output.stdout("`club switch PATH` runs a model from any other folder.")
         return
-    output.stdout(_ROW.format("SIZE", "TASK", "FITS", "SOURCE"), bold=True)
+    output.stdout(_FIGURES.format("SIZE", "TASK", "FITS") + "SOURCE", bold=True)
     for tool, models in groupby(found.models, lambda model: model.tool):
         output.stdout(TITLES[tool], bold=True)
         for model in models:
@@ -53,7 +54,10 @@ def _print(found: "FoundModels") -> None:
 
 def _print_model(model: "FoundModel") -> None:
     size = amount(model.bytes) if model.bytes else "-"
-    output.stdout(_ROW.format(size, model.task or "-", _FITS[model.fits], _as_typed(model.source)))
+    figures = _FIGURES.format(size, model.task or "-", _FITS[model.fits])
+    source = _as_typed(model.source)
+    has_room = len(figures + source) <= (output.width_of(sys.stdout) or sys.maxsize)
+    output.verbatim(figures + source if has_room else f"{figures.rstrip()}\n{source}")  # whole, to be copied
     if model.problem:
         output.stdout(f"Cannot run. {model.problem.message}", " " * 11, dim=True)
 

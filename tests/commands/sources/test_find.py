@@ -55,6 +55,7 @@ def test_each_tools_models_are_listed_once_with_their_fit(club, home, tmp_path):
     assert [club.json("show", path).json["settings"]["vision"]["value"] for path in (small, old)] == [True, False]
     printed = next(line for line in club("find", *CARD).out.splitlines() if "Q4_K_M" in line)
     assert shlex.split(printed)[-2:] == ["yes", f"~/{small.relative_to(home)}"]
+    assert printed.partition("yes")[2].strip() in club("find", env={"COLUMNS": "40"}).out.splitlines()
     assert fingerprint(home) == before
 
 
