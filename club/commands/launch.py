@@ -50,6 +50,7 @@ def resolve_by_hand(
     if resolved.settings.api_key is None and resolved.sources["api_key"] == "--set":
         settings.append(Given("api_key", "none"))
     launch = Launch(
+        source=_noted_source(resolved, context.secrets),
         settings=tuple(settings),
         variables=_noted_variables(resolved, environment),
         env_files=tuple(map(str, environment.files)),
@@ -166,6 +167,12 @@ def _refuse_public_key(resolved: ResolvedVariant) -> None:
         if keys.hide(text) != Secrets().hide(text):
             message = f"The API key is also in {where}, which is no secret."
             raise BadInput("bad_setting", message, "Choose another key, such as one from `openssl rand -hex 16`.")
+
+
+def _noted_source(resolved: ResolvedVariant, secrets: Secrets) -> str | None:
+    """So that it means the same from any folder."""
+    typed = resolved.variant.typed
+    return typed and secrets.hide_in_setting(str(Path(typed).absolute()) if Path(typed).exists() else typed)
 
 
 def _noted_setting(override: Override, secrets: Secrets) -> Given:
