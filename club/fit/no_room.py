@@ -28,7 +28,8 @@ def no_room(request: VramRequest, gpu: GpuAfterStop, must_go: Sequence[Tenant]) 
         ways += _shrink_neighbour(tenant, gpu.without([tenant]).likely.free_mib - claim_mib, memory.total_mib)
     if any(tenant.stack and tenant.stack.spec.context and not tenant.stack.spec.need_mib for tenant in must_go):
         # An earlier release started it, so its labels do not say how far it could shrink.
-        variants = [*(tenant.variant for tenant in gpu.neighbours), (request.command or request).variant]
+        variants = [(each.command or each).variant for each in gpu.neighbours]
+        variants.append((request.command or request).variant)
         ways.append(f"To see whether they can share the card, run `{shlex.join(['club', 'fit', *variants])}`.")
     ways.append(_remove(must_go))
     return Problem("no_room", message, " ".join([*ways, "To try anyway, add --force."]))

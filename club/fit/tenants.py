@@ -72,5 +72,5 @@ def _read_tenant(session: Session, stack: Stack, cards: Sequence[Card], history:
             likely_mib = spec.vram_mib if claim_mib >= card.total_mib else max(0, claim_mib - rule.reserve_mib)
             held[card.uuid] = card.held_by(pids) or min(likely_mib, card.total_mib - card.free_mib)
         claims[card.uuid] = max(claim_mib, load_peak_mib, held.get(card.uuid, 0))
-    command = SwitchCommand(stack.variant, Launch.load(folder).assignments, ["--keep"])
+    command = Launch.load(folder).command(stack.variant, ["--keep"])
     return Tenant(stack.variant, claims, spec.pin, stack, command, need_mib, pids, held)

@@ -12,7 +12,6 @@ from club.local.plan import Plan, plan_rollback
 from club.local.preflight import preflight
 from club.local.recovery import recover
 from club.local.transaction import Transaction
-from club.settings.command import SwitchCommand
 from club.stacks.launch import Launch
 from club.stacks.restart import rollback_targets
 from club.stacks.session import Session
@@ -53,13 +52,13 @@ def roll_back_to(session: Session, incoming: list[Stack], options: SwitchOptions
 @contextmanager
 def _advising_a_switch(session: Session, stack: Stack, plan: Plan) -> Iterator[Session]:
     """A container's settings are fixed, so a hint to change one needs the switch that would make a new container."""
-    assignments = Launch.load(session.folder(stack.key)).assignments
+    launch = Launch.load(session.folder(stack.key))
     try:
-        yield replace(session, assignments=assignments)
+        yield replace(session, assignments=launch.assignments)
     except ClubError as error:
         if "--set " in error.problem.hint and "club switch" not in error.problem.hint:
             flags = ["--keep"] if plan.snapshot.state.others(plan.leaving) else []
-            command = SwitchCommand(stack.variant, assignments, flags)
+            command = launch.command(stack.variant, flags)
             error.problem = replace(
                 error.problem, hint=f"{error.problem.hint} Only a switch takes --set: add it to `{command}`."
             )

@@ -6,7 +6,7 @@ It is kept in the stack's folder, so it holds after a stop or a rollback too.
 import hashlib
 import hmac
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -15,6 +15,7 @@ import msgspec
 
 from club.base import stored
 from club.base.secrets import HIDDEN
+from club.settings.command import SwitchCommand
 from club.stacks.overrides import load_overrides
 
 KeySource = Literal["--set", "configuration"]
@@ -50,6 +51,7 @@ class Given(msgspec.Struct, frozen=True, omit_defaults=True):
 class Launch(msgspec.Struct, frozen=True, kw_only=True):
     format: int = stored.FORMAT
     added_by_keep: bool = False  # it was put beside the main stack, and not in its place
+    source: str | None = None  # the file or repository that was named, where the variant is not saved
     settings: tuple[Given, ...] = ()  # from the process's variables and the --set flags that were not saved
     variables: tuple[Given, ...] = ()  # the process's, that a compose file reads; with neither value nor hash if unset
     env_files: tuple[str, ...] = ()  # weakest first, to be read again
@@ -80,6 +82,10 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         """For a hint: the flags, with dots in place of each secret."""
         hidden = (*self.secret_settings, *(["api_key"] if self.key_source == "--set" else []))
         return (*self.flags, *(f"{name}=..." for name in hidden))
+
+    def command(self, variant: str, flags: Sequence[str] = ()) -> SwitchCommand:
+        """For a hint: the switch that makes the same stack again."""
+        return SwitchCommand(self.source or variant, self.assignments, flags)
 
     @property
     def secret_settings(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from club.errors import Refused, RolledBack
 from club.local.trials import trials
 from club.stacks.traffic import TrafficLock
 
+from support.architectures import write_model
 from support.memory_gateway import change_container
 from support.nvml import IDLE_3090_MIB
 from support.servers import chat
@@ -107,6 +108,21 @@ def test_a_vllm_that_took_the_whole_card_is_told_how_to_leave_room(memory):
     memory.follow(re.findall("`(.*?)`", problem.hint)[0])
     memory.club.switch(small, keep=True)
     assert set(memory.running()) == {"chat", "small"}
+
+
+def test_the_way_to_shrink_a_stack_that_was_never_added_names_its_file(memory, tmp_path, monkeypatch):
+    weights = write_model(tmp_path / "models" / "chat.gguf")
+    monkeypatch.chdir(weights.parent)
+    settings = {"port": memory.port, "skip_gates": "gpu,parse,fire,mtp,tools,cache,budget", "context": 32768}
+    memory.runtime.vram.takes_mib = 0
+    memory.club.switch("./chat.gguf", settings=settings)
+    monkeypatch.chdir(tmp_path)
+    labels = memory.runtime.serving_on(memory.port).labels
+    change_container(memory, labels=labels | {"club.need_mib": "20000", "club.cache_mib": "16000"})
+    hint = refusal(memory, memory.add_model("side", 6000), keep=True).hint
+    command = re.findall("`(.*?)`", hint)[0]
+    assert command.startswith(f"club switch {weights} --keep")
+    assert memory.follow(command).replaced == ["local/chat"]
 
 
 def test_beside_a_stack_of_the_last_release_the_way_out_is_a_plan_for_both(memory):
