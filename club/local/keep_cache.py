@@ -44,6 +44,7 @@ def save(session: Session, stacks: Sequence[Stack]) -> None:
     for stack in stacks:
         if not stack.spec.keep_cache or _load_findings(session).reuses.get(_fingerprint(session, stack)) is False:
             continue
+        session.progress.step("save")
         try:
             if stack.client().is_healthy():
                 with _slots_folder(session, stack) as folder:
@@ -85,6 +86,7 @@ def restore(session: Session, stacks: Sequence[Stack], is_healthy: bool = True) 
     """Call it after the gates, whose requests would take the slots. Raises ClubError only if an engine stays down."""
     for stack in stacks:
         if stack.spec.keep_cache and is_healthy:
+            session.progress.step("restore")
             _try_to_restore(session, stack)
         elif stack.spec.keep_cache:
             session.progress.warn(f"With --no-wait, {stack.variant} starts without saved conversations.")

@@ -97,6 +97,14 @@ def test_every_way_back_restores_every_slot(memory, slots, away_and_back):
     assert "conversation" not in warnings(memory)
 
 
+def test_saving_and_restoring_are_steps_of_their_own(memory, slots):
+    memory.events.clear()
+    memory.switch("a", ON, force=True)
+    steps = " ".join(event.step for event in memory.events if isinstance(event, events.StepStarted))
+    assert "drain save stop" in steps
+    assert "gates restore commit" in steps
+
+
 @pytest.mark.parametrize("change", ["settings", "image", "weights"])
 def test_nothing_is_restored_into_another_engine(memory, slots, change):
     memory.switch("b")

@@ -41,12 +41,14 @@ _PHASES = {
     "create": "Creating the container",
     "read_ahead": "Reading the weights ahead",
     "drain": "Draining the other stack",
+    "save": "Saving its conversations",
     "stop": "Its stop or sleep",
     "wake": "Wake",
     "wait_for_vram": "Waiting for VRAM",
     "start": "Starting the container",
     "boot": "Boot",
     "gates": "Gates",
+    "restore": "Restoring conversations",
     "commit": "Commit",
 }
 _METHOD = (
