@@ -66,8 +66,9 @@ def _advising_a_switch(session: Session, stack: Stack, plan: Plan) -> Iterator[S
 
 
 def _targets(session: Session, snapshot: Snapshot, keys: list[str]) -> list[Stack]:
-    """Those of the latest stack that has any."""
-    for key in reversed(keys):
+    """Those of the latest stack that has any. A pinned stack is meant only if no other came after it."""
+    pinned = {stack.key for stack in snapshot.existing(keys[:-1]) if stack.spec.pin}
+    for key in reversed([key for key in keys if key not in pinned]):
         if targets := rollback_targets(session, snapshot, key):
             return targets
     raise Refused("no_previous", "There is no previous stack to go back to.", "Use `club switch VARIANT`.")

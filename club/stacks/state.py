@@ -98,7 +98,8 @@ class State(msgspec.Struct):
         return entry.failed or bool(set(entry.replaced) & set(intent.restore))
 
     def replace(self, leaving: Iterable[str], incoming: Mapping[str, StackRecord]) -> None:
-        gone = {*leaving, *incoming}
+        """A stack that only starts again keeps its place, so that the latest stays that of the latest switch."""
+        gone = set(leaving) - incoming.keys()
         self.current = {key: entry for key, entry in self.current.items() if key not in gone} | dict(incoming)
 
 

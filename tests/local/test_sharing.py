@@ -67,6 +67,19 @@ def test_a_pinned_stack_outlives_switches_and_rollbacks_until_one_names_its_port
     assert shared.club.switch("my/chat", settings={"port": port}).replaced == ["my/side"]
 
 
+def test_a_rollback_is_for_a_pinned_stack_only_if_the_latest_switch_was(shared):
+    shared.club.switch("my/side", keep=True, settings={"context": 2048})
+    assert shared.club.rollback().variant == "my/side"
+    shared.club.switch(shared.add_model("next", 1000))
+    shared.club.stop("my/side", idle=True)
+    shared.club.start("my/side", idle=True)
+    assert shared.club.rollback().variant == "my/chat"
+    shared.club.down("my/chat")
+    shared.club.switch("my/next")
+    with pytest.raises(Refused, match="no previous stack"):
+        shared.club.rollback()
+
+
 def test_a_switch_that_names_no_port_avoids_a_pinned_stack_on_the_usual_one(memory):
     memory.club.switch(memory.add_model("first", 1000, pin=True))
     assert memory.club.switch(memory.add_model("chat", 1000)).replaced == []
