@@ -50,6 +50,8 @@ class ToolFolder:
             return Problem("unreadable_file", f"You may not read {self.path}.", hint)
         except (FileNotFoundError, NotADirectoryError):
             pass
+        except OSError as error:  # as on a network disk that is gone
+            return Problem("unreadable_file", f"Cannot read {self.path}: {error.strerror}.", "Check the path.")
         return None
 
     def holds(self, file: Path) -> bool:
@@ -84,7 +86,7 @@ def tool_folders(environment: Environment) -> list[ToolFolder]:
     }
     found: dict[str, ToolFolder] = {}
     for tool, paths in places.items():
-        for path in map(absolute, filter(None, paths)):
+        for path in (absolute(name) for name in paths if name and "\0" not in name):
             found.setdefault(os.path.realpath(path), ToolFolder(tool, path))
     return list(found.values())
 
@@ -111,7 +113,7 @@ def _of_lm_studio(environment: Environment) -> Iterator[str]:
     named = environment.get("LMSTUDIO_HOME") or _text_of(absolute("~/.lmstudio-home-pointer")).strip()
     homes = list(filter(None, [named, "~/.lmstudio", "~/.cache/lm-studio"]))
     for folder in (*homes, f"{environment.get('XDG_CONFIG_HOME') or '~/.config'}/LM Studio"):
-        with suppress(ValueError, LookupError, TypeError):
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
             if isinstance(chosen := json.loads(_text_of(absolute(folder) / "settings.json"))["downloadsFolder"], str):
                 yield chosen
     yield from (f"{home}/models" for home in homes)

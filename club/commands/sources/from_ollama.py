@@ -16,6 +16,7 @@ from club.commands.sources.saving import Batch
 from club.errors import BadInput
 from club.variants.schema import Weights
 from club.weights import gguf
+from club.weights.defects import first_problem
 from club.weights.files import size_on_disk
 from club.weights.ollama import USE_ANOTHER_GGUF, Message, OllamaModel, all_models
 from club.weights.other_tools import tool_folders
@@ -73,8 +74,11 @@ def checked_candidate(model: OllamaModel) -> Candidate:
 
 def _candidate(model: OllamaModel) -> tuple[Candidate, list[str]]:
     """Also returns what it leaves out."""
-    describe = partial(described, model.weights, f"Get it again with `ollama pull {model.name}`.", model.source)
+    if_damaged = f"Get it again with `ollama pull {model.name}`."
+    describe = partial(described, model.weights, if_damaged, model.source)
     limit = describe().max_context
+    if problem := first_problem([*model.blobs("projector"), *model.blobs("adapter")], "weights", is_gguf=True):
+        raise BadInput(problem.code, problem.message, if_damaged)
     settings, arguments, left_out = _parameters(model.parameters)
     if limit and "context" in settings:
         settings["context"] = min(settings["context"], limit)  # as Ollama does

@@ -107,3 +107,14 @@ def test_a_folder_that_may_not_be_read_gets_the_fix(club, home, monkeypatch):
     monkeypatch.setattr(Path, "iterdir", as_another_user)  # the tests may run as root
     assert "usermod -aG ollama" in club("find").err
     assert "usermod -aG ollama" in club.json("switch", "ollama:m", code=2).said
+
+
+@pytest.mark.parametrize("settings", ["[" * 100_000, '{"downloadsFolder": "a\\u0000"}'], ids=["nested", "null"])
+def test_one_tools_damaged_folder_does_not_hide_the_others(club, home, settings):
+    model = write_model(home / ".cache/llama.cpp/m.gguf")
+    (home / ".lmstudio").mkdir()
+    (home / ".lmstudio/settings.json").write_text(settings)
+    (home / ".lmstudio/models").symlink_to("models")
+    ran = club.json("find")
+    assert [each["source"] for each in ran.json["models"]] == [str(model)]
+    assert "Too many levels of symbolic links" in ran.err

@@ -12,6 +12,8 @@ import yaml
 from club.gateway.upstreams.variants import Variants
 from club.pull.demo.gguf_file import gguf_file
 from club.pull.demo.tiny_mtp import byte_vocabulary
+from club.weights.ollama import model_named
+from club.weights.other_tools import ToolFolder
 
 from support import ollama
 from support.architectures import write_model
@@ -130,6 +132,7 @@ def test_a_damaged_model_does_not_hide_the_others(club, filled_home, tmp_path, m
     layer = {"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:../../../etc/passwd"}
     (library / "old/outside").write_text(json.dumps({"layers": [layer]}))
     (library / "old/gone").write_text(json.dumps({"layers": [layer | {"digest": f"sha256:{'0' * 64}"}]}))
+    model_named("me/sees", [ToolFolder("ollama", folder)]).blobs("projector")[0].write_bytes(b"GGUF")
     codes = {each["source"]: each["problem"] and each["problem"]["code"] for each in club.json("find").json["models"]}
     assert [codes[f"ollama:old{tag}"] for tag in ("", ":cloud", ":outside", ":gone")] == [
         "broken_weights",
@@ -137,6 +140,7 @@ def test_a_damaged_model_does_not_hide_the_others(club, filled_home, tmp_path, m
         "broken_weights",
         "no_weights",
     ]
+    assert codes["ollama:me/sees"] == "broken_weights"
     assert codes["ollama:Pirate:1b"] is None
 
 
