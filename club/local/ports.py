@@ -41,6 +41,10 @@ def free_port(
     settings = resolved.settings
     usual = Port(settings.bind, settings.port)
     staying = [stack for stack in rig.stacks if stack.key not in leaving and (keep or stack.is_ours)]
+    if settings.pin:  # it would not make way for a rollback
+        current = rig.snapshot.state.current
+        previous = (key for each in rig.snapshot.state.others(leaving) for key in current[each].replaced)
+        staying += [stack for stack in rig.snapshot.existing(previous) if stack.variant != resolved.variant.name]
     leaves_usual_to_chat = settings.task != "chat" and (keep or settings.pin)
     for port in unused if keep else chain([usual], unused):
         if not (holders_of(port, staying) or (port == usual and leaves_usual_to_chat)):

@@ -88,6 +88,14 @@ def test_a_switch_that_names_no_port_avoids_a_pinned_stack_on_the_usual_one(memo
     assert memory.running() == {"first": memory.port, "next": port}
 
 
+def test_a_pinned_stack_takes_no_port_that_a_rollback_needs(memory):
+    for name, keep in (("chat", False), ("small", True), ("next", False)):
+        memory.club.switch(memory.add_model(name, 1000), keep=keep)
+    memory.club.switch(memory.add_model("side", 1000, pin=True), keep=True)
+    memory.club.rollback()
+    assert set(memory.running()) == {"chat", "small", "side"}
+
+
 def test_a_port_from_the_shell_is_named(shared, monkeypatch):
     monkeypatch.setenv("CLUB_PORT", str(shared.port))
     assert shared.club.switch(shared.add_model("next", 1000), keep=True).replaced == ["my/chat"]
