@@ -102,6 +102,9 @@ def _compose_file(context: Context, resolved: ResolvedVariant, named_cards: str 
     resolved.refuse_cluster_settings()
     if resolved.settings.keep_cache:
         context.progress.warn("keep_cache is left out: conversations are saved only for a stack that club runs.")
+    if resolved.settings.sleep:
+        context.progress.warn("sleep is left out: only a stack that club runs is put to sleep.")
+        resolved = resolved.with_settings(sleep=False)
     if resolved.auto_settings:
         resolved = _settled(context, resolved, named_cards)
     cards = {} if resolved.settings.on_cpu else _choose_cards(context, resolved)

@@ -10,6 +10,7 @@ from club.cluster.workload import workload_of
 from club.engines.vllm.sleep import CHECKPOINT_EXECUTOR, SleepSetup
 from club.engines.vllm.sleep_middleware import SLEEP_PATH, TOKEN_HEADER, TOKEN_VARIABLE, WAKE_PATH, SleepRoutes
 from club.errors import BadInput
+from club.events import Warned
 
 from support.rendering import EMPTY_HOME, resolver, service
 
@@ -88,6 +89,17 @@ def test_the_file_only_refers_to_the_token_and_keeps_the_users_python_path():
 def test_development_mode_is_refused_beside_it():
     with pytest.raises(BadInput, match="with VLLM_SERVER_DEV_MODE, anybody"):
         resolver(sleep="on", env="VLLM_SERVER_DEV_MODE=1").resolve(MAIN)
+
+
+def test_several_api_servers_are_refused_beside_it():
+    with pytest.raises(BadInput, match="with --api-server-count, a wake"):
+        resolver(sleep="on", extra_args="--api_server_count=2").resolve(MAIN)
+
+
+def test_a_rendered_file_says_that_it_does_not_sleep(memory):
+    rendered = memory.club.render(memory.add_model("a", 1024, engine="vllm", sleep=True))
+    assert "--middleware" not in rendered.compose
+    assert "sleep is left out" in " ".join(event.text for event in memory.events if isinstance(event, Warned))
 
 
 def test_a_cluster_says_that_it_does_not_sleep():

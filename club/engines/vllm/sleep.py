@@ -17,6 +17,8 @@ _FIRST_KNOWN_WITH_CHECKPOINTS = 34
 # A sleeper is taken off the network, so its processes must talk to each other on loopback.
 _ON_LOOPBACK = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 _OPEN_OTHER_ROUTES = ("VLLM_SERVER_DEV_MODE", "VLLM_USE_RUST_FRONTEND")
+# Each process has its own middleware, which knows only of the sleep or wake that it was sent.
+_START_SEVERAL_SERVERS = ("--api-server-count", "-asc", "--data-parallel-size", "-dp")
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,15 @@ def _has_checkpoints(image: str) -> bool:
 
 
 def sleep_conflicts(settings: Settings) -> list[Conflict]:
-    variables = dict(settings.env) if settings.sleep else {}
+    if not settings.sleep:
+        return []
+    variables = dict(settings.env)
     return [
         Conflict("sleep", f"with {name}, anybody could put the engine to sleep.", f"Remove {name} from env.")
         for name in _OPEN_OTHER_ROUTES
         if variables.get(name, "0") != "0"
+    ] + [
+        Conflict("sleep", f"with {flag}, a wake may reach only one of vLLM's servers.", "Take that out of extra_args.")
+        for flag in _START_SEVERAL_SERVERS
+        if flag in settings.extra_flags
     ]
