@@ -153,3 +153,9 @@ def test_any_body_is_read_or_refused(fields):
             elif chat:
                 read_chat_request(chat)
             assert json.loads(api.keep_alive())["done"] is False
+
+
+def test_a_penalty_over_the_whole_context_is_named_as_ignored():
+    api, _ = reading(ChatApi(), messages=HELLO, options={"repeat_last_n": -1})
+    assert api.engine_fields(engine_named("llamacpp")) == {}
+    assert api.ignored == ["options.repeat_last_n"]

@@ -105,11 +105,13 @@ def _parameters(parameters: Mapping[str, Any]) -> tuple[dict[str, Any], list[str
         is_number = type(value) in (int, float)
         if name in _SETTINGS and is_number and is_valid_setting(_SETTINGS[name], str(value)):
             settings[_SETTINGS[name]] = value
-        elif name in _FLAGS and is_number:
-            arguments += [_FLAGS[name], str(value)] if value != -1 or name == "num_keep" else []
+        elif is_number and ((name == "num_predict" and value <= 0) or (name == "seed" and value < 0)):
+            continue  # no limit and a random seed, as llama-server has them anyway
+        elif name in _FLAGS and is_number and not (name == "repeat_last_n" and value < 0):
+            arguments += [_FLAGS[name], str(value)]
         elif name == "stop" and isinstance(value, list):
-            # llama-server reads escapes in these.
-            arguments += [word for stop in value for word in ("--reverse-prompt", str(stop).replace("\\", "\\\\"))]
+            for stop in filter(None, value):
+                arguments += ["--reverse-prompt", str(stop).replace("\\", "\\\\")]  # llama-server reads escapes
         else:
             left_out.append(f"PARAMETER {name} {value}")
     return settings, arguments, left_out

@@ -9,6 +9,7 @@ import pytest
 import requests
 import yaml
 
+from club.commands.sources.from_ollama import _parameters
 from club.gateway.upstreams.variants import Variants
 from club.pull.demo.gguf_file import gguf_file
 from club.pull.demo.tiny_mtp import byte_vocabulary
@@ -97,6 +98,12 @@ def test_a_model_comes_with_its_projector_and_ollamas_names(club, home):
     assert settings["vision"] is True
     assert Path(settings["projector"]).parent == home / ".ollama/models/blobs"
     assert settings["context"] == 32768  # all that the model has
+
+
+def test_special_values_mean_what_they_do_in_ollama():
+    special = {"num_predict": 0, "seed": -1, "num_keep": -1, "repeat_last_n": -1, "stop": ["", "\n\n"]}
+    arguments = ["--keep", "-1", "--reverse-prompt", "\n\n"]
+    assert _parameters(special) == ({}, arguments, ["PARAMETER repeat_last_n -1"])
 
 
 def test_a_template_of_ones_own_makes_up_for_a_missing_one(club, home, tmp_path):

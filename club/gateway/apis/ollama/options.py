@@ -46,6 +46,8 @@ def read_options(body: Json) -> Json:
 
 def sampling_fields(options: Json, engine: Engine, ignored: list[str]) -> Json:
     fields = _EVERYWHERE | _BY_ENGINE.get(engine.name, {})
+    if options.get("repeat_last_n", 0) < 0:  # the whole context, for which llama.cpp no longer has a value
+        fields.pop("repeat_last_n", None)
     ignored += [f"options.{name}" for name in options if name not in fields]
     return {fields[name]: value for name, value in options.items() if name in fields}
 
