@@ -146,6 +146,21 @@ def test_models_that_run_beside_a_chat_model_get_ports_of_their_own(club, home):
     assert ports == [8020, 8100, 8101]
 
 
+@pytest.mark.parametrize(
+    ("flags", "offload", "skipped"),
+    [
+        ("-ngl 48 -ot exps=CPU", "auto", ["a: --override-tensor"]),
+        ("-ngl 99 -ot exps=CPU --dry-penalty-last-n -1", "auto", ["a: --dry-penalty-last-n", "a: --override-tensor"]),
+        ("--n-cpu-moe 99", 7, []),
+    ],
+)
+def test_what_was_kept_in_ram_becomes_offload(club, home, flags, offload, skipped):
+    ran = club.json("add", config(home, f"models:\n  a: {{cmd: llama-server -m models/chat.gguf {flags}}}"), *CARDS)
+    settings = yaml.safe_load(Path(ran.json["path"]).read_text())["settings"]
+    assert (settings["offload"], settings.get("extra_args")) == (offload, None)
+    assert [each["name"] for each in ran.json["skipped"]] == skipped
+
+
 DOUBLING = "".join(f"  m{step + 1}: ${{m{step}}}${{m{step}}}\n" for step in range(60))
 MERGING = "".join(f"a{step + 1}: &a{step + 1} {{<<: [*a{step}, *a{step}]}}\n" for step in range(60))
 
@@ -182,6 +197,13 @@ def test_a_bad_config_gets_one_message(club, home, text, said):
         ("-ctk q8_0", {"kv_cache": "q8_0", "extra_args": ["--cache-type-v", "f16"]}),
         ("-md /d.gguf --draft-max 8", {"draft_model": "/d.gguf", "drafter": "model", "draft": "8"}),
         ("--draft-max 8", {}),
+        (
+            "--lora a --lora b",
+            {
+                "mounts": ["/a:/adapters/1.gguf", "/b:/adapters/2.gguf"],
+                "extra_args": ["--lora", "/adapters/1.gguf,/adapters/2.gguf"],
+            },
+        ),
         ("-ts 3/1 --seed -1", {"tensor_split": ["3", "1"], "cards": "2", "extra_args": ["--seed", "-1"]}),
     ],
 )

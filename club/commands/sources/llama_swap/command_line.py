@@ -14,7 +14,9 @@ from club.commands.sources.llama_swap.flags import LLAMA_SERVER, VLLM, Flags
 from club.errors import BadInput, shorten
 
 _DOCKER_SWITCHES = re.compile(r"-[ditP]+|--(rm|init|detach|interactive|tty|privileged|read-only)|-.*=.*")
-_FILES = ("weights", "projector", "draft_model", "chat_template", "LORA")
+_FILES = ("weights", "projector", "draft_model", "chat_template")
+_LISTS = {"served_names": "[, ]", "ADAPTERS": ","}  # what separates the items. Their flags may also be repeated.
+_WINDOWS = ("--repeat-last-n", "--dry-penalty-last-n")
 _CHOSEN_BY_CLUB = {"context": ("0", "-1"), "threads": ("-1",), "slots": ("-1",), "reasoning": ("auto",)}
 _DRAFTERS = {"draft-mtp": "mtp", "draft-simple": "model", "ngram-simple": "ngram"}
 _ENGINE_VARIABLE = re.compile(r"(GGML|VLLM|NCCL|PYTORCH|CUDA)_\w+")
@@ -94,18 +96,14 @@ class Command:
         if (file := settings.pop("REPOSITORY_FILE", None)) and self.repository:
             self.repository = f"{self.repository.partition(':')[0]}:{file}"
         self._find_files()
-        layers = settings.pop("GPU_LAYERS", "all")
-        if layers == "0":
-            settings["gpu"] = "none"
-        elif layers.isdecimal() and len(layers) < 3 and int(layers) < _ALL_LAYERS:
-            settings.setdefault("offload", "auto")
+        self._read_placement()
         if (values := settings.pop("VALUE_CACHE", "f16")) != settings.get("kv_cache", "f16"):
             self._pass_on("--cache-type-v", values)
         if settings.pop("FLASH_ATTENTION", "on") in ("off", "0", "false"):
             self._pass_on("--flash-attn", "off")
-        if adapter := settings.pop("LORA", None):
-            settings["mounts"] = [f"{adapter}:/adapter.gguf"]
-            self._pass_on("--lora", "/adapter.gguf")
+        if adapters := {f"/adapters/{n}.gguf": name for n, name in enumerate(settings.pop("ADAPTERS", ()), 1)}:
+            settings["mounts"] = [f"{self._on_host(name)}:{target}" for target, name in adapters.items()]
+            self._pass_on("--lora", ",".join(adapters))
         if "projector" in settings:
             settings.setdefault("vision", "on")
         if "tensor_split" in settings:
@@ -115,6 +113,18 @@ class Command:
             settings["task"] = "rerank"
             del settings["pooling"]
         self._read_drafting()
+
+    def _read_placement(self) -> None:
+        """club must place the layers itself, or it could not tell whether the model fits."""
+        settings = self.settings
+        layers = settings.pop("GPU_LAYERS", "all")
+        places_tensors = settings.pop("TENSOR_PLACES", None)
+        if places_tensors:
+            self.left_out["--override-tensor"] = "The setting offload keeps in RAM what does not fit on the cards."
+        if layers == "0":
+            settings["gpu"] = "none"
+        elif places_tensors or (layers.isdecimal() and len(layers) < 3 and int(layers) < _ALL_LAYERS):
+            settings.setdefault("offload", "auto")
 
     def _read_drafting(self) -> None:
         settings = self.settings
@@ -137,10 +147,9 @@ class Command:
                     raise BadInput("bad_file", f"{macro[0]} has no value.", "Define it, or export the variable.")
                 self.left_out[flag] = f"{macro[0]} has no value."
             elif flag in flags.settings and values:
-                key = flags.settings[flag]
-                self.settings[key] = re.split("[, ]", " ".join(values)) if key == "served_names" else values[0]
-                if values[1:] and key != "served_names":
-                    self.left_out[f"the words after {flag}"] = "They belong to no flag."
+                self._set(flags.settings[flag], flag, values)
+            elif flag in _WINDOWS and values == ["-1"]:
+                self.left_out[flag] = "llama.cpp no longer takes -1. Add the flag to extra_args, with a length."
             elif flag in flags.switches:
                 key, value = flags.switches[flag]
                 if self.settings.get(key) != "rerank":  # which --embeddings often comes with
@@ -149,6 +158,14 @@ class Command:
                 self._pass_on(flag, *values[:1])
             elif flags.settings.get(flag) != "FLASH_ATTENTION":  # it used to take no value
                 self.left_out[flag] = "If the engine still knows this flag, add it to the variant's extra_args."
+
+    def _set(self, key: str, flag: str, values: Sequence[str]) -> None:
+        if key in _LISTS:
+            self.settings.setdefault(key, []).extend(re.split(_LISTS[key], " ".join(values)))
+            return
+        self.settings[key] = values[0]
+        if values[1:]:
+            self.left_out[f"the words after {flag}"] = "They belong to no flag."
 
     def _pass_on(self, *words: str) -> None:
         self.settings.setdefault("extra_args", []).extend(words)

@@ -95,6 +95,8 @@ def _model_draft(drafter: Drafter, command: Command, settings: dict[str, Any], o
         candidates = [replace(candidate, projector=None) for candidate in local_candidates(path)]
     else:
         return _of_missing_file(drafter, path, command.engine, settings, budget, origin)
+    if str(settings.get("offload")).isdecimal() and (layers := candidates[0].describe().layers):
+        settings["offload"] = min(int(settings["offload"]), layers.count)  # people write --n-cpu-moe 99 for all
     draft = drafter.model([replace(candidate, settings=settings) for candidate in candidates], origin)
     draft.content["settings"] |= budget
     return draft
