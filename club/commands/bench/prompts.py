@@ -74,7 +74,7 @@ def read_prompts(path: Path, progress: Progress) -> list[Prompt]:
 def _text_rows(text: str) -> Iterator[Row]:
     """No row of text can be at fault, so any number will do for its line."""
     parts = _SEPARATOR.split(text) if _SEPARATOR.search(text) else text.split("\n")
-    return enumerate({"prompt": part.strip("\n")} for part in parts if part.strip())
+    return enumerate({"prompt": part.lstrip("\n").rstrip()} for part in parts if part.strip())
 
 
 def _json_rows(path: Path, text: str) -> Iterator[Row]:

@@ -31,7 +31,7 @@ def lines(*rows):
 @pytest.mark.parametrize(
     ("text", "questions"),
     [
-        ("Café?\n\nTwo\n", ["Café?", "Two"]),
+        ("Café? \n\nTwo\t\n", ["Café?", "Two"]),
         ("---\nCafé?\n\n  indented\n--- \nTwo\n---\n", ["Café?\n\n  indented", "Two"]),
         ('{"prompt": "Café?"}\n\n{"Question": "Two"}', ["Café?", "Two"]),
         ('[\n  {\n    "prompt": "Café?"\n  },\n  "Two"\n]\n', ["Café?", "Two"]),
