@@ -161,12 +161,13 @@ class Transaction:
         )
 
     def _is_added_by_keep(self) -> bool:
-        """A stack that replaces the main one is the main one, with or without --keep."""
-        state = self._plan.snapshot.state
-        replaced = [key for key in self._plan.leaving if key in state.current]
+        """The first chat stack is the main one, with or without --keep. So is a stack that replaces the main one."""
+        snapshot = self._plan.snapshot
+        chats = {stack.key for stack in snapshot.existing(snapshot.state.current) if stack.spec.task == "chat"}
+        replaced = chats.intersection(self._plan.leaving)
         return (
             self._options.keep
-            and bool(state.others(replaced))
+            and replaced != chats
             and all(Launch.load(self._session.folder(key)).added_by_keep for key in replaced)
         )
 

@@ -96,6 +96,14 @@ def test_without_a_completion_model_infill_goes_to_the_chat_model_and_says_what_
     assert "vLLM has no /infill" in response.text
 
 
+def test_the_first_chat_model_is_the_main_one_even_if_an_embedder_came_before_it(memory):
+    for name in ("vectors", "talker"):
+        start(memory, name)
+    start(memory, "side", task="chat")
+    with memory_gateway(memory) as gate:
+        assert who(gate.chat("any")) == "talker"
+
+
 def test_of_two_rerankers_the_client_or_the_default_must_choose(memory):
     start(memory, "ranker")
     start(memory, "second", task="rerank")
