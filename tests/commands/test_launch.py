@@ -25,7 +25,7 @@ def bring_back(rig, variant="my/a", keys=()):
     """After another variant has taken its place. Returns its container."""
     rig.club.switch("my/b")
     current = tuple(rig.club._context.session().read_stacks().state.current)
-    rig.club.switch(variant, gateway_terms=GatewayTerms(current, keys, is_on_demand=True))
+    rig.club.switch(variant, gateway_terms=GatewayTerms(current, keys, is_on_demand=True, evictable=current))
     return rig.runtime.serving_on(rig.port)
 
 
