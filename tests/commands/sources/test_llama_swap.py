@@ -178,6 +178,8 @@ MERGING = "".join(f"a{step + 1}: &a{step + 1} {{<<: [*a{step}, *a{step}]}}\n" fo
         (f"macros:\n  m0: x\n{DOUBLING}models:\n  a:\n    cmd: ${{m60}}", "over 65,536 characters"),
         (f"a0: &a0 {{cmd: x}}\n{MERGING}models: {{a: *a60}}", "It runs 'x'"),
         ("models: " + "[" * 600, "nested too deeply"),
+        ('models: {a: "\\U99999999"}', "invalid character"),
+        ('"\\ud800": a\nmodels:', "invalid character"),
     ],
     ids=lambda value: value[:20],
 )

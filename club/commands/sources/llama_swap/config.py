@@ -47,6 +47,11 @@ class _File(msgspec.Struct):
 class _Loader(yaml.BaseLoader):
     """Every scalar stays text. Unlike club's own files, these often share keys through anchors and `<<`."""
 
+    def construct_scalar(self, node: Any) -> Any:
+        text = super().construct_scalar(node)
+        text.encode()  # raises for an escape that stands for half a character
+        return text
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         own = super().construct_mapping(node, deep=True)
         shared = own.pop("<<", [])
@@ -70,7 +75,7 @@ class Config:
             file = msgspec.convert(data, _File)
             groups = _under(data, "groups") or _under(data, "routing", "router", "settings", "groups")
             read_groups = [msgspec.convert(_without_nulls(group), _Group) for group in groups.values()]
-        except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
+        except (yaml.YAMLError, msgspec.ValidationError, RecursionError, ValueError, OverflowError) as error:
             message = f"{path} is not a valid config of llama-swap: {_cause(error)}."
             raise BadInput("bad_file", message, "Correct it, so that llama-swap itself would start.") from None
         if max(len(file.models), len(file.macros)) > _MOST_ITEMS:
@@ -138,4 +143,4 @@ def _cause(error: Exception) -> str:
         return f"line {error.problem_mark.line + 1}: {error.problem}"
     if isinstance(error, msgspec.ValidationError):
         return str(error).replace("$.", "")
-    return "it is nested too deeply" if isinstance(error, RecursionError) else "it holds a control character"
+    return "it is nested too deeply" if isinstance(error, RecursionError) else "it holds an invalid character"
