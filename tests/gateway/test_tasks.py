@@ -123,10 +123,18 @@ def test_each_default_answers_the_unowned_names_of_its_task(memory):
         assert [who(gate.chat(name)) for name in ("gpt-4", None, "talker")] == ["side", "side", "talker"]
         assert gate.chat("gpt-4:no-think").headers["X-Club-Thinking"] == "off"
         assert refusal(gate.chat("absent")) == (404, "model_not_found")
-        assert who(gate.embed("text-embedding-3-small")) == "vectors"
         assert gate.client.models.list().data[0].id == "my/side"
         memory.club.down("my/side")
         assert refusal(gate.chat("gpt-4")) == (404, "model_not_found")
+
+
+def test_a_default_embedder_answers_only_requests_that_name_no_model(memory):
+    for name in ("vectors", "second"):
+        start(memory, name, task="embed")
+    with memory_gateway(memory, defaults=("vectors",)) as gate:
+        assert who(gate.embed(None)) == "vectors"
+        for name in ("text-embedding-3-small", "second:4b"):
+            assert refusal(gate.embed(name)) == (404, "model_not_found")
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,8 @@ class Router:
 
     async def _apply_default(self, exchange: Exchange) -> None:
         """If nobody owns the request's name, that becomes the default's. Its preset stays."""
+        if is_for_vectors(exchange.tasks) and _model_of(exchange):  # it may be an embedder that has gone
+            return
         local = await self._stacks.names()
         variants = self._models.variants
         if self._name_in(exchange, local):
