@@ -25,8 +25,8 @@ class Progress:
     def step(self, name: events.StepName) -> None:
         self.emit(events.StepStarted(name))
 
-    def working(self, text: str, detail: str = "") -> None:
-        self.emit(events.Working(text, detail))
+    def working(self, text: str, detail: str = "", share: float | None = None) -> None:
+        self.emit(events.Working(text, detail, share))
 
     def done(self, text: str) -> None:
         self.emit(events.Done(text))

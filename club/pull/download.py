@@ -34,7 +34,8 @@ def matches(path: Path, remote: RemoteFile, progress: Progress) -> bool | None:
     with path.open("rb") as file:
         while piece := file.read(_PIECE):
             digest.update(piece)
-            progress.working(f"Checking {remote.name}", f"{file.tell() / size:.0%}")
+            share = file.tell() / size
+            progress.working(f"Checking {remote.name}", f"{share:.0%}", share)
     return digest.hexdigest() == expected
 
 
@@ -106,7 +107,8 @@ def _fetch(hub: Hub, remote: RemoteFile, file: BinaryIO, progress: Progress) -> 
                 if total
                 else ""
             )
-            progress.working(f"{'Resuming' if start else 'Downloading'} {remote.name}", amount(file.tell()) + left)
+            doing = f"{'Resuming' if start else 'Downloading'} {remote.name}"
+            progress.working(doing, amount(file.tell()) + left, min(1, file.tell() / total) if total else None)
             if total and file.tell() > total:
                 return
     if total and file.tell() < total:

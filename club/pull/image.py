@@ -22,7 +22,10 @@ def pull_image(runtime: Runtime, image: str, variant: str, progress: Progress) -
     progress.working(f"Pulling {image}")
     try:
         for done, total in runtime.pull(image):
-            progress.working(f"Pulling {image}", f"{amount(done)} of {amount(total)}" if done < total else "unpacking")
+            if done < total:
+                progress.working(f"Pulling {image}", f"{amount(done)} of {amount(total)}", done / total)
+            else:
+                progress.working(f"Pulling {image}", "unpacking")
     except DockerLost:
         raise
     except ClubError as error:

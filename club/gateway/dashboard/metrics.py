@@ -17,6 +17,11 @@ _OF_CARDS = (
     ("club_gpu_power_watts", "power_w", 1, "Power that the card draws."),
     ("club_gpu_temperature_celsius", "temperature_c", 1, "Temperature of the GPU."),
 )
+_OF_TENANTS = (
+    ("club_gpu_tenant_memory_used_bytes", "used_mib", _MIB, "VRAM that a stack holds of a card."),
+    ("club_gpu_tenant_pinned", "pinned", 1, "Whether a stack that has this card is pinned."),
+)
+_OF_SLEEPERS = (("club_sleeping_ram_bytes", "ram_bytes", 1, "RAM that a sleeping stack holds."),)
 _OF_STACKS = (
     ("club_requests_running", "requests_running", 1, "Requests that the engine is working on."),
     ("club_requests_waiting", "requests_waiting", 1, "Requests in the engine's queue."),
@@ -40,15 +45,27 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         cards = [([str(card.index), card.name], card) for card in self.status.cards]
         yield from _families(_OF_CARDS, ["card", "name"], cards)
-        stacks = [([each.variant, each.engine or "", each.port or ""], each) for each in self.status.stacks]
+        yield from self._tenants()
+        current = [each for each in self.status.stacks if not each.is_replaced]  # a sleeper's labels can repeat theirs
+        stacks = [([each.variant, each.engine or "", each.port or ""], each) for each in current]
         labels = ["variant", "engine", "port"]
         yield from _families(_OF_STACKS, labels, stacks)
         serving = GaugeMetricFamily("club_stack_serving", "Whether the stack answers.", labels=labels)
         for values, stack in stacks:
             serving.add_metric(values, stack.state == "serving")
         yield serving
+        sleepers = [([each.variant, each.container or ""], each) for each in self.status.stacks]
+        yield from _families(_OF_SLEEPERS, ["variant", "container"], sleepers)
         yield GaugeMetricFamily("club_switching", "Whether the rig is being changed.", bool(self.status.switching))
         yield from self._counters()
+
+    def _tenants(self) -> Iterator[Metric]:
+        tenants = [
+            ([str(card.index), each.variant, str(each.port), each.task], each)
+            for card in self.status.cards
+            for each in card.tenants
+        ]
+        return _families(_OF_TENANTS, ["card", "variant", "port", "task"], tenants)
 
     def _counters(self) -> Iterator[Metric]:
         by_kind = {
