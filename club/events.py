@@ -38,6 +38,7 @@ class Working(Event):
 
     text: str
     detail: str = ""  # the part that keeps changing, such as a countdown
+    share: float | None = None  # how much of it is done, from 0 to 1, where that is known
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class CountedRequest:
     thinking_tokens: int  # where the engine does not tell, its share of the characters
     answer_tokens: int
     seconds: float
+    id: str | None = None  # of the reply
 
 
 class Usage:
@@ -39,6 +40,7 @@ class Usage:
     async def counting(self, chunks: Chunks, model: str, preset: str) -> Chunks:
         began = time.time()
         usage: Json = {}
+        reply_id = None
         thinking_chars = other_chars = 0
         try:
             async with aclosing(chunks):
@@ -50,11 +52,14 @@ class Usage:
                         other_chars += len(message.get("content") or "")
                         other_chars += sum(len(call.get("arguments") or "") for call in calls)
                     usage = chunk.get("usage") or usage
+                    reply_id = reply_id or chunk.get("id")
                     yield chunk
         finally:
-            self.add(usage, model, preset, began, thinking_share=thinking_chars / (thinking_chars + other_chars or 1))
+            self.add(usage, model, preset, began, thinking_chars / (thinking_chars + other_chars or 1), reply_id)
 
-    def add(self, usage: Json, model: str, preset: str, began: float, thinking_share: float = 0) -> None:
+    def add(
+        self, usage: Json, model: str, preset: str, began: float, thinking_share: float = 0, reply_id: str | None = None
+    ) -> None:
         """Counts one reply, if the engine told its usage."""
         if not usage:
             return
@@ -62,7 +67,8 @@ class Usage:
         told = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
         thinking = int(told or round(generated * thinking_share))
         prompt = int(usage.get("prompt_tokens") or 0)
-        self._count(CountedRequest(began, model, preset, prompt, thinking, generated - thinking, time.time() - began))
+        seconds = time.time() - began
+        self._count(CountedRequest(began, model, preset, prompt, thinking, generated - thinking, seconds, reply_id))
 
     def _count(self, request: CountedRequest) -> None:
         self.recent.appendleft(request)

@@ -171,3 +171,9 @@ CHECKS: tuple[Check, ...] = (
 
 def run_checks(session: Session, plan: Plan) -> list[Finding]:
     return [finding for check in CHECKS for finding in check(session, plan)]
+
+
+def run_passive_checks(session: Session, plan: Plan) -> list[Finding]:
+    """Those that run no program and bind no port, and so cannot get in the way of a switch."""
+    checks = (_fit, *map(_for_new_stack, (_ram, _cuda, _weights, _image)))
+    return [finding for check in checks for finding in check(session, plan)]

@@ -64,6 +64,11 @@ class StackStatus:
     def port(self) -> str | None:
         return self.url.rpartition(":")[2] if self.url else None
 
+    @property
+    def is_replaced(self) -> bool:
+        """It sleeps, and a current stack may have its port and its variant."""
+        return self.state == "sleeping" and self.stopped_by is None
+
 
 @dataclass(frozen=True)
 class TenantStatus:

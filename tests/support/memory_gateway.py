@@ -33,8 +33,10 @@ class InProcess:
         for_request = action.cause == "request"
         try:
             if action.verb == "switch":
-                flags = {"keep": for_request, "queue": for_request}
+                flags = {"keep": action.keeps_others, "queue": for_request}
                 self._club.switch(action.target, settings=settings, gateway_terms=terms, **flags)
+            elif action.verb == "rollback":
+                self._club.rollback(action.target)
             else:
                 getattr(self._club, action.verb)(action.target, queue=for_request, idle=action.cause != "dashboard")
         except ClubError as error:

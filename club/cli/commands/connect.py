@@ -1,6 +1,5 @@
 """club connect."""
 
-import shlex
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ import click
 from club.cli import completing, output
 from club.cli.options import json_option, running_club, stack_option
 from club.cli.wrapping import wrap
-from club.commands.connect.clients import CLIENTS
+from club.commands.connect.clients import CLIENTS, export_lines
 
 if TYPE_CHECKING:
     from club.results import Connection
@@ -48,9 +47,8 @@ def _print(connection: "Connection") -> None:
     for path in connection.backups:
         _comment(f"The earlier file is kept as {path}")
     if not (connection.written and connection.env_is_enough):
-        for name, value in connection.env.items():
-            is_variable = value in ("$CLUB_GATEWAY_KEY", "$CLUB_API_KEY")
-            output.verbatim(f'export {name}="{value}"' if is_variable else f"export {name}={shlex.quote(value)}")
+        for line in export_lines(connection.env):
+            output.verbatim(line)
     for path, text in ({} if connection.written else connection.files).items():
         if connection.env_is_enough:
             _comment(f"With --write, this is saved in {path} instead.")

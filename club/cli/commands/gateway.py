@@ -91,7 +91,7 @@ from club.variants.overrides import Override, from_flags
     metavar="NAME=URL",
     help="Also serve the models of this gateway or engine. Its key goes in CLUB_PEER_NAME_KEY.",
 )
-@click.option("--allow-actions", is_flag=True, help="Let the dashboard at /club/ switch, stop and start.")
+@click.option("--allow-actions", is_flag=True, help="Let the dashboard at /club/ change the rig, and download.")
 @click.option("--allow-origin", multiple=True, metavar="URL", help="Let this web page use the gateway.")
 @click.option(
     "--max-wait",

@@ -1,6 +1,7 @@
 """What each client needs to be told."""
 
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from urllib.parse import urlsplit
@@ -70,6 +71,13 @@ class ClientKind:
     syntax: Syntax = JSON
     outranked_by: tuple[str, ...] = ()  # a project's and an administrator's files, which club does not change
     is_agent: bool = False
+
+
+def export_lines(env: Mapping[str, str]) -> Iterator[str]:
+    """A set-up's variables, for a shell."""
+    for name, value in env.items():
+        is_variable = value in ("$CLUB_GATEWAY_KEY", "$CLUB_API_KEY")
+        yield f'export {name}="{value}"' if is_variable else f"export {name}={shlex.quote(value)}"
 
 
 def _claude_code(endpoint: Endpoint, _saved: Json) -> ClientSetup:

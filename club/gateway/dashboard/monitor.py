@@ -5,7 +5,6 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
-from club.engines.activity import share
 from club.errors import ClubError
 from club.gateway.background import in_background
 from club.stacks.session import Session
@@ -18,7 +17,7 @@ _KEPT_SAMPLES = 300
 @dataclass(frozen=True)
 class Sample:
     at: float
-    tokens_per_s: float  # of all stacks together, since the sample before
+    tokens: int  # that all stacks together have generated since the sample before
     used_mib: list[int]  # by card
 
 
@@ -28,13 +27,16 @@ class Monitor:
         self.problem: str | None = None
         self._session = session
         self._status = RigStatus([], None, None, [])
+        self._generated: dict[tuple[str | None, float | None], int] = {}  # by container and start
         self._reading = asyncio.Lock()
 
     async def status(self) -> RigStatus:
         async with self._reading:
             if not self.samples or abs(time.time() - self.samples[-1].at) > _FRESH_S:
                 status = await in_background(self._read)
-                self.samples.append(Sample(time.time(), self._speed(status), [card.used_mib for card in status.cards]))
+                self.samples.append(
+                    Sample(time.time(), self._new_tokens(status), [card.used_mib for card in status.cards])
+                )
                 self._status = status
         return self._status
 
@@ -47,12 +49,13 @@ class Monitor:
             self.problem = f"{error} {error.problem.hint}"
         return status
 
-    def _speed(self, now: RigStatus) -> float:
-        before = {(stack.container, stack.started_at): stack for stack in self._status.stacks}
-        speeds = []
+    def _new_tokens(self, now: RigStatus) -> int:
+        """A stack that is busy may not answer with its count, so each one's latest is remembered."""
+        before = self._generated
+        self._generated = {}
         for stack in now.stacks:
-            earlier = before.get((stack.container, stack.started_at))
-            if earlier and earlier.generated_tokens is not None and stack.generated_tokens and stack.decode_s:
-                seconds = stack.decode_s - (earlier.decode_s or 0)
-                speeds.append(share(stack.generated_tokens - earlier.generated_tokens, seconds) or 0)
-        return sum(speeds)
+            boot = stack.container, stack.started_at
+            count = before.get(boot) if stack.generated_tokens is None else stack.generated_tokens
+            if count is not None:
+                self._generated[boot] = count
+        return sum(max(0, count - before.get(boot, count)) for boot, count in self._generated.items())

@@ -1,36 +1,36 @@
 """The routes under /club/. None of them waits for a switch, or reaches an engine's own routes."""
 
-import asyncio
-import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from club.base.progress import Progress
 from club.commands.context import Context
-from club.commands.listing import list_variants
+from club.engines.base import Json
 from club.errors import ClubError
 from club.gateway.background import in_background
-from club.gateway.chat.fields import read_object
+from club.gateway.config import GatewayConfig
+from club.gateway.dashboard.buttons import STACK_VERBS, VARIANT_VERBS, Buttons
+from club.gateway.dashboard.clients import client_setups
 from club.gateway.dashboard.metrics import Metrics
 from club.gateway.dashboard.monitor import Monitor
-from club.gateway.guard import sent_keys
+from club.gateway.dashboard.readiness import variants_with_readiness
 from club.gateway.refusal import Refusal
-from club.gateway.supervisor.policy import Action, Verb
-from club.gateway.supervisor.supervisor import Supervisor, Ticket
+from club.gateway.supervisor.supervisor import Supervisor
 from club.gateway.usage import Usage
 from club.stacks.records import Records
 
 PREFIX = "/club"
 _STATIC = Path(__file__).with_name("static")
-_FILES = {"/club/": "index.html", "/club/app.js": "app.js", "/club/style.css": "style.css"}
+_FILES = {"/club/": _STATIC / "index.html"} | {f"/club/{path.name}": path for path in _STATIC.iterdir()}
 OPEN_PATHS = frozenset({PREFIX, *_FILES})  # they hold no data, and the page must load to ask for the key
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; form-action 'none'",
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
@@ -40,18 +40,26 @@ _LOG_NOISE = "all slots are idle"  # llama-server's answer to being asked how it
 
 
 class Dashboard:
-    def __init__(self, context: Context, usage: Usage, supervisor: Supervisor, allows_actions: bool) -> None:
+    def __init__(
+        self,
+        context: Context,
+        config: GatewayConfig,
+        usage: Usage,
+        supervisor: Supervisor,
+        list_models: Callable[[], Awaitable[dict[str, Json]]],
+    ) -> None:
         self._context = Context(context.home, context.env_file, Progress())
         self._context.use(context.runtime, context.host)
+        self._config = config
         self._usage = usage
-        self._allows_actions = allows_actions
+        self._list_models = list_models
         self._monitor = Monitor(self._context.session())
         self._records = Records(context.home)
-        self._supervisor = supervisor
-        self._latest: Ticket | None = None  # of the buttons
-        self._pressing = asyncio.Lock()
+        self._buttons = Buttons(self._context, supervisor, self._monitor, are_on=config.allows_actions)
 
-    def add_routes(self, router: web.UrlDispatcher) -> None:
+    def add_to(self, app: web.Application) -> None:
+        app.on_shutdown.append(lambda _: self._buttons.downloads.close())
+        router = app.router
         router.add_get(PREFIX, _redirect)
         for path in _FILES:
             router.add_get(path, _static)
@@ -59,7 +67,8 @@ class Dashboard:
         router.add_get("/club/api/status", self._status)
         router.add_get("/club/api/variants", self._variants)
         router.add_get("/club/api/log", self._log)
-        router.add_post("/club/api/{action:switch|stop|start}", self._act)
+        router.add_get("/club/api/clients", self._clients)
+        router.add_post("/club/api/{verb:" + "|".join((*STACK_VERBS, *VARIANT_VERBS)) + "}", self._press)
         router.add_route("*", "/club/{path:.*}", _not_found)
 
     async def _status(self, _: web.Request) -> web.Response:
@@ -74,8 +83,9 @@ class Dashboard:
                 "samples": list(self._monitor.samples),
                 "requests": list(self._usage.recent),
                 "events": events,
-                "allows_actions": self._allows_actions,
-                "action": self._latest and _describe(self._latest),
+                "allows_actions": self._config.allows_actions,
+                "action": self._buttons.latest(),
+                "downloads": self._buttons.downloads.recent,
             }
         )
 
@@ -89,7 +99,7 @@ class Dashboard:
 
     async def _variants(self, _: web.Request) -> web.Response:
         try:
-            return _json(asdict(await in_background(lambda: list_variants(self._context, None, ()))))
+            return _json(await in_background(lambda: variants_with_readiness(self._context)))
         except ClubError as error:
             raise Refusal(500, error.problem.code, f"{error} {error.problem.hint}") from None
 
@@ -102,45 +112,20 @@ class Dashboard:
 
         return _json({"lines": await in_background(read)})
 
-    async def _act(self, request: web.Request) -> web.Response:
-        if not self._allows_actions:
-            raise Refusal(
-                403, "actions_off", "To switch, stop and start from here, start the gateway with --allow-actions."
-            )
-        # Even a page that --allow-origin lets chat may not change the rig. No HTML form can send JSON's type.
-        origin = request.headers.get("Origin")
-        if (origin and origin.partition("://")[2] != request.host) or request.content_type != "application/json":
-            raise Refusal(403, "foreign_origin", "Actions are taken only as JSON, and from the dashboard's own origin.")
-        verb = cast(Verb, request.match_info["action"])
-        body = read_object(await request.read())
-        target = str(body.get("variant" if verb == "switch" else "stack", ""))
-        if not await self._is_listed(verb, target):
-            raise Refusal(404, "unknown_variant", "Name a `variant` to switch to, or a `stack` to stop or start.")
-        async with self._pressing:
-            if (latest := self._latest) and not latest.is_done:
-                raise Refusal(409, "busy", f"The {latest.action.verb} of {latest.action.target} is still under way.")
-            action = Action(verb, target, "dashboard")
-            self._latest = await self._supervisor.ask(action, sent_keys(request.headers), time.monotonic())
-        return _json({"action": verb, "target": target}, status=202)
+    async def _clients(self, request: web.Request) -> web.Response:
+        rig = await in_background(self._context.session().read_stacks)
+        setups = client_setups(
+            await self._list_models(),
+            request.query.get("model", ""),
+            request.query.get("url") or f"http://{request.host}",
+            self._config,
+            rig.existing(rig.state.current),
+        )
+        return _json({"clients": setups})
 
-    async def _is_listed(self, verb: Verb, target: str) -> bool:
-        """A path or a repository would let a client run anything."""
-        if verb != "switch":
-            stacks = (await self._monitor.status()).stacks
-            return any(target in (stack.variant, stack.port) for stack in stacks)
-        with suppress(ClubError):
-            return await in_background(lambda: self._context.resolver().is_known(target))
-        return False
-
-
-def _describe(ticket: Ticket) -> dict[str, object]:
-    return {
-        "action": ticket.action.verb,
-        "target": ticket.action.target,
-        "lines": list(ticket.lines),
-        "is_running": not ticket.is_done,
-        "failure": ticket.failure.message if ticket.failure else "",
-    }
+    async def _press(self, request: web.Request) -> web.Response:
+        verb = request.match_info["verb"]
+        return _json({"action": verb, "target": await self._buttons.press(verb, request)}, status=202)
 
 
 def _json(body: object, status: int = 200) -> web.Response:
@@ -149,7 +134,7 @@ def _json(body: object, status: int = 200) -> web.Response:
 
 
 async def _static(request: web.Request) -> web.FileResponse:
-    return web.FileResponse(_STATIC / _FILES[request.path], headers=_HEADERS)
+    return web.FileResponse(_FILES[request.path], headers=_HEADERS)
 
 
 async def _redirect(_: web.Request) -> web.Response:

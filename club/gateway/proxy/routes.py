@@ -54,7 +54,6 @@ class Gateway:
         defaults = Defaults(config.defaults, variants, context.session(), has_peers=bool(config.peers))
         self._admission = Admission(context.session(), config, variants, executor, log)
         self._usage = Usage(context.home)
-        self._dashboard = Dashboard(context, self._usage, self._admission.supervisor, config.allows_actions)
         self._relay = Relay(bool(config.api_key))
         self._in_flight = InFlight()
         self._bodies = Bodies(config.max_body_mib)
@@ -63,6 +62,8 @@ class Gateway:
         stacks = StackSender(self._admission, forwarder, self._in_flight, log)
         self._router = Router(peers, stacks, forwarder, self._relay, self._models, defaults, on_demand=config.on_demand)
         self._listing = Listing(self._admission, self._models, peers, config)
+        list_models = partial(self._listing.entries, with_peers=True)
+        self._dashboard = Dashboard(context, config, self._usage, self._admission.supervisor, list_models)
         self._pause_timers: dict[str, asyncio.TimerHandle] = {}
         self._api_routes: dict[object, tuple[type[Api], Action | None]] = {}
         follow_events(context.session(), self._on_docker_event)
@@ -78,7 +79,7 @@ class Gateway:
             app.router.add_get(prefix + "/models{slash:/*}", self._list, allow_head=False)
         app.router.add_get("/v1/models/{name:.+}", self._list, allow_head=False)
         app.router.add_get("/health", self._health)
-        self._dashboard.add_routes(app.router)
+        self._dashboard.add_to(app)
         app.router.add_route("*", "/{path:/*(sleep|wake_up|checkpoint)(/.*)?}", _refuse_engine_control)
         app.router.add_route("*", "/{path:.*}", self._send_on)
         app.on_response_prepare.append(self._allow_origin)

@@ -55,7 +55,7 @@ class ProcessExecutor:
         if action.verb != "switch":
             return flags if action.cause == "dashboard" else [*flags, "--idle"]
         flags += ["--gateway-terms", *(word for setting in settings for word in ("--set", setting))]
-        if action.cause == "request":
+        if action.keeps_others:
             flags.append("--keep")
         if self._env_file:
             flags += ["--env-file", str(self._env_file.absolute())]

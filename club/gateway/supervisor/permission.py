@@ -9,8 +9,9 @@ from contextlib import suppress
 from functools import partial
 
 from club.base.secrets import is_same_key
-from club.errors import Refused
+from club.errors import BadInput, Refused
 from club.stacks.last_run import last_run_of, latest_run
+from club.stacks.restart import rollback_targets
 from club.stacks.session import Session
 from club.stacks.snapshot import Snapshot
 
@@ -29,6 +30,13 @@ def may_start_or_stop(rig: Snapshot, name: str, sent_keys: Sequence[str]) -> boo
     """`name` is a variant or a port."""
     named = [stack for stack in rig.existing(rig.state.current) if name in (stack.variant, str(stack.port))]
     return all(_passes(_exactly(stack.api_key), sent_keys) for stack in named)
+
+
+def variants_of_rollback(session: Session, rig: Snapshot, name: str) -> list[str]:
+    """A rollback counts as a switch to each of these. Blocks."""
+    with suppress(BadInput):  # the stack is gone, which the rollback itself reports
+        return [stack.variant for key in rig.select(name) for stack in rollback_targets(session, rig, key)]
+    return []
 
 
 def may_use(stack_key: str | None, sent_keys: Sequence[str]) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from club.stacks.stack_state import StackState
 
-Verb = Literal["switch", "start", "stop"]
+Verb = Literal["switch", "start", "stop", "rollback"]
 Cause = Literal["request", "idle", "dashboard"]
 
 NO_ROOM = "no_room"  # the code of a switch that would have to evict more than it may
@@ -18,9 +18,14 @@ _FAILED_SWITCH_COOL_OFF_S = 120  # or a client's retries would take the rig down
 @dataclass(frozen=True)
 class Action:
     verb: Verb
-    target: str  # a variant to switch to; the port or the variant of a stack to start or stop
+    target: str  # a variant to switch to; the port or the variant of a stack to start, stop or roll back
     cause: Cause
-    task: str = "chat"  # of the model that a request wants
+    task: str = "chat"  # of the model that is wanted
+
+    @property
+    def keeps_others(self) -> bool:
+        """Only a button's switch to a chat model replaces what runs, whether there is room or not."""
+        return self.cause == "request" or self.task != "chat"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from club.gateway.config import GatewayConfig
 from club.gateway.refusal import Refusal
 from club.gateway.supervisor.executor import Executor
 from club.gateway.supervisor.idle import IdleWatch
-from club.gateway.supervisor.permission import may_start_or_stop, may_switch, may_use
+from club.gateway.supervisor.permission import may_start_or_stop, may_switch, may_use, variants_of_rollback
 from club.gateway.supervisor.policy import (
     NO_ROOM,
     Action,
@@ -105,6 +105,16 @@ class Supervisor:
         self._tickets.append(ticket)
         self._has_news.set()
         return ticket
+
+    async def require_key_for(self, variant: str, keys: Sequence[str]) -> None:
+        """The key that a switch to it would need. Raises Refusal."""
+        ticket = Ticket(Action("switch", variant, "dashboard"), time.monotonic(), keys)
+        if not await self._is_permitted(ticket, await self._read_stacks()):
+            raise refusal_for(_NEEDS_KEY)
+
+    async def task_of(self, variant: str) -> str:
+        await in_background(self._variants.refresh)
+        return self._variants.tasks.get(variant, "chat")
 
     def withdraw(self, ticket: Ticket) -> None:
         """An action that nobody waits for on its turn is dropped."""
@@ -236,17 +246,25 @@ class Supervisor:
         return [ticket for ticket in self._open_tickets if ticket.action == action]
 
     async def _is_permitted(self, ticket: Ticket, snapshot: UpstreamSnapshot) -> bool:
+        action = ticket.action
+        rig = snapshot.rig
+
+        def may_switch_to(variant: str) -> bool:
+            return may_switch(self._session, rig, variant, self._variants.configured_key(variant), ticket.keys)
+
         def check() -> bool:
-            if ticket.action.verb != "switch":
-                return may_start_or_stop(snapshot.rig, ticket.action.target, ticket.keys)
-            variant = self._variants.canonical_name(ticket.action.target)
-            return may_switch(self._session, snapshot.rig, variant, self._variants.configured_key(variant), ticket.keys)
+            if action.verb == "switch":
+                return may_switch_to(self._variants.canonical_name(action.target))
+            if action.verb == "rollback" and (variants := variants_of_rollback(self._session, rig, action.target)):
+                return all(map(may_switch_to, variants))
+            return may_start_or_stop(rig, action.target, ticket.keys)
 
         return bool(self._config.api_key) or await in_background(check)  # the gateway's key was checked at the door
 
     def _announcement(self, action: Action, snapshot: UpstreamSnapshot) -> str:
         stack = next((stack for stack in self._current_stacks(snapshot) if str(stack.port) == action.target), None)
-        doing = {"switch": "Switching to", "start": "Starting", "stop": "Stopping"}[action.verb]
+        verbs = {"switch": "Switching to", "start": "Starting", "stop": "Stopping", "rollback": "Rolling back"}
+        doing = verbs[action.verb]
         why = {
             "request": " for a request",
             "idle": f", which has been idle for {self._policy.idle_limit_s(stack.idle_s if stack else None):.0f} s",
