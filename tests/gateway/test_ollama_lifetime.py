@@ -57,12 +57,27 @@ def test_a_stack_that_must_stay_is_not_unloaded(memory, settings, status, words)
         assert loaded(client_of(gateway)) == ["main:latest"]
 
 
-def test_on_demand_a_model_is_listed_and_shown_before_it_runs(memory):
+@pytest.mark.parametrize(("settings", "share"), [({}, 1), ({"gpu": "none"}, 0), ({"offload": 8}, 0.55)])
+def test_ps_gives_the_part_of_the_weights_that_is_on_the_card(memory, settings, share):
+    variant = memory.add_model("large", 1000, **settings)
+    path = memory.home.config / "variants" / f"{variant}.yaml"
+    content = json.loads(path.read_text())
+    content["model"]["layers"] = {"kib": [900 * 1024 // 16] * 16}
+    path.write_text(json.dumps(content))
+    memory.club.switch(variant)
+    with memory_gateway(memory) as gateway:
+        [model] = client_of(gateway).ps().models
+    assert model.size_vram / model.size == pytest.approx(share, abs=0.01)
+
+
+def test_on_demand_a_model_is_listed_and_shown_before_it_runs(memory, monkeypatch, tmp_path):
+    monkeypatch.setenv("CLUB_CACHE", str(tmp_path / "cache"))
     add_variant(memory, "other", context=4096)
     memory.switch("main")
     with memory_gateway(memory, on_demand=True) as gateway:
         client = client_of(gateway)
         assert {"main:latest", "my/other:latest", "other:latest"} <= {model.model for model in client.list().models}
+        assert [model.model for model in client.list().models if not model.size] == [], "as a demo that is not made"
         assert client.show("other:latest").modelinfo["unknown.context_length"] == 4096
         assert memory.served() == "main"
         client.generate("other:latest")
@@ -122,7 +137,8 @@ def test_a_peers_model_is_listed_and_answers(memory, engine, tmp_path, is_gatewa
         peer = PeerAddress("attic", far.url if is_gateway else engine.url, None)
         with memory_gateway(memory, peers=(peer,)) as gateway:
             client = client_of(gateway)
-            assert client.list().models[0].model == "far:latest"
+            listed = client.list().models[0]
+            assert (listed.model, listed.modified_at.year) == ("far:latest", 1), "Go's time that is not set"
             assert "completion" in client.show("far:latest").capabilities
             body = {"model": "far:latest", "messages": HELLO, "keep_alive": "1h"}
             response = requests.post(f"{gateway.url}/api/chat", json=body)

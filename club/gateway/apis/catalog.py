@@ -23,7 +23,7 @@ class Model:
 @dataclass(frozen=True)
 class LoadedModel:
     model: Model
-    is_on_gpu: bool
+    vram_bytes: int | None  # of its weights; None if all of them are on the cards
     unload_at: float | None  # by the wall clock; None is never
 
 

@@ -20,6 +20,8 @@ from club.gateway.upstreams.stacks import UpstreamSnapshot
 from club.gateway.upstreams.upstream import Upstream
 from club.stacks.spec import StackSpec
 from club.thinking.presets import THINK
+from club.variants.file_checks import looks_downloaded
+from club.variants.resolved import ResolvedVariant
 
 
 class GatewayCatalog:
@@ -32,12 +34,17 @@ class GatewayCatalog:
         self._request = request
 
     async def models(self) -> list[Model]:
-        """A variant that a request can start is also listed under its model's name, which clients have saved."""
+        """A variant that a request can start is also listed under its model's name, which clients have saved.
+
+        Ollama lists what is on the disk, so a demo whose weights have yet to be made is left out.
+        """
         entries = await self._entries()
         snapshot = await self._admission.current()
         variants = self._models.variants.resolved
-        served = [name for entry in entries if entry in variants for name in variants[entry].settings.served_names[:1]]
-        return [self._describe(name, entries, snapshot) for name in dict.fromkeys([*entries, *served])]
+        unmade = {name for name in entries.keys() & variants.keys() if _is_unmade(variants[name])}
+        listed = [name for name in entries if name not in unmade]
+        served = [name for entry in listed if entry in variants for name in variants[entry].settings.served_names[:1]]
+        return [self._describe(name, entries, snapshot) for name in dict.fromkeys([*listed, *served])]
 
     async def loaded(self) -> list[LoadedModel]:
         entries = await self._listing.entries(with_peers=False)
@@ -45,7 +52,7 @@ class GatewayCatalog:
         return [
             LoadedModel(
                 _of_upstream(upstream.names[0], upstream, entries),
-                is_on_gpu=any(stack.container.has_gpu for stack in snapshot.rig.existing([upstream.key])),
+                vram_bytes=_vram_bytes(upstream, snapshot),
                 unload_at=self._admission.supervisor.unload_at(upstream),
             )
             for upstream in reversed(snapshot.serving.values())
@@ -109,9 +116,22 @@ class GatewayCatalog:
         )
 
 
+def _is_unmade(variant: ResolvedVariant) -> bool:
+    weights = variant.weights
+    return bool(weights and weights.known and weights.known.recipe and not looks_downloaded(weights))
+
+
 def _of_upstream(name: str, upstream: Upstream, entries: dict[str, Json]) -> Model:
     model = _with_spec(Model(name, thinks=_thinks(entries.get(upstream.names[0], {}), entries)), upstream.spec)
     return replace(model, context=upstream.context)
+
+
+def _vram_bytes(upstream: Upstream, snapshot: UpstreamSnapshot) -> int | None:
+    if not any(stack.container.has_gpu for stack in snapshot.rig.existing([upstream.key])):
+        return 0
+    spec = upstream.spec
+    is_offloaded = spec.engine == "llamacpp" and spec.card_weights_mib is not None
+    return (spec.card_weights_mib or 0) << 20 if is_offloaded else None
 
 
 def _thinks(entry: Json, entries: dict[str, Json]) -> bool:

@@ -47,6 +47,7 @@ _QUANTISATIONS = {
     32: "BF16",
     38: "MXFP4_MOE",
 }
+_NO_TIME = "0001-01-01T00:00:00Z"  # as Go writes a time that is not set
 _CAPABILITIES = {"chat": ["completion"], "complete": ["completion", "insert"], "embed": ["embedding"]}
 
 
@@ -94,7 +95,7 @@ class Details:
 
     @property
     def modified_at(self) -> str:
-        return timestamp(self._changed_at)
+        return timestamp(self._changed_at) if self._changed_at else _NO_TIME
 
     @property
     def capabilities(self) -> list[str]:

@@ -70,6 +70,6 @@ def _running(loaded: LoadedModel) -> Json:
     details = Details(loaded.model)
     return details.listed() | {
         "expires_at": timestamp(time.time() + FOREVER_S if loaded.unload_at is None else loaded.unload_at),
-        "size_vram": details.size if loaded.is_on_gpu else 0,
+        "size_vram": details.size if loaded.vram_bytes is None else min(loaded.vram_bytes, details.size),
         "context_length": loaded.model.context or 0,
     }
