@@ -40,8 +40,9 @@ def fit_several(context: Context, variants: Sequence[str], card: str | None, set
     rig = _read_rig(context.session(), card)
     commands = [(resolved, _command(context.session(settings=flags), rig, resolved)) for resolved, flags in with_flags]
     if named := card or context.environment().get("CLUB3090_CARD"):
-        return fit_together(commands, GpuSnapshot(as_cards(named)), rig.history, ram=None)
-    return fit_together(commands, rig.gpus_for(names), rig.history, rig.ram)
+        return fit_together(commands, GpuSnapshot(as_cards(named)), rig.history)
+    pinned_ports = [stack.port for stack in rig.stacks if stack.spec.pin and stack.variant not in names]
+    return fit_together(commands, rig.gpus_for(names), rig.history, rig.ram, pinned_ports)
 
 
 def _resolve_each(

@@ -1,6 +1,6 @@
 """`club fit A B C`: one plan for several variants that are to run at once. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from club.errors import ClubError
@@ -17,6 +17,7 @@ from club.settings.values import AUTO_CONTEXT
 from club.variants.resolved import ResolvedVariant
 
 _WORST_FIRST: tuple[Verdict, ...] = ("no", "unknown", "tight", "fits")
+_OTHER_PORTS = range(8400, 8500)  # a switch never chooses one of these by itself
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ class _Member:
 
 
 def fit_together(
-    variants: Sequence[tuple[ResolvedVariant, SwitchCommand]], gpus: GpuSnapshot, history: History, ram: Ram | None
+    variants: Sequence[tuple[ResolvedVariant, SwitchCommand]],
+    gpus: GpuSnapshot,
+    history: History,
+    ram: Ram | None = None,
+    pinned_ports: Collection[int] = (),
 ) -> JointFit:
     """`gpus` has the stacks that stay as its neighbours. Raises ClubError if the cards cannot be read."""
     requests = [(resolved, VramRequest.of(resolved, history, command, keep=True)) for resolved, command in variants]
@@ -94,13 +99,16 @@ def fit_together(
             reports.append(FitReport(resolved.variant.name, "the CPU", "fits", "It needs no VRAM.", cards=0))
     cards = _planned_cards(gpus, members)
     verdict = min((report.verdict for report in reports), key=_WORST_FIRST.index)
+    # The first replaces what runs and becomes the main stack, so it is a chat model if there is one.
+    in_order = sorted(variants, key=lambda each: each[0].settings.task != "chat")
+    ports = _other_ports([resolved for resolved, _ in in_order], pinned_ports)
     return JointFit(
         verdict=verdict,
         reason=_reason(verdict, reports, cards),
         variants=reports,
         cards=cards,
-        commands=[] if verdict == "no" else _commands(variants, by_name, gpus),
-        notes=_port_notes([resolved for resolved, _ in variants]),
+        commands=[] if verdict == "no" else _commands(in_order, by_name, gpus, ports),
+        notes=[f"{name} gets port {port}, since the one that it names is taken." for name, port in ports.items()],
     )
 
 
@@ -146,13 +154,16 @@ def _share_out(members: Sequence[_Member], gpus: GpuSnapshot) -> None:
 
 
 def _commands(
-    variants: Sequence[tuple[ResolvedVariant, SwitchCommand]], members: Mapping[str, _Member], gpus: GpuSnapshot
+    variants: Sequence[tuple[ResolvedVariant, SwitchCommand]],
+    members: Mapping[str, _Member],
+    gpus: GpuSnapshot,
+    ports: Mapping[str, int],
 ) -> list[str]:
-    """The first replaces what runs and becomes the main stack, so it is a chat model if there is one."""
     commands: list[str] = []
-    for resolved, command in sorted(variants, key=lambda each: each[0].settings.task != "chat"):
-        member = members.get(resolved.variant.name)
-        settled = command.with_settings(_chosen_settings(member, gpus) if member else [])
+    for resolved, command in variants:
+        name = resolved.variant.name
+        settings = _chosen_settings(members[name], gpus) if name in members else []
+        settled = command.with_settings([*settings, f"port={ports[name]}"] if name in ports else settings)
         commands.append(str(replace(settled, flags=["--keep", *settled.flags]) if commands else settled))
     return commands
 
@@ -195,12 +206,14 @@ def _reason(verdict: Verdict, reports: Sequence[FitReport], cards: Sequence[Plan
     return " ".join(each.reason if each.variant in each.reason else f"{each.variant}: {each.reason}" for each in worst)
 
 
-def _port_notes(variants: Sequence[ResolvedVariant]) -> list[str]:
-    by_port: dict[int, list[str]] = {}
-    for resolved in (resolved for resolved in variants if resolved.names_port):
-        by_port.setdefault(resolved.settings.port, []).append(resolved.variant.name)
-    return [
-        f"{' and '.join(names)} name the same port, {port}, so one would replace the other. Give each its own."
-        for port, names in by_port.items()
-        if len(names) > 1
-    ]
+def _other_ports(variants: Sequence[ResolvedVariant], pinned_ports: Collection[int]) -> dict[str, int]:
+    """For those that name the port of an earlier one or of a pinned stack, which their switch would replace."""
+    taken = set(pinned_ports)
+    named = {resolved.settings.port for resolved in variants}
+    unused = (port for port in _OTHER_PORTS if port not in taken | named)
+    ports = {}
+    for resolved in variants:
+        if resolved.names_port and resolved.settings.port in taken:
+            ports[resolved.variant.name] = next(unused)
+        taken.add(resolved.settings.port)
+    return ports

@@ -42,6 +42,20 @@ def test_a_plan_counts_the_pinned_stacks_that_run_and_no_others(memory):
     assert len(memory.club.fit("my/a", "my/side").cards[0].tenants) == 2
 
 
+def test_no_command_of_a_plan_replaces_a_stack_of_that_plan(memory):
+    memory.club.switch(memory.add_model("side", 100, task="embed", pin=True))
+    names = [
+        memory.add_model("a", 100),
+        memory.add_model("b", 100, port=memory.port),
+        memory.add_model("c", 100, port=memory.running()["side"]),
+    ]
+    assert memory.club.fit(*names).commands == [
+        "club switch my/a",
+        "club switch my/b --keep --set port=8400",
+        "club switch my/c --keep --set port=8401",
+    ]
+
+
 def test_a_plan_that_does_not_fit_says_what_would_have_to_shrink_or_go(memory):
     names = [memory.add_model("chat", 14000, context=131072), memory.add_model("side", 3000)]
     joint = memory.club.fit(*names)
