@@ -84,6 +84,18 @@ def test_it_shows_tenants_and_sleepers_and_its_buttons_change_the_rig(browser, m
     assert memory.served() == "a"
 
 
+def test_a_click_that_spans_a_change_of_the_rig_is_not_lost(browser, memory):
+    memory.club.switch(memory.add_model("a", 100))
+    with memory_gateway(memory, allows_actions=True) as gate, dashboard(browser, gate) as page:
+        page.get_by_label("Stop my/a").hover()
+        page.mouse.down()
+        memory.club.switch(memory.add_model("e", 100, task="embed"), keep=True)
+        expect(page.locator("#cards")).to_contain_text("my/e")
+        expect(page.locator("#headline")).to_have_text("Connected")
+        page.mouse.up()
+        expect(stack(page, "my/a")).to_contain_text("stopped")
+
+
 def test_a_download_shows_its_progress_resumes_and_ends_in_a_switch(browser, memory, monkeypatch):
     content = memory.weights.read_bytes() + os.urandom(4 << 20)
     add_variant(memory, "new", weights="new.gguf", model_dir=str(memory.weights.parent))

@@ -5,10 +5,12 @@ export const USUAL_PRESET = "scratchpad";
 // An error has the response's `status`. A 401 also tells the page to ask for a key.
 export async function send(path, body, signal) {
   const headers = { "Content-Type": "application/json" };
-  if (sessionStorage.gatewayKey) headers.Authorization = `Bearer ${sessionStorage.gatewayKey}`;
+  const key = sessionStorage.gatewayKey;
+  if (key) headers.Authorization = `Bearer ${key}`;
   const response = await fetch(GATEWAY + path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal });
   if (response.ok) return response;
-  if (response.status === 401) dispatchEvent(new CustomEvent("keyneeded", { detail: { isStacks: Boolean(body) } }));
+  const needsKey = response.status === 401 && key === sessionStorage.gatewayKey; // another may have been typed meanwhile
+  if (needsKey) dispatchEvent(new CustomEvent("keyneeded", { detail: { isStacks: Boolean(body) } }));
   const answer = await response.json().catch(() => ({}));
   throw Object.assign(new Error(answer.error?.message ?? `The gateway answered ${response.status}.`), { status: response.status });
 }

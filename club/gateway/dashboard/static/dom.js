@@ -50,14 +50,17 @@ export function copyable(text, what) {
   return element("div", "copyable", block, copy);
 }
 
-// A part is drawn again only when its data changes, so that focus and selected text stay.
+// A part is drawn again only when its data changes, so that selected text stays, and never in the middle of a click.
 const drawn = new Map();
 export function draw(id, data, children, whenEmpty = "") {
   const text = JSON.stringify(data);
-  if (drawn.get(id) === text) return;
+  const part = byId(id);
+  if (drawn.get(id) === text || part.matches(":active")) return;
   drawn.set(id, text);
   const made = children().filter(Boolean);
-  byId(id).replaceChildren(...(made.length ? made : [empty(whenEmpty)]));
+  const focused = part.querySelector("button:focus")?.ariaLabel;
+  part.replaceChildren(...(made.length ? made : [empty(whenEmpty)]));
+  [...part.querySelectorAll("button")].find((each) => each.ariaLabel === focused)?.focus({ preventScroll: true });
 }
 
 // Each choice is a value and its text. What was chosen stays chosen for as long as it is offered.
