@@ -8,11 +8,11 @@ from club.rig.host import Ram
 _FOR_THE_SYSTEM_MIB = 2048
 
 
-def ram_shortage(forecast: Forecast, ram: Ram | None) -> Problem | None:
+def ram_shortage(kept_mib: int, ram: Ram | None, subject: str = "It keeps") -> Problem | None:
     """llama.cpp maps its weights, so it would boot. It would then read them from disk for every token."""
-    if ram is None or not forecast.ram_mib or forecast.ram_mib + _FOR_THE_SYSTEM_MIB <= ram.total_bytes // MIB:
+    if ram is None or not kept_mib or kept_mib + _FOR_THE_SYSTEM_MIB <= ram.total_bytes // MIB:
         return None
-    message = f"It keeps about {forecast.ram_mib:,} MiB in RAM, and this machine has {ram.total_bytes // MIB:,} in all."
+    message = f"{subject} about {kept_mib:,} MiB in RAM, and this machine has {ram.total_bytes // MIB:,} in all."
     return Problem("not_enough_ram", message, "Choose a smaller quantisation, or try anyway with --force.")
 
 

@@ -72,9 +72,10 @@ def verdict(resolved: ResolvedVariant, rig: RigFacts, named: str | None) -> Verd
             return "no"
         return _forecast(resolved, rig).sized_for(memories).verdict(memories[0])
     placement = place(resolved, rig)
-    if placement.problems or placement.request.forecast is None or ram_shortage(placement.request.forecast, rig.ram):
+    forecast = placement.request.forecast
+    if placement.problems or forecast is None or ram_shortage(forecast.ram_mib, rig.ram):
         return "no"
-    return placement.request.forecast.verdict(placement.least_memory)
+    return forecast.verdict(placement.least_memory)
 
 
 def fit_report(
@@ -118,12 +119,13 @@ def placement_report(
 
 def _with_ram(report: FitReport, forecast: Forecast, memory: GpuMemory, ram: Ram | None) -> FitReport:
     """`ram` is None for another rig."""
-    if "offload=auto" in (report.remedy or "") and ram_shortage(forecast.but(offload="auto").sized_for([memory]), ram):
+    suggests_it = "offload=auto" in (report.remedy or "")
+    if suggests_it and ram_shortage(forecast.but(offload="auto").sized_for([memory]).ram_mib, ram):
         report = replace(report, remedy=None, command=None)
     if not isinstance(forecast.settings.offload, int):
         return report
     report = replace(report, offload=forecast.settings.offload, ram_mib=forecast.ram_mib)
-    if shortage := ram_shortage(forecast, ram):
+    if shortage := ram_shortage(forecast.ram_mib, ram):
         return replace(report, verdict="no", reason=shortage.message, remedy=None, command=None)
     if (warning := ram_warning(forecast, ram)) and report.verdict == "fits":
         return replace(report, verdict="tight", reason=f"{warning.message} {warning.hint}")

@@ -9,6 +9,7 @@ from club.fit.forecast import LEAST_SHARED_CONTEXT, Verdict
 from club.fit.gpus import GpuSnapshot
 from club.fit.history import History
 from club.fit.placement import Placement, VramRequest
+from club.fit.ram import ram_shortage
 from club.fit.report import FitReport, placement_report
 from club.fit.tenants import Tenant
 from club.rig.host import Ram
@@ -99,12 +100,16 @@ def fit_together(
             reports.append(FitReport(resolved.variant.name, "the CPU", "fits", "It needs no VRAM.", cards=0))
     cards = _planned_cards(gpus, members)
     verdict = min((report.verdict for report in reports), key=_WORST_FIRST.index)
+    reason = _reason(verdict, reports, cards)
+    if verdict != "no" and (shortage := ram_shortage(sum(each.ram_mib for each in reports), ram, "Together they keep")):
+        verdict = "no"
+        reason = shortage.message
     # The first replaces what runs and becomes the main stack, so it is a chat model if there is one.
     in_order = sorted(variants, key=lambda each: each[0].settings.task != "chat")
     ports = _other_ports([resolved for resolved, _ in in_order], pinned_ports)
     return JointFit(
         verdict=verdict,
-        reason=_reason(verdict, reports, cards),
+        reason=reason,
         variants=reports,
         cards=cards,
         commands=[] if verdict == "no" else _commands(in_order, by_name, gpus, ports),

@@ -68,7 +68,7 @@ def _ram(session: Session, plan: Plan, new: NewStack) -> Iterator[Finding]:
     held = sum(session.runtime.ram_bytes(each.container) for each in plan.snapshot.sleeping)  # they give it up
     ram = session.host.ram()
     ram = replace(ram, available_bytes=ram.available_bytes + held)
-    if shortage := ram_shortage(forecast, ram):
+    if shortage := ram_shortage(forecast.ram_mib, ram):
         yield _found("offload", shortage, severity="forceable")
     else:
         yield _found("offload", ram_warning(forecast, ram), describe_offload(forecast), "warn")

@@ -71,6 +71,15 @@ def test_auto_leaves_a_pinned_neighbour_its_room(memory, large):
     assert memory.club.fit(large, settings={"offload": "auto"}).offload == 11
 
 
+def test_a_plan_for_several_adds_up_what_they_keep_in_ram(memory, large):
+    (memory.home.config / "variants/my/twin.yaml").write_text(json.dumps({"extends": large}))
+    settings = {"offload": 14}
+    assert memory.club.fit(large, settings=settings).verdict != "no"
+    joint = memory.club.fit(large, "my/twin", settings=settings)
+    assert joint.verdict == "no"
+    assert joint.reason == "Together they keep about 67,648 MiB in RAM, and this machine has 65,536 in all."
+
+
 def test_in_a_plan_for_several_it_gets_what_the_others_leave(memory, large):
     small = memory.add_model("small", 5000, task="embed")
     (memory.home.config / "config.yaml").write_text(json.dumps({"variants": {large: {"offload": "auto"}}}))

@@ -74,7 +74,8 @@ def _print_joint(joint: "JointFit") -> None:
         output.stdout()
     output.stdout(f"{_VERDICTS[joint.verdict]} {joint.reason}", bold=True)
     on_cpu = [f"{report.variant} runs on the CPU." for report in joint.variants if not report.cards]
-    for note in (*on_cpu, *joint.notes):
+    in_ram = [f"{each.variant} also keeps {each.ram_mib:,} MiB in RAM." for each in joint.variants if each.ram_mib]
+    for note in (*on_cpu, *in_ram, *joint.notes):
         output.stdout(note)
     if joint.commands:
         output.stdout("To start them:")
