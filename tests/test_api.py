@@ -79,7 +79,7 @@ def test_the_result_types_are_loaded_only_when_asked_for():
     program = "import sys, club.results; print(*(name for name in sys.modules if name.startswith('club')))"
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert sorted(ran.stdout.split()) == ["club", "club.results"]
-    for_type_checkers = re.findall(r"\b(\w+) as \1\b", (ROOT / "club" / "results.py").read_text())
+    for_type_checkers = re.findall(r"\b(\w+) as \1\b", (ROOT / "club" / "results.pyi").read_text())
     assert sorted(for_type_checkers) == [getattr(results, name).__name__ for name in results.__all__]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from club.backend.options import Address, addresses
 from club.commands.context import Context, SettingsArgument
 from club.commands.speed.runs import latest_speeds
-from club.errors import BadInput, ClubError, Problem
+from club.errors import Problem
 from club.fit.driver import cuda_problem
 from club.fit.facts import weights_bytes
 from club.fit.forecast import Verdict
@@ -70,8 +70,8 @@ class VariantList:
 
 def list_variants(context: Context, card: str | None, settings: SettingsArgument) -> VariantList:
     resolver = context.resolver(settings)
-    found, problems = resolve_all(resolver)
-    recipes = read_recipes(resolver, problems)
+    found, problems = resolver.resolve_all()
+    recipes = resolver.recipes.read_all(problems)
     for problem in problems:
         context.progress.warn(f"{problem.message} {problem.hint}")
     session = context.session()
@@ -117,20 +117,6 @@ def list_variants(context: Context, card: str | None, settings: SettingsArgument
     )
 
 
-def read_recipes(resolver: Resolver, problems: list[Problem]) -> list[Recipe]:
-    """Adds to `problems`: a fault in club-3090's files must not hide club's own variants."""
-    recipes = []
-    try:
-        for slug in resolver.recipes.live_slugs:
-            try:
-                recipes.append(resolver.recipes.recipe(slug))
-            except BadInput as error:
-                problems += [error.problem] if error.problem not in problems else []
-    except BadInput as error:
-        problems.append(error.problem)
-    return sorted(recipes, key=lambda recipe: (recipe.model.lower(), recipe.cards))
-
-
 def _summarise(resolver: Resolver, recipe: Recipe, running: set[str], speeds: dict[str, float]) -> RecipeSummary:
     return RecipeSummary(
         name=recipe.name,
@@ -145,19 +131,6 @@ def _summarise(resolver: Resolver, recipe: Recipe, running: set[str], speeds: di
         size_bytes=recipe.size_bytes,
         decode_tps=speeds.get(recipe.name),
     )
-
-
-def resolve_all(resolver: Resolver) -> tuple[list[ResolvedVariant], list[Problem]]:
-    found = []
-    errors: dict[str, ClubError] = {}  # by message, since one bad setting can break every variant
-    for name in resolver.catalog.paths:
-        try:
-            found.append(resolver.resolve(name))
-        except ClubError as error:
-            errors[str(error)] = error
-    if not found:
-        raise next(iter(errors.values()))
-    return found, [error.problem for error in errors.values()]
 
 
 def _recommend(resolver: Resolver, variants: list[VariantSummary]) -> list[Recommendation]:

@@ -12,7 +12,7 @@ from typing import Any
 from club.base.paths import Home, is_built_in
 from club.engines import ENGINES, GENERIC, Engine, club3090_variables
 from club.engines.settings import FIELDS, Settings
-from club.errors import BadInput, ClubError, shorten, suggest
+from club.errors import BadInput, ClubError, Problem, shorten, suggest
 from club.rig.compose import Compose
 from club.settings.club3090 import SHARED, Variables, for_model
 from club.settings.environment import Environment
@@ -117,6 +117,18 @@ class Resolver:
             variant = self.catalog.variant(meaning.variant)
         found = self._resolve_compose_file(variant) if variant.compose else self._resolve_template(variant, meaning)
         return replace(found, asked_as=name)
+
+    def resolve_all(self) -> tuple[list[ResolvedVariant], list[Problem]]:
+        found = []
+        errors: dict[str, ClubError] = {}  # by message, since one bad setting can break every variant
+        for name in self.catalog.paths:
+            try:
+                found.append(self.resolve(name))
+            except ClubError as error:
+                errors[str(error)] = error
+        if not found:
+            raise next(iter(errors.values()))
+        return found, [error.problem for error in errors.values()]
 
     def pinned_variants(self) -> list[ResolvedVariant]:
         """Those that the user's files pin by name, without this command's flags. One that is broken is left out."""

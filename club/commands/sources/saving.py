@@ -9,7 +9,6 @@ from typing import Any
 
 from club.base.files import write_text
 from club.commands.context import Context
-from club.commands.listing import resolve_all
 from club.commands.sources import variant_file
 from club.commands.sources.draft import Draft, Drafter
 from club.errors import BadInput, ClubError, shorten, system_error
@@ -85,7 +84,7 @@ def save(
 
 def _unused_port(context: Context, name: str) -> int:
     """For a model that is to run beside a chat model, and so cannot have the usual one."""
-    variants, _ = resolve_all(Resolver(context.home, context.environment()))
+    variants, _ = Resolver(context.home, context.environment()).resolve_all()
     taken = {each.settings.port for each in variants if each.variant.name != name}
     return next(port for port in count(_FIRST_SIDE_PORT) if port not in taken)
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from club.base.paths import absolute
 from club.base.progress import Progress, amount
 from club.commands.context import Context
-from club.commands.listing import read_recipes, resolve_all
 from club.commands.storage import forgetting
 from club.commands.storage.files import File, open_for_writing
 from club.commands.storage.in_use import use_of_recipe
@@ -46,8 +45,8 @@ def _inventory(
     context: Context, resolver: Resolver, more: Sequence[ResolvedVariant]
 ) -> tuple[list[Stored], list[Problem]]:
     """Also returns the problems of the variants whose files cannot be known."""
-    variants, problems = resolve_all(resolver)
-    recipes = read_recipes(resolver, problems)
+    variants, problems = resolver.resolve_all()
+    recipes = resolver.recipes.read_all(problems)
     uses = {recipe.name: use_of_recipe(recipe, resolver.model_dir_of(recipe)) for recipe in recipes}
     by_name = {resolved.variant.name: resolved for resolved in (*variants, *more)}
     return inventory(context.session(), list(by_name.values()), uses, tool_folders(resolver.environment)), problems

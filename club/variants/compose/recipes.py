@@ -11,7 +11,7 @@ import msgspec
 import yaml
 
 from club.base.files import read_text
-from club.errors import BadInput, shorten, suggest
+from club.errors import BadInput, Problem, shorten, suggest
 from club.variants.schema import Weights
 
 PREFIX = "club-3090:"
@@ -137,6 +137,19 @@ class Recipes:
     @property
     def live_slugs(self) -> list[str]:
         return [slug for slug, (_, row, _) in self._rows.items() if row.get("status") != "deprecated"]
+
+    def read_all(self, problems: list[Problem]) -> list[Recipe]:
+        """Adds to `problems`: a fault in club-3090's files must not hide club's own variants."""
+        recipes = []
+        try:
+            for slug in self.live_slugs:
+                try:
+                    recipes.append(self.recipe(slug))
+                except BadInput as error:
+                    problems += [error.problem] if error.problem not in problems else []
+        except BadInput as error:
+            problems.append(error.problem)
+        return sorted(recipes, key=lambda recipe: (recipe.model.lower(), recipe.cards))
 
     def recipe(self, typed: str) -> Recipe:
         slug = typed.strip().lower().removeprefix(PREFIX)
