@@ -35,8 +35,6 @@ class ClusterBackend:
 
     def adapt(self, resolver: Resolver, resolved: ResolvedVariant, options: SwitchOptions) -> ResolvedVariant:
         _refuse({"--keep": options.keep, "--no-wait": not options.wait})
-        if resolved.settings.pin:
-            self.session.progress.warn(f"{resolved.sources['pin']}: pin does not apply on a cluster, so it is unused.")
         cluster = self.session.cluster
         namespace = resolved.settings.namespace
         if namespace not in (None, cluster.namespace):

@@ -148,8 +148,7 @@ def _volume(mount: _Mount, resolved: ResolvedVariant) -> Volume:
 
 def _unused_settings(resolved: ResolvedVariant) -> list[str]:
     unused = [key for key in _COMPOSE_ONLY_SETTINGS if key in resolved.overridden]
-    if resolved.settings.keep_cache:
-        unused.append("keep_cache")
+    unused += [key for key in ("keep_cache", "pin", "idle") if getattr(resolved.settings, key)]
     if resolved.settings.gpu[0] not in ("auto", "none"):
         unused.append("gpu")  # the device plugin cannot be asked for a certain card
     return [f"{resolved.sources[key]}: {key} does not apply to Kubernetes, so it is unused." for key in unused]

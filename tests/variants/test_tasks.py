@@ -6,6 +6,7 @@ import struct
 import pytest
 import yaml
 
+from club.cluster.workload import workload_of
 from club.errors import BadInput
 from club.variants.metadata.from_config import describe_checkpoint
 from club.variants.metadata.from_gguf import describe_gguf
@@ -15,7 +16,7 @@ from support import minilm
 from support.architectures import write_model
 from support.cli import sets
 from support.hub import Hub
-from support.rendering import after, resolver
+from support.rendering import EMPTY_HOME, after, resolver
 
 CHATML = "{{ '<|im_start|>' + message + '<|im_end|>' }}"
 TOKENS = ("a", "<|endoftext|>", "<|im_end|>", "<|fim_prefix|>")
@@ -172,3 +173,8 @@ def test_a_compose_file_gets_the_gate_of_its_flags(club, current_compose, flag, 
     service = {"image": "llama.cpp:server", "command": ["-m", "/m.gguf", flag], "ports": ["8080:8080"]}
     (club.folder / "compose.yaml").write_text(json.dumps({"services": {"engine": service}}))
     assert club.json("add", "./compose.yaml", env={"COMPOSE_BIN": current_compose}).json["gates"] == ["serves", gate]
+
+
+def test_a_cluster_says_that_it_neither_pins_nor_unloads():
+    _, warnings = workload_of(resolver(pin="on", idle="60").resolve("llamacpp/mtp"), EMPTY_HOME)
+    assert warnings == [f"--set: {key} does not apply to Kubernetes, so it is unused." for key in ("pin", "idle")]
