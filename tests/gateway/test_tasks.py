@@ -8,7 +8,9 @@ import requests
 
 from club.base.waiting import wait_until
 from club.errors import BadInput
+from club.gateway.apis.embeddings.api import EmbeddingsApi
 from club.gateway.config import PeerAddress
+from club.gateway.refusal import Refusal
 
 from support.gateway import gateway_for, refusal
 from support.held_engine import held_engine
@@ -64,6 +66,15 @@ def test_no_other_embedder_answers_a_name(gate, name):
 def test_the_name_is_read_however_the_body_is_spaced(gate):
     padded = " " * 100 + '{"model": "nomic-embed-text", "input": "Hello"}'
     assert refusal(requests.post(f"{gate.url}/v1/embeddings", data=padded)) == (404, "model_not_found")
+
+
+def test_the_size_of_a_vector_is_checked_only_in_a_reply_that_is_json():
+    api = EmbeddingsApi()
+    api.request = {"dimensions": 2, "encoding_format": "bytes"}
+    api.read_reply(bytes(8))
+    api.request = {"dimensions": 2}
+    with pytest.raises(Refusal, match="have 1 dimensions"):
+        api.read_reply(b'{"data": [{"embedding": [1]}]}')
 
 
 def test_a_model_of_the_wrong_kind_is_refused_with_the_name_of_the_right_one(gate):

@@ -11,6 +11,7 @@ from club.gateway.chat.fields import optional
 from club.gateway.refusal import Refusal
 
 _FLOAT_BYTES = 4
+_USUAL_FORMATS = (None, "float", "base64")
 
 
 class EmbeddingsApi(NativeApi):
@@ -22,7 +23,9 @@ class EmbeddingsApi(NativeApi):
         """llama.cpp passes over `dimensions` without a word."""
         super().read_reply(whole_reply)
         wanted = optional(self.request, "dimensions", int)
-        if wanted is not None and "embed_dtype" not in self.request:  # vLLM's, which changes a number's bytes
+        # Only vLLM has other forms of a vector, and it heeds `dimensions` itself.
+        is_plain = self.request.get("encoding_format") in _USUAL_FORMATS and "embed_dtype" not in self.request
+        if wanted is not None and is_plain:
             size = _vector_size(msgspec.json.decode(whole_reply))
             if size != wanted:
                 message = f"This model's vectors have {size} dimensions, and its engine cannot make them {wanted}."
