@@ -51,9 +51,11 @@ def test_on_vllm_it_speaks_that_engines_dialect(vllm_rig):
 def test_a_key_covers_every_route_and_the_stacks_own_is_not_lent(rig):
     rig.switch("demo/mtp", api_key="inner")
     with gateway(rig, env={"CLUB_GATEWAY_KEY": "outer"}) as gate:
-        for path in ("/health", "/v1/models", "/metrics", "/invocations", "/", "//v1/../props"):
+        for path in ("/health", "/v1/models", "/metrics", "/invocations", "//v1/../props"):
             for headers in ({}, {"Authorization": "Bearer inner"}, {"X-Api-Key": "é"}):
                 assert refusal(requests.get(gate.url + path, headers=headers)) == (401, "invalid_api_key")
+        for path in ("/", "/api/tags"):  # their errors have Ollama's shape
+            assert requests.get(gate.url + path, headers={"Authorization": "Bearer inner"}).status_code == 401
         assert gate.chat(headers={"Authorization": "Bearer outer", "Host": "rig.example"}).ok
         assert requests.get(f"{gate.url}/props", headers={"X-Api-Key": "outer"}).ok
     with gateway(rig) as gate:
