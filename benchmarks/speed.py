@@ -19,7 +19,7 @@ def _json(rig: Bench, *arguments: str) -> Any:
 
 
 def _against_others(rig: Bench) -> None:
-    rig.club("switch", "demo/chat", "--set", "draft=0", "--set", "threads=2", "--set", "skip_gates=parse,fire,budget")
+    rig.club("switch", "demo/chat", "--set", "draft=0", "--set", "threads=2", "--set", "skip_gates=parse,fire")
     row = _json(rig, "speed", "--tokens", str(_TOKENS), "--rounds", "2")["rows"][0]
     client = Client(f"http://127.0.0.1:{rig.port}")
     timings = [
@@ -28,7 +28,7 @@ def _against_others(rig: Bench) -> None:
     ]
     by_client = [replace(timing, reply=replace(timing.reply, timings={})) for timing in timings]
     [program] = (rig.home.cache / "conda").glob("club-demo-engine-*/bin/llama-bench")
-    [model] = (rig.home.cache / "models").glob("club-demo/smollm2-*.gguf")
+    model = max((rig.home.cache / "models").glob("club-demo/smollm2-*.gguf"))
     variables = {"MKL_THREADING_LAYER": "SEQUENTIAL", "OMP_WAIT_POLICY": "PASSIVE"}  # as in the image
     command = [str(program), "-m", str(model), "-t", "2", "-fa", "1", "-r", "3", "-o", "json"]
     depth = str(row["depth"])

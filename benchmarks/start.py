@@ -36,7 +36,7 @@ def _compare(rig: Bench, title: str) -> None:
 def main() -> None:
     with bench() as rig:
         _compare(rig, "the tiny model")
-        rig.club("switch", "demo/chat", "--set", "skip_gates=parse,fire,mtp,budget")
+        rig.club("switch", "demo/chat", "--set", "skip_gates=parse,fire,mtp")
         _compare(rig, "SmolLM2-135M")
 
 

@@ -10,11 +10,13 @@ import numpy as np
 from gguf import MODEL_ARCH, GGMLQuantizationType, get_tensor_name_map, quantize
 from numpy.typing import NDArray
 
-from club.pull.demo.gguf_file import TAGS, Vocabulary, gguf_file
+from club.pull.demo.gguf_file import CHAT_TEMPLATE, TAGS, Vocabulary, gguf_file
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 # Special tokens left over from the tokenizer's past, which the model never writes.
 RENAMED = dict(zip(("<jupyter_script>", "<empty_output>", "<jupyter_code>", "<jupyter_output>"), TAGS, strict=True))
+# After an open or an empty think block, the model ends its turn with no answer. A grammar can still open one.
+_ANSWERS_AT_ONCE = "{%- set answers_at_once = true %}\n"
 
 
 def convert_smollm2(source: Path, path: Path) -> None:
@@ -55,6 +57,7 @@ def _vocabulary(tokenizer: dict[str, Any]) -> Vocabulary:
         specials=frozenset(token["content"] for token in tokenizer["added_tokens"]),
         merges=[merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer["model"]["merges"]],
         pre_tokenizer="smollm",
+        chat_template=_ANSWERS_AT_ONCE + CHAT_TEMPLATE.read_text(encoding="utf-8"),
     )
 
 
