@@ -19,6 +19,9 @@ def test_chat_then_mtp_swaps_real_containers_and_passes_every_gate(rig, each_com
     assert set(first.gates.values()) == {"pass"}
     assert "n-gram" in first.gate("mtp")
     assert chat(rig.url).json()["model"] == "smollm2-135m"
+    for flags in ((), ("--no-think",)):
+        asked = rig.json("ask", "What is the capital of France?", "--max-tokens", 8, "--temperature", 0, *flags)
+        assert "Paris" in asked.json["content"]
 
     second = rig.switch("demo/mtp")
     assert set(second.gates.values()) == {"pass"}
