@@ -41,7 +41,7 @@ MARKDOWN = "\n".join(
         "[1]: http://127.0.0.1/source",
     ]
 )
-REPLIES = {"markdown": MARKDOWN}
+REPLIES = {"markdown": MARKDOWN, "silence": ""}
 
 
 class Model:
@@ -189,7 +189,8 @@ def test_each_piped_line_is_a_message_or_a_command(club, model):
 
 
 def test_a_pipe_gets_the_answers_alone_and_ends_at_an_error(club, model):
-    ran = piped(club, model, "one\ntwo\n/claer\nthree\n", code=2)
+    ran = piped(club, model, "one\nsilence\ntwo\n/claer\nthree\n", code=2)
+    assert ran.err.count("without an answer") == 1
     assert ran.out == "You said one.\nYou said two.\n"
     assert "Did you mean /clear?" in ran.err
 

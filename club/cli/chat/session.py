@@ -93,6 +93,8 @@ class ChatSession:
             output.warn(f"{result.problem.message} {result.problem.hint}")
         elif result.finish_reason == "length":
             output.warn("The reply was cut off by --max-tokens, or by the end of the model's context.")
+        elif not result.content.strip():
+            output.warn("The model ended its reply without an answer. Try /retry, or another preset.")
 
     def _preset(self, name: str) -> None:
         if not name:
