@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+import yaml
+
 from club.backend.labels import labels_for
 from club.base.files import make_private_folder, write_private
 from club.base.paths import COMPOSE_FILE, SLOTS_FOLDER
@@ -54,8 +56,9 @@ class ComposeFiles:
             return False
         if self.new.image and self.new.image.id != stack.container.image_id:
             return False
-        with suppress(OSError, UnicodeDecodeError):
-            if (session.folder(stack.key) / COMPOSE_FILE).read_text(encoding="utf-8") == self.text:
+        with suppress(OSError, UnicodeDecodeError, yaml.YAMLError):
+            text = (session.folder(stack.key) / COMPOSE_FILE).read_text(encoding="utf-8")
+            if yaml.safe_load(text) == yaml.safe_load(self.text):  # a new release may lay the file out differently
                 recorded = Inputs.load(session.folder(stack.key))
                 return recorded == self.inputs if recorded else not self.inputs.newer_than(stack.container.started_at)
         return False
