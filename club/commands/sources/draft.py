@@ -61,7 +61,8 @@ class Drafter:
 
     def adopt(self, name: str, content: Mapping[str, Any], typed: str) -> str:
         """Makes a variant that is not saved reachable by this name, and returns the name."""
-        self.resolver.catalog.adopt(name, yamlfile.parse(variant_file.as_text(content), Path(typed)), typed)
+        document = yamlfile.parse(variant_file.as_text(content), Path(typed))
+        self.resolver.catalog.adopt(name, replace(document, lines={}), typed)  # they are not those of the source
         return name
 
     def trial(self, content: Mapping[str, Any], origin: str) -> ResolvedVariant:

@@ -174,6 +174,7 @@ MERGING = "".join(f"a{step + 1}: &a{step + 1} {{<<: [*a{step}, *a{step}]}}\n" fo
         ("models:\n  a: {cmd: [x]}", "Expected `str`"),
         ("models:\n  a: {cmd: llama-server -m 'x}", "quote"),
         ("models:\n  a: {cmd: llama-server --port 1}", "names no model"),
+        ("models:\n  a: {cmd: CUDA_VISIBLE_DEVICES=0 llama-server -m models/chat.gguf -ts 1/1}", "config.yaml: "),
         ("models:\n  a: {cmd: docker run}", "neither llama-server nor vLLM"),
         (f"macros:\n  m0: x\n{DOUBLING}models:\n  a:\n    cmd: ${{m60}}", "over 65,536 characters"),
         (f"a0: &a0 {{cmd: x}}\n{MERGING}models: {{a: *a60}}", "It runs 'x'"),
