@@ -27,6 +27,7 @@ from club.settings.command import SwitchCommand
 from club.variants.other_weights import model_slug
 from club.variants.overrides import from_flags
 from club.variants.resolve import Resolver
+from club.variants.resolved import ResolvedVariant
 from club.variants.rewrite_compose import changes
 from club.variants.saved import storable
 from club.weights.ollama import model_named
@@ -104,10 +105,7 @@ def _add_several(drafter: Drafter, source: SeveralModels, group: str, settings: 
 
 def _added(saved: SavedBatch, quantisations: list[Quantisation]) -> Added:
     first, path = saved.variants[0]
-    is_on_hub = any(weights.repo for weights in first.variant.model.weights)
-    flags = [
-        flag for flag, is_wanted in (("--keep", first.settings.task != "chat"), ("--pull", is_on_hub)) if is_wanted
-    ]
+    to_try = next((resolved for resolved, _ in saved.variants if resolved.settings.task == "chat"), first)
     return Added(
         variant=first.variant.name,
         path=path,
@@ -115,10 +113,17 @@ def _added(saved: SavedBatch, quantisations: list[Quantisation]) -> Added:
         gates=first.gates,
         quantisations=quantisations,
         notes=saved.notes,
-        next_command=str(SwitchCommand(first.variant.name, flags=flags)),
+        next_command=_switch_command(to_try),
         variants=[AddedVariant(resolved.variant.name, path) for resolved, path in saved.variants],
         skipped=saved.skipped,
     )
+
+
+def _switch_command(resolved: ResolvedVariant) -> str:
+    flags = ["--keep"] if resolved.settings.task != "chat" else []
+    if any(weights.repo for weights in resolved.variant.model.weights):
+        flags.append("--pull")
+    return str(SwitchCommand(resolved.variant.name, flags=flags))
 
 
 def _draft(drafter: Drafter, source: OneModel) -> Draft:

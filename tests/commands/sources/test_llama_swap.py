@@ -138,12 +138,12 @@ def test_variants_that_exist_are_replaced_only_by_force(club, home):
 
 
 def test_models_that_run_beside_a_chat_model_get_ports_of_their_own(club, home):
-    flags = {"chat": "", "embed": "--embeddings", "rerank": "--reranking"}
+    flags = {"embed": "--embeddings", "chat": "", "rerank": "--reranking"}
     models = "".join(f"\n  {name}: {{cmd: llama-server -m x.gguf {flag}}}" for name, flag in flags.items())
     for _ in range(2):
-        club("add", config(home, f"models:{models}"), "--force")
+        assert "Next: club switch my/chat\n" in club("add", config(home, f"models:{models}"), "--force").out
     ports = [club.json("show", f"my/{name}").json["settings"]["port"]["value"] for name in flags]
-    assert ports == [8020, 8100, 8101]
+    assert ports == [8100, 8020, 8101]
 
 
 @pytest.mark.parametrize(
