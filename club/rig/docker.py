@@ -111,7 +111,11 @@ class DockerRuntime(Runtime):
         with self.calling("measure its volumes"):
             if not self.api.volumes({"name": prefix})["Volumes"]:  # measuring is slow
                 return {}
-            volumes = self.api.df()["Volumes"] or ()
+            # The SDK's df() also measures every image and container, which can take minutes.
+            url = f"{self.api.base_url}/v{self.api.api_version}/system/df"
+            usage = self.api.get(url, params={"type": "volume"}, timeout=self.api.timeout)
+            usage.raise_for_status()
+            volumes = usage.json()["Volumes"] or ()
         return {each["Name"]: max(0, each["UsageData"]["Size"]) for each in volumes if each["Name"].startswith(prefix)}
 
     def has_volume(self, name: str) -> bool:
