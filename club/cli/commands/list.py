@@ -66,7 +66,7 @@ def _print_folded(found: "VariantList") -> None:
     others = [each for each in found.variants if not _may_run(each)]
     groups = {
         "These do not fit": [each.name for each in others if each.fits == "no"],
-        "These need a card": [each.name for each in others if each.fits is None],
+        "These are set up for a card": [each.name for each in others if each.fits is None],
         "club-3090's other recipes": [each.name for each in found.recipes if not (each.running or each.downloaded)],
     }
     for title, names in groups.items():
