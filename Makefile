@@ -21,7 +21,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 soak: .venv/installed-dev
-	SOAK=1 $(BIN)/pytest -n 3 tests/local/test_soak.py tests/local/test_every_step.py tests/local/test_sleep_faults.py tests/local/test_sharing_faults.py tests/local/test_sharing_at_random.py tests/local/test_stop_start.py tests/gateway/test_idle.py tests/gateway/test_sharing_soak.py
+	SOAK=1 $(BIN)/pytest -n 3 $$(grep -rl --include='test_*.py' IS_WHOLE tests)
 
 benchmark: .venv/installed-dev
 	for name in downtime crash read_ahead startup gateway embeddings agent grammar think_formats keep_cache wake; do $(BIN)/python -m benchmarks.$$name || exit; done

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from club.base.progress import Progress
+from club.commands.context import Context
 from club.errors import ClubError
 from club.pull.demo import build, images
 from club.pull.demo.tiny_mtp import write_tiny_model
 from club.rig.docker import DockerRuntime
-from club.stacks.stack import home_containers
 
 from support import current_engine, faults, nvml as fake_cards, qwen
 from support.cli import Cli
@@ -17,10 +17,13 @@ from support.cluster import running_cluster
 from support.cluster_cli import ClusterCli
 from support.docker_proxy import DockerProxy
 from support.memory_rig import MemoryRig
+from support.memory_runtime import MemoryHost, MemoryRuntime
 from support.rendering import EMPTY_HOME, resolver
 from support.servers import serving
 from support.tools import CACHE, compose_binary, installed, made_once, unavailable
 from support.vllm_standin import standin_image, write_weights
+
+_ONLY_SERVES = {"CLUB_SKIP_GATES": "parse,fire,mtp,budget"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -59,6 +62,19 @@ def memory(tmp_path):
     rig = MemoryRig(tmp_path)
     yield rig
     rig.runtime.close()
+
+
+@pytest.fixture
+def memory_cli(tmp_path, monkeypatch):
+    """The command line, on the in-memory runtime. Of demo/mtp's gates, that passes only `serves`."""
+    runtime = MemoryRuntime()
+    monkeypatch.setattr(Context, "runtime", runtime)
+    monkeypatch.setattr(Context, "host", MemoryHost(runtime))
+    club = Cli(tmp_path, in_process=True)
+    club.runtime = runtime
+    club.env |= _ONLY_SERVES
+    yield club
+    runtime.close()
 
 
 @pytest.fixture(scope="session")
@@ -140,8 +156,6 @@ def _rigs(daemon, current_compose):
         if current_engine.IS_TESTED:
             club.env["LLAMACPP_IMAGE"] = current_engine.IMAGE
         club.runtime = daemon
-        club.containers = lambda: home_containers(daemon, club.home)
-        club.running = lambda: [container for container in club.containers() if container.is_up]
         made.append(club)
         return club
 
@@ -173,6 +187,12 @@ def shared_rig(daemon, current_compose, tmp_path_factory):
 def rig(make_rig, tmp_path):
     """The command line, on the real Docker engine."""
     return make_rig(tmp_path)
+
+
+@pytest.fixture
+def ungated(rig):
+    """For tests that are not about the grammar's gates, which take a third of a switch's time."""
+    rig.env |= _ONLY_SERVES
 
 
 @pytest.fixture

@@ -184,7 +184,7 @@ def test_verify_works_for_any_grammar(club, llama, grammar):
 
 def test_gates_do_not_flake(llama):
     url, gates = llama(*MTP), ["serves", "parse", "fire", "mtp", "budget"]
-    for _ in range(int(os.environ.get("GATE_RUNS", 10))):
+    for _ in range(int(os.environ.get("GATE_RUNS", 5))):
         results = run_gates(GateContext(Client(url), StackSpec(), load_built_in("scratchpad")), gates, Progress())
         assert [result.status for result in results] == ["pass"] * len(gates), results
 

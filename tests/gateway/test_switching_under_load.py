@@ -17,14 +17,17 @@ from club.engines.client import Client
 from club.rig.compose import PROJECT_LABEL
 from club.stacks.traffic import has_gateway_requests
 
+from support.faults import IS_WHOLE
 from support.gateway import HELLO, gateway, refusal, thinking
 from support.ports import reserve_port
 from support.servers import chat
 
 TOKENS = 48
+SWITCHES = 10 if IS_WHOLE else 5
+BROKEN = {1: "--nonsense", 3: "--reasoning off"}  # by the number of the switch
 
 
-def test_8_streaming_clients_lose_nothing_across_10_switches_of_which_2_fail(rig):
+def test_8_streaming_clients_lose_nothing_across_switches_of_which_2_fail(rig):
     rig.switch("demo/mtp", served_names="first")
     ended, ports = threading.Event(), itertools.cycle((reserve_port(), rig.port))
 
@@ -47,8 +50,8 @@ def test_8_streaming_clients_lose_nothing_across_10_switches_of_which_2_fail(rig
     with gateway(rig) as gate, ThreadPoolExecutor(8) as pool:
         clients = [pool.submit(keep_asking, gate) for _ in range(8)]
         try:
-            for number in range(10):
-                broken = {3: "--nonsense", 7: "--reasoning off"}.get(number)
+            for number in range(SWITCHES):
+                broken = BROKEN.get(number)
                 settings = (
                     {"served_names": "broken", "extra_args": broken} if broken else {"served_names": f"m{number}"}
                 )
@@ -60,8 +63,10 @@ def test_8_streaming_clients_lose_nothing_across_10_switches_of_which_2_fail(rig
             ended.set()
         answered = [client.result() for client in clients]
     print(f"{sum(map(len, answered))} requests")
-    assert all(len(set(models)) >= 5 for models in answered)
-    assert set(itertools.chain(*answered)) - {"first"} == {f"m{number}" for number in range(10) if number not in (3, 7)}
+    assert all(len(set(models)) >= SWITCHES // 2 for models in answered)
+    assert set(itertools.chain(*answered)) - {"first"} == {
+        f"m{number}" for number in range(SWITCHES) if number not in BROKEN
+    }
 
 
 @pytest.fixture
@@ -82,6 +87,7 @@ def stuck_switch(rig, proxy):
     may_go.set()
 
 
+@pytest.mark.usefixtures("ungated")
 def test_waiting_is_bounded_in_number_and_in_time(rig, stuck_switch):
     with gateway(rig, "--max-wait", 2, "--max-waiting", 2) as gate, ThreadPoolExecutor(3) as pool:
         assert gate.chat().ok
@@ -95,6 +101,7 @@ def test_waiting_is_bounded_in_number_and_in_time(rig, stuck_switch):
         assert gate.chat("any").json()["model"] == "new"
 
 
+@pytest.mark.usefixtures("ungated")
 def test_only_the_clients_of_a_stack_that_is_replaced_wait(rig, stuck_switch, daemon):
     other, [first] = reserve_port(), rig.running()
     with gateway(rig, "--max-wait", 1) as gate:
@@ -117,6 +124,7 @@ def test_only_the_clients_of_a_stack_that_is_replaced_wait(rig, stuck_switch, da
         assert [refusal(gate.chat("two:8b")) for _ in range(2)] == [(503, "still_switching")] * 2
 
 
+@pytest.mark.usefixtures("ungated")
 def test_a_request_holds_up_the_stop_of_its_own_stack_only(rig):
     other = reserve_port()
     rig.switch("demo/mtp", served_names="busy")
@@ -144,6 +152,7 @@ def suspended(rig, container):
             os.kill(pid, signal.SIGCONT)
 
 
+@pytest.mark.usefixtures("ungated")
 def test_a_stacks_name_is_never_answered_by_another(rig, daemon):
     rig.switch("demo/mtp", served_names="first,alias")
     [first] = rig.running()
@@ -181,6 +190,7 @@ def test_it_follows_what_happens_behind_its_back(rig, daemon):
     assert not any(container.restarts for container in rig.containers())
 
 
+@pytest.mark.usefixtures("ungated")
 def test_a_gateway_that_is_stopped_or_out_of_files_says_so(rig):
     rig.switch("demo/mtp", context=8192, slots=2)
     with gateway(rig) as gate, requests.Session() as kept:
@@ -195,6 +205,7 @@ def test_a_gateway_that_is_stopped_or_out_of_files_says_so(rig):
         gate.process.wait(30)
 
 
+@pytest.mark.usefixtures("ungated")
 def test_a_killed_switch_does_not_leave_it_waiting(rig, stuck_switch, proxy):
     with gateway(rig) as gate, ThreadPoolExecutor(1) as pool:
         switch, may_go = stuck_switch()
@@ -208,6 +219,7 @@ def test_a_killed_switch_does_not_leave_it_waiting(rig, stuck_switch, proxy):
         assert gate.chat().json()["model"] == "tiny-mtp"
 
 
+@pytest.mark.usefixtures("ungated")
 def test_a_cut_stream_says_so_and_a_killed_gateway_holds_no_switch_up(rig, daemon):
     rig.switch("demo/mtp", context=8192)
     with gateway(rig) as gate, gate.chat(stream=True, max_tokens=8000, ignore_eos=True) as response:
@@ -242,6 +254,7 @@ def test_on_demand_a_variants_name_switches_to_it_and_a_failure_is_not_repeated(
         assert gate.chat("any").ok
 
 
+@pytest.mark.usefixtures("ungated")
 def test_on_demand_needs_the_key_keeps_other_stacks_and_lets_a_variant_stay(rig):
     for name in "ab":
         rig.write(

@@ -12,6 +12,8 @@ from support.nvml import IDLE_3090_MIB, uuid
 from support.ports import reserve_port
 from support.servers import chat
 
+pytestmark = pytest.mark.usefixtures("ungated")
+
 ORIGINALS_FILE = "/home/me/club-3090/models/qwen3.6-27b/llama-cpp/compose/single/unsloth-q4km/mtp.yml"
 
 

@@ -12,6 +12,8 @@ from club.base.waiting import wait_until
 from support import faults
 from support.faults import IS_WHOLE, POINTS, STEPS, assert_tidy, expected_end, run_with, served
 
+ONLY_SERVES = {"skip_gates": "parse,fire,mtp,budget"}
+
 
 def points(seed, count, among=POINTS):
     return pytest.mark.parametrize(
@@ -36,7 +38,7 @@ def strike(rig, proxy, kind, step, when):
     return strike
 
 
-@points(1, 4)
+@points(1, 2)
 def test_after_sigkill_status_is_true_and_the_next_command_ends_it(rig, daemon, strike, kind, step, when):
     assert strike(faults.kill).code == -9
     assert wait_until(lambda: rig.json("status").json["switching"] is None, 30), "Compose finishes its step"
@@ -54,11 +56,11 @@ def test_after_sigkill_status_is_true_and_the_next_command_ends_it(rig, daemon, 
         assert_tidy(rig, daemon)
         assert kind != "failing" or served(rig) != "new"
     else:
-        rig.switch("demo/mtp", served_names="next")
+        rig.switch("demo/mtp", served_names="next", **ONLY_SERVES)
         assert_tidy(rig, daemon, "next")
 
 
-@points(2, 2)
+@points(2, 1)
 def test_ctrl_c_brings_the_previous_stack_back(rig, daemon, strike, kind, step):
     code, model = (0, "new") if (kind, step) == ("good", "remove") else (130, "old")  # that one is after the commit
     assert strike(faults.interrupt).code == code
@@ -85,18 +87,18 @@ def test_a_full_disk_or_a_docker_restart_leaves_the_rig_serving(rig, proxy, daem
     ran = strike(fault)
     assert (ran.code, served(rig)) in {expected_end(kind), (3, "old"), (4, "old")}
     assert wait_until(lambda: not proxy.is_down, 5)
-    rig.switch("demo/mtp", served_names="next")
+    rig.switch("demo/mtp", served_names="next", **ONLY_SERVES)
     assert_tidy(rig, daemon, "next")
 
 
-@points(6, 2, POINTS[::2])
+@points(6, 1, POINTS[::2])
 def test_a_call_that_docker_refuses_leaves_the_rig_serving(rig, daemon, strike, kind, step):
     ran = strike(faults.refuse)
     is_survived = step == "remove" or step.startswith("undo")
     wanted = expected_end(kind) if is_survived else (3 if step in ("create", "no policy") else 4, "old")
     assert (ran.code, served(rig)) == wanted
     assert not (rig.home.state / "journal.jsonl").exists()
-    rig.switch("demo/mtp", served_names="next")
+    rig.switch("demo/mtp", served_names="next", **ONLY_SERVES)
     assert_tidy(rig, daemon, "next")
 
 

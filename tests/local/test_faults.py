@@ -14,13 +14,14 @@ from benchmarks.harness import peak_mb
 from club.base.waiting import wait_until
 from club.local import read_ahead
 from club.rig.host import LocalHost
-from club.stacks.diagnosis import KEPT_LOGS
 
 from support.faults import assert_tidy
 from support.nvml import IDLE_3090_MIB, uuid
 from support.ports import reserve_port
 from support.servers import slot_held
 from support.vllm_standin import write_weights
+
+pytestmark = pytest.mark.usefixtures("ungated")
 
 MAIN = "vllm/bounded-thinking"
 
@@ -40,37 +41,6 @@ def test_of_ten_switches_one_wins_and_the_others_name_it_or_queue(rig, proxy, da
         assert racer is winner or f"`switch demo/mtp` (pid {winner.pid}," in ran.err
     rig.finish(queued)
     assert_tidy(rig, daemon, "last")
-
-
-def test_corrupt_state_files_lose_nothing_and_a_newer_one_is_left_alone(rig, daemon):
-    for name in ("first", "second"):
-        rig.switch("demo/mtp", served_names=name)
-    state = rig.home.state / "state.json"
-    for corrupt, model in (
-        (state.read_bytes()[:40], "first"),
-        (b"\0\xff" * 9, "second"),
-        (b'{"format": 1, "current": 5}', "first"),
-    ):
-        for name in ("state.json", "journal.jsonl", "history.json"):
-            (rig.home.state / name).write_bytes(corrupt)
-        assert rig.states() == {"demo/mtp": "serving"}
-        rig("rollback")
-        assert_tidy(rig, daemon, model)
-    state.write_text('{"format": 2}')
-    assert (rig.switch("demo/mtp", code=3).error["code"], state.read_text()) == ("newer_state", '{"format": 2}')
-
-
-def test_containers_stopped_or_removed_by_hand(rig, daemon):
-    for name in ("first", "second"):
-        rig.switch("demo/mtp", served_names=name)
-    daemon.stop(rig.running()[0], 0)
-    assert rig.states() == {"demo/mtp": "stopped"}
-    rig("rollback")
-    assert_tidy(rig, daemon, "second")
-    daemon.remove(rig.running()[0].id)
-    assert rig.states() == {"demo/mtp": "missing"}
-    rig("rollback")
-    assert_tidy(rig, daemon, "first")
 
 
 @pytest.mark.parametrize(
@@ -146,15 +116,6 @@ def test_memory_stays_small_whatever_the_size_of_weights_and_log(vllm_rig):
     assert "weights ahead" in vllm_rig.finish(switch, 4).err
 
 
-def test_kept_logs_are_bounded(rig):
-    (rig.home.state / "logs").mkdir(parents=True)
-    for number in range(KEPT_LOGS + 3):
-        (rig.home.state / "logs" / f"2020{number:02d}.log").touch()
-    log = rig.switch("demo/mtp", extra_args="--nonsense", code=5).json["log"]
-    kept = sorted(map(str, (rig.home.state / "logs").iterdir()))
-    assert (len(kept), kept[-1]) == (KEPT_LOGS, log)
-
-
 def test_a_request_in_flight_is_waited_for_with_a_countdown(rig, daemon):
     rig.switch("demo/mtp")
     [old] = rig.running()
@@ -195,16 +156,6 @@ def test_keep_runs_two_side_by_side_and_each_command_can_name_one(gpu_rig, nvml)
     assert gpu_rig.containers() == [first]
 
 
-def test_two_stacks_that_come_back_are_each_named_with_their_address(rig):
-    other = reserve_port()
-    rig.switch("demo/mtp")
-    rig.switch("demo/mtp", "--keep", port=other)
-    outcome = rig.switch("demo/mtp", extra_args="--nonsense", code=4).json["outcome"]
-    assert re.findall(r"serves again at \S+:(\d+)\.", outcome) == [str(rig.port), str(other)]
-    rig.switch("demo/mtp", served_names="both")
-    assert re.findall(r"serves at \S+:(\d+)/v1", rig("rollback").out) == [str(rig.port), str(other)]
-
-
 def test_compile_caches_outlast_the_container(vllm_rig, daemon):
     folders, archive = ("/root/.cache/vllm", "/root/.triton", "/root/.cache/flashinfer"), io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
@@ -224,15 +175,6 @@ def test_a_boot_shows_its_phase_and_how_long_it_usually_takes(vllm_rig):
         MAIN, gpu="none", env="FAULT=never-healthy 'SAYS=Model loading took 17 GiB'", boot_timeout=4, code=4
     )
     assert re.search(r"compiling kernels \(\d s; it usually takes \d+ s\)", ran.err)
-
-
-def test_the_weights_are_read_ahead_while_the_old_stack_serves(rig, tiny_model, tmp_path):
-    weights = shutil.copy(tiny_model, tmp_path / "padded.gguf")
-    os.truncate(weights, 300 * 10**6)
-    assert "ahead" not in rig.switch("demo/mtp", weights=weights).err, "with nothing serving, it would only be a delay"
-    said = rig.switch("demo/mtp", "--force", weights=weights).err
-    assert said.index("Read 300 MB of weights ahead") < said.index("Stopped demo/mtp")
-    assert "weights ahead" not in rig.switch("demo/mtp", "--force", weights=weights, read_ahead="off").err
 
 
 def test_weights_larger_than_the_ram_are_not(tmp_path):

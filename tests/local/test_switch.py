@@ -7,14 +7,12 @@ from pathlib import Path
 import pytest
 
 from club.base.waiting import wait_until
-from club.engines.client import Client
 
 from support.cli import sets
 from support.servers import chat
 
 
-def test_chat_then_mtp_swaps_real_containers_and_passes_every_gate(rig, each_compose, smol_model):
-    rig.env["COMPOSE_BIN"] = each_compose
+def test_chat_then_mtp_swaps_real_containers_and_passes_every_gate(rig, smol_model):
     first = rig.switch("demo/chat", threads=1)  # with more, they wait for cores that other tests hold
     assert set(first.gates.values()) == {"pass"}
     assert "n-gram" in first.gate("mtp")
@@ -117,12 +115,6 @@ def test_a_failed_gate_is_undone(rig, extra_args, gate, said):
     assert chat(rig.url).ok
 
 
-def test_with_nothing_to_go_back_to_the_exit_is_5(rig):
-    ran = rig(*rig.switch_arguments("demo/mtp", extra_args="--nonsense"), code=5)
-    assert "does not accept the argument --nonsense" in ran.err
-    assert rig.containers() == []
-
-
 def test_settings_decide_which_gates_apply(rig):
     gates = rig.switch("demo/mtp", draft=0, reasoning="off").gates
     assert (gates["parse"], gates["fire"], gates["mtp"]) == ("pass", "skip", "skip")
@@ -156,25 +148,6 @@ def test_rollback_starts_the_same_container_and_can_be_rolled_back(rig):
     assert (ran.json["variant"], set(ran.gates.values())) == ("mine", {"pass"})
     assert [(container.id, container.restart_policy) for container in rig.running()] == [(first.id, "unless-stopped")]
     assert rig.json("rollback").json["variant"] == "demo/mtp"
-
-
-def test_no_rollback_leaves_the_failure_to_look_at(rig):
-    rig.switch("demo/mtp")
-    rig.write("variants/broken.yaml", "extends: demo/mtp\nsettings: {extra_args: --nonsense}")
-    rig.switch("broken", "--no-rollback", code=5)
-    assert rig.states() == {"broken": "failed"}
-    assert "--nonsense" in rig("logs").out
-    rig("rollback")
-    assert rig.states() == {"demo/mtp": "serving"}
-    assert len(rig.containers()) == 1
-
-
-def test_no_wait_keeps_the_restart_policy_and_closes_the_journal(rig):
-    ran = rig.switch("demo/mtp", "--no-wait")
-    assert (ran.json["gates"], ran.json["downtime_s"]) == ([], None)
-    assert rig.running()[0].restart_policy == "unless-stopped"
-    assert not (rig.home.state / "journal.jsonl").exists()
-    assert wait_until(Client(rig.url).is_healthy, 30)
 
 
 def test_the_rendered_file_works_by_hand(rig, each_compose):

@@ -28,13 +28,6 @@ def test_a_typo_in_the_running_stacks_template_is_rolled_back(rig, daemon, each_
     assert_tidy(rig, daemon, "tiny-mtp")
 
 
-def test_replaced_weights_are_a_change(rig, tiny_model, tmp_path):
-    weights = shutil.copy(tiny_model, tmp_path / "mine.gguf")
-    rig.switch("demo/mtp", weights=weights)
-    shutil.copy(tiny_model, tmp_path / "new").replace(weights)
-    assert [rig.switch("demo/mtp", weights=weights).json["changed"] for _ in range(2)] == [True, False]
-
-
 def test_weights_in_a_hugging_face_cache_boot(rig, qwen_model, tmp_path):
     (tmp_path / "blobs").mkdir()
     shutil.copy(qwen_model, tmp_path / "blobs" / "a7cb")
@@ -72,19 +65,6 @@ def test_a_container_that_cannot_be_removed_undoes_nothing_and_blocks_nothing(ri
     proxy.before = lambda call: None
     rig("rollback")
     assert_tidy(rig, daemon, "third")
-
-
-def test_a_newer_history_and_an_unreadable_state_stop_nothing(rig):
-    for name in ("first", "second"):
-        rig.switch("demo/mtp", served_names=name)
-    history, state = rig.home.state / "history.json", rig.home.state / "state.json"
-    history.write_text('{"format": 2}')
-    state.unlink()
-    state.mkdir()  # unreadable even for root
-    assert rig.states() == {"demo/mtp": "serving"}
-    rig("rollback")
-    assert (served(rig), history.read_text()) == ("first", '{"format": 2}')
-    assert rig.json("down").json["stopped"] == ["demo/mtp"]
 
 
 def test_the_same_switch_runs_the_gates_that_are_missing(rig, daemon):

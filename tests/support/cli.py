@@ -17,6 +17,7 @@ import pytest
 
 from club.base.paths import Home
 from club.cli.main import run
+from club.stacks.stack import home_containers
 
 from support.ports import reserve_port
 from support.tools import CACHE
@@ -69,8 +70,15 @@ class Cli:
         self.env = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
         self.env |= {"CLUB_HOME": str(folder / "home"), "CLUB_CACHE": str(CACHE), "XDG_DATA_HOME": str(folder / "data")}
         self.home = Home.locate(self.env)
+        self.runtime = None  # where its containers are
         self.started = []
         self.prefix = []  # a command that runs club, such as nsenter
+
+    def containers(self):
+        return home_containers(self.runtime, self.home)
+
+    def running(self):
+        return [container for container in self.containers() if container.is_up]
 
     def start(self, *arguments, program="club", env=None, **options):
         command = [*self.prefix, str(Path(sys.executable).with_name(program)), *map(str, arguments)]

@@ -9,6 +9,7 @@ import threading
 import time
 
 from club.engines.client import Client
+from club.rig.docker import DockerRuntime
 
 from support.servers import chat
 from support.tools import ROOT
@@ -118,4 +119,5 @@ def assert_tidy(rig, daemon, model=None):
         "last-runs",
     }
     assert {path.name for path in rig.home.state.iterdir()} <= known
-    assert not [network for network in daemon.api.networks() if network["Name"].startswith("club-")]
+    if isinstance(daemon, DockerRuntime):
+        assert not [network for network in daemon.api.networks() if network["Name"].startswith("club-")]
