@@ -36,6 +36,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker("llamacpp")
         if {"engine_program", "qwen_model", "each_compose"} & set(item.fixturenames):
             item.add_marker("slow")
+    is_left_out = {"soak": not faults.IS_WHOLE, "current": not current_engine.IS_TESTED}
+    items[:] = [item for item in items if not any(is_left_out.get(mark.name) for mark in item.iter_markers())]
     items.sort(key=lambda item: "real_vllm_in_docker" in item.nodeid)  # the flagship's own test comes last
 
 

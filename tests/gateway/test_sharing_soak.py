@@ -106,7 +106,7 @@ def test_in_memory(memory):
     assert 18000 < max(plans) <= IDLE_3090_MIB
 
 
-@pytest.mark.skipif(not IS_WHOLE, reason="`make soak` runs it")
+@pytest.mark.soak
 def test_on_docker_and_llama_server(rig, proxy, nvml):
     """The card has room for the pinned stacks and one chat model, but not two."""
     rig.env |= nvml.env

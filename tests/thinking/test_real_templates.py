@@ -109,7 +109,8 @@ def test_no_other_model_is_taken_for_a_thinker(engine_program, tmp_path, name):
         assert Client(url).thinking.thinks is False
 
 
-@pytest.mark.parametrize("name", [name for name in HIDE_THEIR_TAGS if name in TEMPLATES])
+@pytest.mark.current
+@pytest.mark.parametrize("name", HIDE_THEIR_TAGS)
 def test_a_model_whose_tags_the_engine_hides_is_told_so(club, engine_program, tmp_path, name):
     assert "takes its tags out" in read_template(TEMPLATES[name][0].read_text()).why_no_grammars(ENGINES["llamacpp"])
     with served(engine_program, tmp_path, name) as (url, _):
@@ -117,7 +118,8 @@ def test_a_model_whose_tags_the_engine_hides_is_told_so(club, engine_program, tm
     assert "nor shows its tags" in ran.gate("fire")
 
 
-@pytest.mark.parametrize("name", list({ENDS_IN_A_TAG} & TEMPLATES.keys()))
+@pytest.mark.current
+@pytest.mark.parametrize("name", [ENDS_IN_A_TAG])
 def test_the_gate_fails_where_the_engine_ends_every_reply_with_a_tag(club, engine_program, tmp_path, name):
     end = "<｜end▁of▁sentence｜>"
     with served(engine_program, tmp_path, name) as (url, pieces):
