@@ -15,6 +15,7 @@ from club.stacks.stack import Stack, find_stacks
 
 from support.vllm_real import CPU_IMAGE, on_cpu
 
+_VARIANT = "vllm/bounded-thinking"
 _IMAGE = f"{CPU_IMAGE}-compiled"
 _COLD = "cold boot with warm caches"
 _NO_GATES = {"skip_gates": "parse,fire,mtp,recall"}
@@ -39,9 +40,7 @@ def _timed_return(rig: Bench, **changes: str) -> _Return:
     settings = on_cpu(rig.daemon) | {"image": _IMAGE} | changes
     flags = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
     began = time.perf_counter()
-    ran = subprocess.run(
-        [CLUB, "switch", "vllm/bounded-thinking", "--json", *flags], env=rig.env, capture_output=True, text=True
-    )
+    ran = subprocess.run([CLUB, "switch", _VARIANT, "--json", *flags], env=rig.env, capture_output=True, text=True)
     seconds = time.perf_counter() - began
     if ran.returncode:
         raise RuntimeError(f"club ended with {ran.returncode}: {ran.stdout} {ran.stderr}")
@@ -62,12 +61,12 @@ def _make_image(rig: Bench) -> None:
 
 def _wake_against_boot(rig: Bench, rounds: int) -> None:
     times: dict[str, list[float]] = defaultdict(list)
-    _timed_return(rig, sleep="on")  # it also fills the caches
     for _ in range(rounds):
+        booted = _timed_return(rig, sleep="on")
         woken = _timed_return(rig, sleep="on")
-        booted = _timed_return(rig)
+        rig.club("stop", _VARIANT)
         if not woken.woke or booted.woke:
-            raise RuntimeError("Only the stack with sleep=on should have woken")
+            raise RuntimeError("The first return should have booted, and the second woken")
         times[_COLD].append(booted.seconds)
         times["the same, without its gates"].append(booted.until_healthy_s)
         times["wake"].append(woken.seconds)
@@ -91,6 +90,7 @@ def main() -> None:
     with bench() as rig:
         try:
             _make_image(rig)
+            _timed_return(rig, **_NO_GATES)  # fills the caches
             _wake_against_boot(rig, rounds)
             _shorter_boots(rig)
         finally:

@@ -18,7 +18,7 @@ class SleepRecord(msgspec.Struct, frozen=True):
     woke_at: float = 0
     gates: dict[str, str] = {}  # each gate's latest status
     freed_mib: dict[str, int] = {}  # by card: what a wake needs back
-    left_mib: dict[str, int] = {}  # by card: what it still holds
+    left_mib: dict[str, int] = {}  # by card: what it still holds, where the driver says
 
     @classmethod
     def load(cls, folder: Path) -> "SleepRecord":

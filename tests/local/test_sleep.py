@@ -145,6 +145,21 @@ def test_a_sleeper_whose_vram_stays_is_stopped(rig):
     assert "its VRAM did not come back" in said(rig)
 
 
+@pytest.mark.parametrize(("left_mib", "expected"), [(2600, {"a": "sleeping"}), (20000, {"a": "stopped"})])
+def test_under_wsl2_it_goes_by_the_free_memory_alone(rig, monkeypatch, left_mib, expected):
+    switch(rig, "a")
+    read_cards = rig.host.read_cards
+
+    def without_holders():
+        cards = read_cards()
+        return replace(cards, working=tuple(replace(card, holders=None) for card in cards.working))
+
+    monkeypatch.setattr(rig.host, "read_cards", without_holders)
+    rig.runtime.sleep.left_mib = left_mib
+    rig.club.stop(idle=True)
+    assert states(rig) == expected
+
+
 def test_what_a_sleeper_keeps_is_taken_only_when_it_is_needed(rig):
     rig.runtime.sleep.left_mib = 1300
     rig.add_model("large", 19500, engine="vllm", release_timeout=1)
