@@ -64,6 +64,7 @@ class GateContext:
     container: ContainerFacts | PodFacts | None = None
     asks_to_think: bool = False  # for a caller that turns thinking on with each request
     times_grammar: bool = True  # whether `fire` also measures the grammar's speed
+    is_brief: bool = False  # for an engine that has passed before: `fire` asks for a few tokens only
     bound_reply: Reply | None = None  # one that obeyed the grammar
 
     def thinking(self, is_needed: bool) -> Json:

@@ -19,6 +19,7 @@ from club.thinking.request import NO_TOKEN_LIMITS, ensure_reachable, fits
 
 _PARSE_TOKENS = 12
 _CONTROL_TOKENS = 32
+_BRIEF_CONTROL_TOKENS = 4
 MAX_PROBE_TOKENS = 3000
 _STRAYED = "does not match the expected"
 
@@ -114,7 +115,9 @@ def _start_without_grammar(context: GateContext, probe: Probe) -> str | None:
     """None if the model strays from its own format, which llama-server answers with a 500."""
     thinking = context.client.thinking
     try:
-        control = context.chat(_CONTROL_TOKENS, **context.thinking(probe.think is not None))
+        control = context.chat(
+            _BRIEF_CONTROL_TOKENS if context.is_brief else _CONTROL_TOKENS, **context.thinking(probe.think is not None)
+        )
     except ServerError as error:
         if _STRAYED not in str(error):
             raise
@@ -145,7 +148,7 @@ def _with_speed(context: GateContext, detail: str, thinks: bool) -> str | PassWi
 
 
 def tightened(context: GateContext) -> Probe:
-    return Probe.tightening(context.grammar.source.grammar, context.client)
+    return Probe.tightening(context.grammar.source.grammar, context.client, context.is_brief)
 
 
 def obeyed(context: GateContext, probe: Probe) -> Reply:

@@ -16,6 +16,7 @@ _LINE_CHARS = 60
 _THINK_CHARS = 320
 _ANSWER_RUN_CHARS = 40
 _ANSWER_CHARS = 120
+_BRIEF_DIVISOR = 8
 _SPARE_TOKENS = 32  # xgrammar lets a line run past its limit until a character is complete
 _TAGLESS_TEXT = repeat(complement(chars([(ord("\n"), ord("\n")), (ord("<"), ord("<"))])), 1, None)
 
@@ -26,9 +27,9 @@ class Probe:
     answer: Grammar
 
     @classmethod
-    def tightening(cls, grammar: Grammar, client: Client) -> "Probe":
+    def tightening(cls, grammar: Grammar, client: Client, is_brief: bool = False) -> "Probe":
         def shortened(part: Grammar, run: int, aim: int) -> Grammar:
-            tight = tighten(part, run, aim)
+            tight = tighten(part, run // _BRIEF_DIVISOR, aim // _BRIEF_DIVISOR) if is_brief else tighten(part, run, aim)
             if client.engine.dialect.refuses(Quirk.TOKEN_LIMIT):
                 return tight
             limited = _counted_in_tokens(tight)

@@ -85,13 +85,20 @@ def _sleep(session: Session, stack: Stack) -> tuple[dict[str, int], dict[str, in
     session.runtime.suspend(stack.container)
     cards = [card for card in gpus.working if card.uuid in stack.container.cards]
     before = choice.after_stop(cards, gpus.outgoing_pids, gpus.outgoing_mib)
-    if not vram.wait_for(session, {gpu.card.uuid: gpu.likely.free_mib - _MOST_LEFT_MIB for gpu in before}, SETTLE_S):
+    if not vram.wait_for(session, {gpu.card.uuid: _least_free_mib(gpu) for gpu in before}, SETTLE_S):
         raise ClubError("vram_not_released", "It says that it sleeps, but its VRAM did not come back.", "")
     free = vram.free_mib(session.host, [stack])
     return (
         {gpu.card.uuid: free[gpu.card.uuid] - gpu.card.free_mib for gpu in before},
-        {gpu.card.uuid: max(0, gpu.likely.free_mib - free[gpu.card.uuid]) for gpu in before},
+        {gpu.card.uuid: max(0, gpu.certain_mib - free[gpu.card.uuid]) for gpu in before if gpu.released_mib},
     )
+
+
+def _least_free_mib(gpu: choice.GpuAfterStop) -> int:
+    """After a sleep that has worked. Under WSL2, there is only the forecast to say how much the stack held."""
+    if gpu.released_mib is None:
+        return gpu.card.free_mib + gpu.guessed_mib // 2
+    return gpu.certain_mib - _MOST_LEFT_MIB
 
 
 def _require_ram(session: Session, stack: Stack, spared: Collection[str]) -> None:
@@ -206,7 +213,7 @@ def _run_gates(session: Session, stack: Stack, gates: Sequence[str]) -> list[Gat
         return []
     session.progress.step("gates")
     spec = msgspec.structs.replace(stack.spec, gate_timeout=min(stack.spec.gate_timeout, stack.spec.sleep_timeout))
-    context = replace(gate_context(session, stack), spec=spec, times_grammar=False)  # its speed has not changed
+    context = replace(gate_context(session, stack), spec=spec, times_grammar=False, is_brief=True)
     results = run_gates(context, gates, session.progress)
     for gate in results:
         if gate.status == "fail":

@@ -6,11 +6,16 @@ from contextlib import nullcontext
 
 import pytest
 
+from club.base.progress import Progress
 from club.engines.base import Drafts
 from club.engines.client import Client, NoAnswer
 from club.engines.replies import Reply
+from club.gates.context import GateContext
 from club.gates.mtp import check_depth
+from club.gates.run import run_gates
 from club.gates.verdicts import Fail
+from club.stacks.spec import StackSpec
+from club.thinking.grammars import DEFAULT_GRAMMAR, load_built_in
 
 from support import current_engine
 from support.servers import MTP, answering, chat, forward
@@ -188,3 +193,10 @@ def test_the_client_remembers_only_answers(llama):
 def test_the_depth_is_judged_as_the_engines_count(drafts, tokens, passes):
     with nullcontext() if passes else pytest.raises(Fail):
         check_depth(3, drafts, Reply("", "", "length", tokens))
+
+
+@pytest.mark.parametrize(("thinking", "status"), [("on", "pass"), ("off", "fail")])
+def test_the_brief_fire_gate_of_a_wake_can_still_fail(llama, thinking, status):
+    client = Client(llama(*MTP, "--reasoning", thinking))
+    context = GateContext(client, StackSpec(), load_built_in(DEFAULT_GRAMMAR), times_grammar=False, is_brief=True)
+    assert [gate.status for gate in run_gates(context, ["fire", "mtp"], Progress())] == [status, "pass"]

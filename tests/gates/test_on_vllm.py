@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 import requests
 
+from club.base.progress import Progress
 from club.engines.client import Client
-from club.gates.context import QUESTION
+from club.gates.context import QUESTION, GateContext
+from club.gates.run import run_gates
 from club.gateway.chat.request import read_chat_request
 from club.gateway.chat.target import ModelSelector
 from club.gateway.chat.translate import translate
@@ -16,7 +18,7 @@ from club.gateway.refusal import Refusal
 from club.gateway.upstreams.upstream import Upstream
 from club.settings.values import BUDGET_MESSAGE
 from club.stacks.spec import StackSpec
-from club.thinking.grammars import GrammarFile
+from club.thinking.grammars import DEFAULT_GRAMMAR, GrammarFile, load_built_in
 from club.thinking.presets import without_grammar
 from club.thinking.request import ThinkingMode
 
@@ -69,6 +71,13 @@ def as_the_gateway(url):
     return send
 
 
+def check_the_gates_of_a_wake(url):
+    spec = StackSpec(gate_timeout=900)
+    context = GateContext(Client(url), spec, load_built_in(DEFAULT_GRAMMAR), times_grammar=False, is_brief=True)
+    assert [gate.status for gate in run_gates(context, ["serves", "fire", "mtp"], Progress())] == ["pass"] * 3
+    assert context.bound_reply.completion_tokens < 40
+
+
 def check_the_gateway_with_in_reasoning(send):
     header, reply = send(grammar=MINE)
     assert (header, reply["reasoning"][:6], reply["content"].strip()) == ("grammar", "MINE: ", "ok")
@@ -98,6 +107,7 @@ def test_bounded_thinking_passes_and_a_bad_grammar_does_not(club, vllm):
         assert ran.gates == {"serves": "pass", "parse": "pass", "fire": "pass", "mtp": "pass"}
         assert "at depth 3 under the grammar" in ran.gate("mtp")
         assert "MTP" not in ran.gate("mtp"), "vLLM does not tell its method over HTTP"
+        check_the_gates_of_a_wake(url)
 
         ran = verify(club, url, "--gates", "budget,recall")
         assert ran.gates == {"budget": "pass", "recall": "pass"}
