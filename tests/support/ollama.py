@@ -13,13 +13,15 @@ from club.pull.demo import images
 
 from support.isolated import run_isolated, serving_isolated
 from support.ports import reserve_port
-from support.tools import installed
+from support.tools import installed, needs_program
 
 VERSION = "0.24.0"
 _RECIPE = images.Recipe(f"ollama:{VERSION}", [f"ollama =={VERSION} cpu*"], "Ollama", (), ())
 
 
 def program():
+    for isolating in ("ip", "unshare"):
+        needs_program(isolating)
     return installed(_RECIPE) / "bin" / "ollama"
 
 
