@@ -191,19 +191,28 @@ def test_an_error_has_the_shape_and_the_status_of_ollamas(ours, theirs, route, f
     [
         ("embed", {"input": ["A cat.", "Two dogs."]}),
         ("embed", {"input": "A cat.", "dimensions": 16}),
-        ("embed", {"input": ["A cat.", LONG_TEXT]}),
         ("embed", {"input": []}),
         ("embeddings", {"prompt": "A cat."}),
     ],
-    ids=["two", "dimensions", "truncated", "load", "older"],
+    ids=["two", "dimensions", "load", "older"],
 )
 def test_vectors_are_those_of_ollama(our_embedder, theirs, route, fields):
     our_reply, their_reply = (post(url, route, "minilm:latest", **fields).json() for url in (our_embedder, theirs))
     assert shape(our_reply) == shape(their_reply)
     our_vectors, their_vectors = (each.get("embeddings", [each.get("embedding")]) for each in (our_reply, their_reply))
     for our_vector, their_vector in zip(our_vectors, their_vectors, strict=True):
-        limit = 0.3 if LONG_TEXT in fields.get("input", ()) else 0.01  # vLLM's limit for this model is lower
-        assert math.dist(our_vector, their_vector) < limit * math.hypot(*their_vector)
+        assert math.dist(our_vector, their_vector) < 0.01 * math.hypot(*their_vector)
+
+
+def test_a_long_input_gets_the_vector_of_as_much_as_fits(our_embedder, theirs):
+    """The engines' limits differ. Each word and full stop here is one token, and the model adds two to an input."""
+    ours = post(our_embedder, "embed", "minilm", input=["A cat.", LONG_TEXT]).json()
+    kept = ours["prompt_eval_count"] - len(["A", "cat", "."]) - 2 * 2
+    assert kept + 2 in (256, 512)
+    start = " ".join(LONG_TEXT.replace(".", " .").split()[:kept])
+    expected = post(theirs, "embed", "minilm", input=["A cat.", start]).json()
+    for our_vector, their_vector in zip(ours["embeddings"], expected["embeddings"], strict=True):
+        assert math.dist(our_vector, their_vector) < 0.01
 
 
 def test_an_input_that_must_not_be_truncated_is_refused(our_embedder):
