@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from club.backend.failures import failures_as_refusals
 from club.backend.options import SwitchOptions, SwitchResult, addresses
 from club.errors import ClubError, NothingServes, Refused
 from club.fit.rig_facts import read_rig
@@ -21,15 +22,20 @@ from club.stacks.stack import Stack, names
 
 def rollback(session: Session, name: str | None, options: SwitchOptions) -> SwitchResult:
     with session.lock("rollback", options.queue):
-        killed = session.journal.unfinished()
-        undone = recover(session)
-        if undone and undone.problems:
-            problem = undone.problems[0]
-            raise NothingServes(problem.code, problem.message, problem.hint)
-        snapshot = session.read_stacks()
-        if undone and killed and (back := undone.serving or ([] if killed.leaving else snapshot.running)):
-            # Undoing the killed switch was the rollback.
-            return SwitchResult(names(back), back[0].url, changed=True, downtime_s=None, stacks=addresses(back))
+        with failures_as_refusals():
+            killed = session.journal.unfinished()
+            undone = recover(session)
+            if undone and undone.problems:
+                problem = undone.problems[0]
+                raise NothingServes(problem.code, problem.message, problem.hint)
+            if (
+                undone
+                and killed
+                and (back := undone.serving or ([] if killed.leaving else session.read_stacks().running))
+            ):
+                # Undoing the killed switch was the rollback.
+                return SwitchResult(names(back), back[0].url, changed=True, downtime_s=None, stacks=addresses(back))
+            snapshot = session.read_stacks()
         keys = snapshot.select(name)
         if name is None and killed and killed.may_have_stopped:  # the stacks that it spared are not meant
             keys = [key for key in keys if key in (*killed.leaving, *killed.incoming, *killed.restore)]

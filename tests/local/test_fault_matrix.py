@@ -42,9 +42,7 @@ def strike(memory, kind, step, when):
     return run
 
 
-@at_every_point
-@pytest.mark.parametrize("next_command", ["rollback", "switch"])
-def test_after_sigkill_the_next_command_ends_the_switch(memory, strike, kind, next_command, tmp_path):
+def kill(memory, strike, tmp_path):
     """A killed process leaves the files and containers of that moment, so they are put back after the run."""
     containers = {}
 
@@ -57,6 +55,11 @@ def test_after_sigkill_the_next_command_ends_the_switch(memory, strike, kind, ne
     (tmp_path / "frozen").rename(memory.home.state)
     memory.runtime.by_id = containers
 
+
+@at_every_point
+@pytest.mark.parametrize("next_command", ["rollback", "switch"])
+def test_after_sigkill_the_next_command_ends_the_switch(memory, strike, kind, next_command, tmp_path):
+    kill(memory, strike, tmp_path)
     status = memory.club.status()
     is_serving = any(stack.state == "serving" for stack in status.stacks)
     assert is_serving == bool(memory.served())
@@ -68,6 +71,18 @@ def test_after_sigkill_the_next_command_ends_the_switch(memory, strike, kind, ne
         memory.club.rollback()
         memory.assert_tidy()
         assert kind != "failing" or memory.served() != "new"
+
+
+@pytest.mark.parametrize(("kind", "step", "when"), [("good", "start", "after")])
+def test_a_rollback_that_has_undone_a_killed_switch_needs_docker_no_more(memory, strike, tmp_path):
+    kill(memory, strike, tmp_path)
+
+    def lose_docker(effect):
+        if effect == "remove":  # the last call of the undoing
+            memory.runtime.failing_calls = 1000
+
+    memory.runtime.after = lose_docker
+    assert (exit_code(memory.club.rollback), memory.served()) == (0, "old")
 
 
 @at_every_point
