@@ -103,10 +103,13 @@ def test_a_call_that_docker_refuses_leaves_the_rig_serving(rig, daemon, strike, 
 
 
 @points(5, 1, POINTS[::2])
-def test_when_docker_stays_away_the_exit_code_is_true_and_rollback_ends_it(rig, proxy, daemon, strike):
+def test_when_docker_stays_away_the_exit_code_is_true_and_rollback_ends_it(rig, proxy, daemon, strike, step):
     ran = strike(faults.lose_docker)
     assert (ran.code == 5) is (served(rig) is None)
-    assert ran.code in (0, 3) or "Once Docker works again, run `club rollback`" in ran.err
+    if step == "undo: remove":  # the old stack is back by then
+        assert (ran.code, served(rig)) == (4, "old")
+    else:
+        assert ran.code in (0, 3) or "Once Docker works again, run `club rollback`" in ran.err
     proxy.is_down = False
     rig("rollback")
     assert_tidy(rig, daemon)
