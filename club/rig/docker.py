@@ -108,13 +108,17 @@ class DockerRuntime(Runtime):
             self.api.remove_image(name)
 
     def volumes(self, prefix: str) -> dict[str, int]:
+        from docker.errors import create_api_error_from_http_exception
+        from requests import HTTPError
+
         with self.calling("measure its volumes"):
             if not self.api.volumes({"name": prefix})["Volumes"]:  # measuring is slow
                 return {}
             # The SDK's df() also measures every image and container, which can take minutes.
             url = f"{self.api.base_url}/v{self.api.api_version}/system/df"
             usage = self.api.get(url, params={"type": "volume"}, timeout=self.api.timeout)
-            usage.raise_for_status()
+            if not usage.ok:
+                raise create_api_error_from_http_exception(HTTPError(response=usage))
             volumes = usage.json()["Volumes"] or ()
         return {each["Name"]: max(0, each["UsageData"]["Size"]) for each in volumes if each["Name"].startswith(prefix)}
 

@@ -41,3 +41,11 @@ def test_a_download_that_no_variant_uses_and_a_compile_cache(rig, pulled):
     assert (items[str(pulled)]["used_by"], items[volume]["kind"]) == ([], "cache")
     rig("rm", volume, pulled, "--yes")
     assert not {volume, str(pulled)} & {item["name"] for item in rig.json("disk").json["items"]}
+
+
+def test_a_measurement_that_docker_refuses_is_not_taken_for_a_missing_docker(rig, proxy):
+    rig.runtime.api.create_volume(f"club-{rig.home.label}-vllm-cache")
+    proxy.before = lambda call: setattr(proxy, "refuses_next", call == "GET /system/df")
+    error = rig.json("disk", code=1).error
+    assert error["code"] == "docker_refused"
+    assert error["message"].endswith("measure its volumes: device or resource busy")
