@@ -3,12 +3,14 @@
 import io
 import re
 import sys
-import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, TextIO, cast
 
+from rich.cells import cell_len
+
 from club.cli import output
+from club.cli.wrapping import wrap_cell
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -44,15 +46,20 @@ def table(rows: Sequence[Sequence[str]]) -> None:
         return
     widths = [_aligned_width(column) for column in zip(*cells, strict=True)]
     for row in cells:
-        aligned = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        has_long_cell = any(len(cell) > width for cell, width in zip(row[:-1], widths, strict=False))
-        output.stdout("  ".join(row) if has_long_cell and len(aligned) > _USUAL_WIDTH else aligned)
+        aligned = _aligned(row, widths)
+        has_long_cell = any(cell_len(cell) > width for cell, width in zip(row[:-1], widths, strict=False))
+        output.stdout("  ".join(row) if has_long_cell and cell_len(aligned) > _USUAL_WIDTH else aligned)
+
+
+def _aligned(row: Sequence[str], widths: Sequence[int]) -> str:
+    padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+    return (" " * _GAP).join(padded).rstrip()
 
 
 def _aligned_width(column: Sequence[str]) -> int:
     """One very long cell does not widen a column of short ones."""
-    limit = max(_WIDEST_ALIGNED_CELL, min(map(len, column[1:]), default=0))
-    return max((len(cell) for cell in column if len(cell) <= limit), default=0)
+    limit = max(_WIDEST_ALIGNED_CELL, min(map(cell_len, column[1:]), default=0))
+    return max((width for width in map(cell_len, column) if width <= limit), default=0)
 
 
 def _fitted_table(rows: Sequence[Sequence[str]], width: int) -> None:
@@ -61,11 +68,12 @@ def _fitted_table(rows: Sequence[Sequence[str]], width: int) -> None:
     room = width - _GAP * (len(titles) - 1)
     least = _longest_words(titles)
     aligned = set()
-    for row in sorted(body, key=lambda row: sum(_longest_words(row))):
-        if sum(wider := list(map(max, least, _longest_words(row)))) <= room:
+    needs = {tuple(row): _longest_words(row) for row in body}
+    for cells, need in sorted(needs.items(), key=lambda item: sum(item[1])):
+        if sum(wider := list(map(max, least, need))) <= room:
             least = wider
-            aligned.add(tuple(row))
-    widths = _narrowed([max(map(len, column)) for column in zip(titles, *aligned, strict=True)], least, room)
+            aligned.add(cells)
+    widths = _narrowed([max(map(cell_len, column)) for column in zip(titles, *aligned, strict=True)], least, room)
     if aligned:
         _print_row(titles, widths, bold=True)
     for row in body:
@@ -77,7 +85,7 @@ def _fitted_table(rows: Sequence[Sequence[str]], width: int) -> None:
 
 def _longest_words(row: Sequence[str]) -> list[int]:
     """The first word of a cell counts with its indent."""
-    return [max(map(len, re.findall(r"^ *\S+|\S+", cell)), default=0) for cell in row]
+    return [max(map(cell_len, re.findall(r"^ *\S+|\S+", cell)), default=0) for cell in row]
 
 
 def _narrowed(widths: Sequence[int], least: Sequence[int], room: int) -> list[int]:
@@ -89,9 +97,9 @@ def _narrowed(widths: Sequence[int], least: Sequence[int], room: int) -> list[in
 
 
 def _print_row(row: Sequence[str], widths: Sequence[int], bold: bool = False) -> None:
-    cells = [textwrap.wrap(cell, width or 1, break_on_hyphens=False) for cell, width in zip(row, widths, strict=True)]
+    cells = [wrap_cell(cell, width) for cell, width in zip(row, widths, strict=True)]
     for line in zip_longest(*cells, fillvalue=""):
-        output.verbatim((" " * _GAP).join(map(str.ljust, line, widths)).rstrip(), bold=bold)
+        output.verbatim(_aligned(line, widths), bold=bold)
 
 
 def _print_cell_by_cell(row: Sequence[str], titles: Sequence[str]) -> None:

@@ -2,11 +2,14 @@
 
 import re
 import shlex
+import time
 
 import pytest
 from hypothesis import given, strategies as st
 
+from club.cli import layout, live
 from club.cli.wrapping import wrap
+from club.commands.context import Context
 from club.errors import suggest
 from club.stacks.records import Records, RigEvent
 
@@ -56,6 +59,33 @@ def test_no_word_is_broken(club, command):
         assert len(line) <= 80 or len(line.split()) == 1, line
     assert words(narrow) <= words(whole) | {"\\"}
     assert "site-packages" not in narrow.out
+
+
+def test_slow_work_gets_a_progress_line_in_a_log(club, monkeypatch):
+    usual = club("doctor", code=None)
+    session = Context.session
+    monkeypatch.setattr(live, "_QUIET_S", 0)
+    monkeypatch.setattr(Context, "session", lambda *arguments: time.sleep(0.3) or session(*arguments))
+    slow = club("doctor", code=None)
+    assert " ...  Checking the rig (" in slow.whole_err
+    assert slow.err == usual.err
+
+
+@pytest.mark.parametrize("columns", ["0", "80"], ids=["pipe", "terminal"])
+def test_a_wide_character_takes_two_columns_of_a_table(columns, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", columns)
+    layout.table([["NAME", "FITS"], ["通义千问", "yes"], ["qwen", "no"]])
+    assert capsys.readouterr().out.splitlines() == ["NAME      FITS", "通义千问  yes", "qwen      no"]
+
+
+def test_a_cell_of_wide_characters_wraps_inside_its_column(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "20")
+    layout.table([["NAME", "FITS"], ["通义千问 通义千问", "yes"]])
+    assert capsys.readouterr().out.splitlines()[1:] == ["通义千问        yes", "通义千问"]
+
+
+def test_a_wide_character_takes_two_columns_of_a_line():
+    assert wrap("通义千问 通义千问 通义千问", 20) == ["通义千问 通义千问", "通义千问"]
 
 
 @given(st.lists(st.text("ab-= '", min_size=1, max_size=30), max_size=12), st.integers(20, 100))

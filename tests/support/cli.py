@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -22,16 +23,24 @@ from club.stacks.stack import home_containers
 from support.ports import reserve_port
 from support.tools import CACHE
 
+GRAMMAR_GATES = "parse,fire,mtp,budget"  # a third of a switch's time
+
 _INHERITED = ("PATH", "HOME", "HF_", "DOCKER_", "SSL_", "REQUESTS_", "CURL_", "HTTP", "http", "NO_PROXY", "no_proxy")
 
 _READ_AT_START = {"LD_LIBRARY_PATH", "PYTHONPROFILEIMPORTTIME", "PYTHONIOENCODING", "LC_ALL"}
+_PROGRESS_LINE = re.compile(r"^ \.\.\.  .*\n", re.MULTILINE)
 
 
 @dataclass
 class Ran:
     code: int
     out: str
-    err: str
+    whole_err: str
+
+    @property
+    def err(self):
+        """Without the progress lines, which only a slow machine prints."""
+        return _PROGRESS_LINE.sub("", self.whole_err)
 
     @property
     def json(self):
