@@ -12,7 +12,7 @@ from club.pull.demo.tiny_mtp import write_tiny_model
 from club.rig.docker import DockerRuntime
 
 from support import current_engine, faults, nvml as fake_cards, qwen
-from support.cli import Cli
+from support.cli import GRAMMAR_GATES, Cli
 from support.cluster import running_cluster
 from support.cluster_cli import ClusterCli
 from support.docker_proxy import DockerProxy
@@ -23,7 +23,7 @@ from support.servers import serving
 from support.tools import CACHE, compose_binary, installed, made_once, unavailable
 from support.vllm_standin import standin_image, write_weights
 
-_ONLY_SERVES = {"CLUB_SKIP_GATES": "parse,fire,mtp,budget"}
+_ONLY_SERVES = {"CLUB_SKIP_GATES": GRAMMAR_GATES}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")

@@ -8,11 +8,12 @@ import requests
 
 from club.base.waiting import wait_until
 
+from support.cli import GRAMMAR_GATES
 from support.faults import IS_WHOLE
 from support.gateway import gateway, refusal
 
 UNLOADS = 20 if IS_WHOLE else 2
-QUICK = {"skip_gates": "parse,fire,mtp,budget"}
+QUICK = {"skip_gates": GRAMMAR_GATES}
 
 
 def test_eight_clients_lose_no_request_across_idle_unloads(rig):

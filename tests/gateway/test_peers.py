@@ -7,6 +7,7 @@ import requests
 
 from club.stacks.traffic import pause_traffic
 
+from support.cli import GRAMMAR_GATES
 from support.gateway import gateway, message, refusal, thinking
 from support.ports import reserve_port
 from support.servers import answering, forward
@@ -42,7 +43,7 @@ def test_a_bare_engine_gets_presets_and_its_own_key_but_never_the_clients(rig, l
 def test_two_gateways_that_name_each_other_share_conversations_and_fail_over(rig, make_rig, tmp_path):
     other = make_rig(tmp_path / "other")
     for each in (rig, other):
-        each.switch("demo/mtp", skip_gates="parse,fire,mtp,budget")
+        each.switch("demo/mtp", skip_gates=GRAMMAR_GATES)
     port = reserve_port()
     rig.env["CLUB_PEER_OTHER_KEY"] = "other"
 

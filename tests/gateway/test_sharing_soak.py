@@ -12,6 +12,7 @@ from club.errors import RolledBack
 from club.stacks.spec import StackSpec
 
 from support import minilm
+from support.cli import GRAMMAR_GATES
 from support.current_engine import TESTED_IMAGE
 from support.faults import IS_WHOLE
 from support.gateway import gateway
@@ -113,7 +114,7 @@ def test_on_docker_and_llama_server(rig, proxy, nvml):
     proxy.has_gpu_runtime = True
     rig.write("config.yaml", f"settings: {{port: {rig.port}}}")
     for name, more in {"a": "", "b": "", "broken": ", extra_args: --nonsense"}.items():
-        settings = f"{{served_names: {name}, gpu: auto, skip_gates: 'parse,fire,mtp,budget'{more}}}"
+        settings = f"{{served_names: {name}, gpu: auto, skip_gates: '{GRAMMAR_GATES}'{more}}}"
         rig.write(f"variants/my/{name}.yaml", f"extends: demo/mtp\nsettings: {settings}")
     plans = []
 

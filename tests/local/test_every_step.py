@@ -10,9 +10,10 @@ import pytest
 from club.base.waiting import wait_until
 
 from support import faults
+from support.cli import GRAMMAR_GATES
 from support.faults import IS_WHOLE, POINTS, STEPS, assert_tidy, expected_end, run_with, served
 
-ONLY_SERVES = {"skip_gates": "parse,fire,mtp,budget"}
+ONLY_SERVES = {"skip_gates": GRAMMAR_GATES}
 
 
 def points(seed, count, among=POINTS):

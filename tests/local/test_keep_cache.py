@@ -15,6 +15,7 @@ from club.local.trials import trials
 from club.stacks import conversations
 
 from support import current_engine
+from support.cli import GRAMMAR_GATES
 from support.memory_rig import VARIANT, exit_code
 from support.scripted_model import write_scripted_model
 from support.servers import chat
@@ -253,7 +254,7 @@ def test_a_hybrid_model_with_mtp(rig):
 
 def test_a_model_that_needs_no_checkpoints(rig, tmp_path):
     weights = write_scripted_model(tmp_path / "plain.gguf", ["Hi", "!"])
-    _, returned, said = next_turn_after_a_return(rig, weights=weights, draft=0, skip_gates="parse,fire,mtp,budget")
+    _, returned, said = next_turn_after_a_return(rig, weights=weights, draft=0, skip_gates=GRAMMAR_GATES)
     assert cached_share(returned) >= 0.9
     assert "keep_cache has no effect" not in said
 

@@ -16,6 +16,7 @@ from club.stacks import records
 from club.stacks.records import Records, RigEvent, TokenTotals
 
 from support import faults
+from support.cli import GRAMMAR_GATES
 from support.memory_rig import VARIANT, exit_code
 from support.servers import chat
 
@@ -88,7 +89,7 @@ POINTS = [(*step, when) for step in STEPS for when in ("before", "after")]
     ("command", "step", "when"), POINTS if faults.IS_WHOLE else random.Random(faults.SEED).sample(POINTS, 2)
 )
 def test_after_a_kill_at_any_step_start_brings_it_back(rig, proxy, daemon, command, step, when):
-    rig.switch("demo/mtp", skip_gates="parse,fire,mtp,budget")
+    rig.switch("demo/mtp", skip_gates=GRAMMAR_GATES)
     if command == "start":
         rig("stop")
     came, ran = faults.run_with(rig, proxy, [command], faults.kill, step, when)
@@ -124,7 +125,7 @@ def test_memory_that_does_not_come_back_is_an_error(gpu_rig, nvml):
 def test_status_has_live_figures_and_save_keeps_settings(rig):
     rig.switch("demo/mtp", "--save", code=5, extra_args="--nonsense")
     assert not (rig.home.config / "saved.yaml").exists()
-    rig.switch("demo/mtp", "--save", context="2k", draft=2, skip_gates="parse,fire,mtp,budget")
+    rig.switch("demo/mtp", "--save", context="2k", draft=2, skip_gates=GRAMMAR_GATES)
     timings = [chat(rig.url, "word " * 200, max_tokens=40).json()["timings"] for _ in range(2)]
     [stack] = rig.json("status").json["stacks"]
     assert (stack["model"], stack["context"], stack["requests_running"]) == ("tiny-mtp", 2048, 0)

@@ -14,6 +14,7 @@ from club.engines.base import Drafts
 from club.engines.replies import Reply
 from club.fit.history import History, shape_of
 
+from support.cli import GRAMMAR_GATES
 from support.current_engine import TESTED_IMAGE
 from support.rendering import resolver
 from support.servers import MTP, answering, forward
@@ -71,7 +72,7 @@ def test_depths_streams_a_soak_and_the_reports(rig):
 
 
 def test_a_crash_at_depth_is_named_and_the_stack_serves_again(rig):
-    rig.switch("demo/mtp", restart="no", context=8192, skip_gates="parse,fire,mtp,budget")
+    rig.switch("demo/mtp", restart="no", context=8192, skip_gates=GRAMMAR_GATES)
     process = rig.start("speed", "--rounds", 1, "--tokens", 200, "--depths", "1500,7900", "--json")
 
     def is_deep():
@@ -88,7 +89,7 @@ def test_a_crash_at_depth_is_named_and_the_stack_serves_again(rig):
 
 
 def test_the_cards_are_read(gpu_rig):
-    settings = {"image": TESTED_IMAGE, "gpu": "auto", "skip_gates": "parse,fire,mtp,budget"}
+    settings = {"image": TESTED_IMAGE, "gpu": "auto", "skip_gates": GRAMMAR_GATES}
     gpu_rig.switch("demo/mtp", **settings)
     run = gpu_rig.json("speed", "--rounds", 1, "--tokens", 16).json
     row = run["rows"][0]
