@@ -1,6 +1,6 @@
 """A second turn reuses the first one's prompt, and what it reuses is intact."""
 
-from club.engines.base import Json
+from club.engines.base import TEMPLATE_OPTIONS, Json
 from club.engines.replies import Reply, cached_tokens
 from club.errors import shorten
 from club.gates.context import GateContext, question
@@ -10,7 +10,6 @@ from club.gates.verdicts import Fail
 _TOKENS = 6000  # vLLM caches a hybrid model in blocks of up to 4,128 tokens
 _REPLY_TOKENS = 32
 _LEAST_SHARE = 0.5
-_TEMPLATE_OPTIONS = {"chat_template_kwargs": {"enable_thinking": False, "preserve_thinking": True}}
 
 
 def cache(context: GateContext) -> str:
@@ -18,9 +17,9 @@ def cache(context: GateContext) -> str:
     text = story(context, password, _TOKENS)
     opening = question(text + "Reply with OK.")
     follow_up = [*opening, {"role": "assistant", "content": "OK"}, *question(QUESTION)]
-    first, second = _two_turns(
-        context, {"messages": opening} | _TEMPLATE_OPTIONS, {"messages": follow_up} | _TEMPLATE_OPTIONS
-    )
+    fields = context.client.thinking_fields(False)
+    fields[TEMPLATE_OPTIONS]["preserve_thinking"] = True
+    first, second = _two_turns(context, {"messages": opening} | fields, {"messages": follow_up} | fields)
     if password not in second.content.lower():  # a model too small to follow instructions can still continue a text
         first, second = _two_turns(context, {"prompt": text + "The end."}, {"prompt": f"{text}The end.\n\n{LEAD}"})
     if password not in second.content.lower():

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -9,9 +10,12 @@ import yaml
 from benchmarks.grammar import REPLIES
 from benchmarks.think_formats import OfflineVllm, in_format
 from club.backend.labels import spec_of
+from club.commands.speed import workloads
 from club.engines import ENGINES
 from club.engines.think_format import HARMONY, KNOWN_FORMATS, ThinkFormat
 from club.errors import BadInput
+from club.gates.cache import cache
+from club.gates.context import GateContext
 from club.gateway.chat.request import read_chat_request
 from club.gateway.chat.target import ModelSelector
 from club.gateway.chat.translate import translate
@@ -109,6 +113,24 @@ def test_the_setting_overrides_what_the_template_shows():
 def test_thinking_is_switched_by_the_templates_own_option(name, preset, options):
     sent = translated(server_for(name), preset).body["chat_template_kwargs"]
     assert sent == {"enable_thinking": preset != "no-think", **options}
+
+
+def test_speed_and_the_cache_gate_use_the_templates_own_option_too(monkeypatch):
+    class Sent(Exception):
+        pass
+
+    def generate(body, limit_s):
+        raise Sent(body["chat_template_kwargs"])
+
+    server = server_for("deepseekv3_v5")
+    vars(server).update(generate=generate, status=lambda: None, tokens=lambda _: None)
+    off = {"enable_thinking": False, "thinking": False}
+    with pytest.raises(Sent) as sent:
+        cache(GateContext(server, StackSpec(), SCRATCHPAD))
+    assert sent.value.args[0] == off | {"preserve_thinking": True}
+
+    monkeypatch.setattr(workloads, "run_gates", lambda *_: [SimpleNamespace(status="skip")])
+    assert [each.fields["chat_template_kwargs"] for each in workloads.workloads_for(server, StackSpec())] == [off, off]
 
 
 def test_a_model_that_cannot_be_bounded_or_silenced_is_told_why():

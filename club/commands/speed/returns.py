@@ -26,7 +26,7 @@ from club.commands.speed.runs import Run
 from club.commands.speed.timing import Timing, timed
 from club.commands.speed.workloads import Workload
 from club.commands.target import Server, Target
-from club.engines.base import Json, thinking_fields
+from club.engines.base import Json
 from club.engines.replies import cached_tokens
 from club.errors import BadInput, ClubError, Interrupted, Refused, shorten
 from club.stacks import club3090
@@ -144,7 +144,7 @@ class _Conversation:
             return None
         if not self.request:
             depth = min(_CONVERSATION_TOKENS, (target.client.context or _CONVERSATION_TOKENS) // 2)
-            workload = Workload("prose", fields=thinking_fields(False))
+            workload = Workload("prose", fields=target.client.thinking_fields(False))
             self.request = workload.request(target.client, depth, _REPLY_TOKENS, "amber heron")
         timing = timed(target.client, self.request)
         answer = {"role": "assistant", "content": timing.reply.content}

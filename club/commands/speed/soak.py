@@ -9,7 +9,7 @@ from club.commands.speed.measure import SPARE_TOKENS, Meter, acceptance
 from club.commands.speed.runs import Soak
 from club.commands.speed.sensors import Readings
 from club.commands.speed.timing import Timing, timed
-from club.engines.base import Json, thinking_fields
+from club.engines.base import Json
 from club.engines.replies import cached_tokens
 from club.gates.context import nonce
 from club.gates.recall import filler_of
@@ -42,8 +42,8 @@ def converse(meter: Meter, turns: int) -> Iterator[Turn]:
         if not messages or earlier + max(growth, 3 * step) + tokens + SPARE_TOKENS > longest:
             messages = [{"role": "user", "content": f"{nonce()}. Read the notes, and sum up each file."}]
             earlier = 0
-        body = {"messages": messages, "tools": _TOOLS, "temperature": 0, "max_tokens": tokens, **thinking_fields(False)}
-        timing = timed(client, body)
+        body = {"messages": messages, "tools": _TOOLS, "temperature": 0, "max_tokens": tokens}
+        timing = timed(client, body | client.thinking_fields(False))
         readings = Readings()
         meter.sensors.read_into(readings)
         yield Turn(timing, earlier, max(readings.used_mib, default=None))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from club.base.progress import Progress
 from club.engines import GENERIC
-from club.engines.base import Json, thinking_fields
+from club.engines.base import Json
 from club.engines.client import Client
 from club.gates.context import nonce
 from club.gates.on_request import gate_context_for
@@ -43,7 +43,7 @@ def workloads_for(client: Client, spec: StackSpec) -> list[Workload]:
     """Under a grammar only where one fires, which also shows that it will not crash the server."""
     if client.engine is GENERIC:
         return [Workload(task) for task in TASKS]
-    free = [Workload(task, fields={"ignore_eos": True, **thinking_fields(False)}) for task in TASKS]
+    free = [Workload(task, fields={"ignore_eos": True, **client.thinking_fields(False)}) for task in TASKS]
     grammar = load_built_in(DEFAULT_GRAMMAR)
     [fire] = run_gates(gate_context_for(client, spec, grammar), ["fire"], Progress())
     if fire.status != "pass":
