@@ -108,6 +108,8 @@ def _local(path: Path) -> Source:
 def _is_llama_swaps(path: Path) -> bool:
     """A compose file may have `models` too."""
     with suppress(BadInput):
-        keys = set(re.findall(r"""(?m)^["']?(\w+)["']?\s*:""", read_text(path)))
+        indented_keys = re.findall(r"""(?m)^( *)["']?(\w+)["']?\s*:""", read_text(path))
+        top = min((indent for indent, _ in indented_keys), default="")  # a pasted file may be indented as a whole
+        keys = {key for indent, key in indented_keys if indent == top}
         return "models" in keys and not keys & {"services", "include"}
     return False

@@ -3,7 +3,7 @@
 import re
 import subprocess
 from pathlib import Path
-from textwrap import dedent
+from textwrap import dedent, indent
 
 import pytest
 import yaml
@@ -124,6 +124,12 @@ def test_each_model_becomes_a_variant_and_the_rest_is_listed(club, home, tmp_pat
     assert "${env.NOT_SET} has no value" in skipped["unset"]
     assert not re.search("s3cret|sk-0123", ran.out + "".join(files.values()))
     assert not list(tmp_path.rglob("ran"))
+
+
+def test_a_config_that_was_pasted_with_its_indentation_is_still_llama_swaps(club, home):
+    pasted = home / "config.yaml"
+    pasted.write_text(indent("models:\n  a:\n    cmd: llama-server -m models/chat.gguf\n", "    "))
+    assert [each["variant"] for each in club.json("add", pasted).json["variants"]] == ["my/a"]
 
 
 def test_variants_that_exist_are_replaced_only_by_force(club, home):
