@@ -68,7 +68,10 @@ def _ram(session: Session, plan: Plan, new: NewStack) -> Iterator[Finding]:
     held = sum(session.runtime.ram_bytes(each.container) for each in plan.snapshot.sleeping)  # they give it up
     ram = session.host.ram()
     ram = replace(ram, available_bytes=ram.available_bytes + held)
-    if shortage := ram_shortage(forecast.ram_mib, ram):
+    staying = plan.snapshot.existing(plan.snapshot.state.current.keys() - set(plan.leaving))
+    beside_mib = sum(stack.spec.ram_mib for stack in staying)
+    subject = "With the stacks beside it, it keeps" if beside_mib else "It keeps"
+    if shortage := ram_shortage(forecast.ram_mib + beside_mib, ram, subject):
         yield _found("offload", shortage, severity="forceable")
     else:
         yield _found("offload", ram_warning(forecast, ram), describe_offload(forecast), "warn")

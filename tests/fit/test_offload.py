@@ -80,6 +80,15 @@ def test_a_plan_for_several_adds_up_what_they_keep_in_ram(memory, large):
     assert joint.reason == "Together they keep about 67,648 MiB in RAM, and this machine has 65,536 in all."
 
 
+def test_a_switch_counts_the_ram_of_a_stack_that_stays_and_not_of_one_that_it_replaces(memory, large):
+    (memory.home.config / "variants/my/twin.yaml").write_text(json.dumps({"extends": large}))
+    settings = {"offload": 14, "env": "BASE_MIB=6500"}
+    memory.club.switch(large, settings=settings)
+    with pytest.raises(Refused, match="With the stacks beside it, it keeps about 67,648 MiB in RAM"):
+        memory.club.switch("my/twin", keep=True, settings=settings)
+    assert memory.club.switch("my/twin", settings=settings).variant == "my/twin"
+
+
 def test_in_a_plan_for_several_it_gets_what_the_others_leave(memory, large):
     small = memory.add_model("small", 5000, task="embed")
     (memory.home.config / "config.yaml").write_text(json.dumps({"variants": {large: {"offload": "auto"}}}))
