@@ -115,12 +115,11 @@ def _memory(port: int, pid: int) -> None:
 
 
 def _keep_dashboard_open(port: int) -> None:
-    """Asks for what the page does, as often, until the gateway is gone."""
+    """Asks for what the page's overview does, as often, until the gateway is gone."""
     with suppress(OSError):
         while True:
-            for path in (*("status", "log") * 15, "variants"):
-                urlopen(f"http://127.0.0.1:{port}/club/api/{path}").read()
-                time.sleep(1)
+            urlopen(f"http://127.0.0.1:{port}/club/api/status").read()
+            time.sleep(2)
 
 
 def main() -> None:
