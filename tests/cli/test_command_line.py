@@ -83,7 +83,7 @@ def test_output_that_cannot_be_written_is_an_error_unless_the_reader_has_left(cl
         assert "error: " in club(*arguments, stdout=full, code=usual or 1).err
     ours, theirs = os.pipe()
     os.close(ours)
-    assert club(*arguments, stdout=theirs, code=usual).err == ""
+    assert club(*arguments, stdout=theirs, code=usual).messages == ""
     os.close(theirs)
 
 

@@ -21,7 +21,7 @@ LONG_NAME = "qwen3.8-27b/llamacpp/bounded-thinking"
 
 def words(ran):
     """Without the figures that change from run to run, such as free memory."""
-    return {word.rstrip(":") for word in re.sub(r"\d+", "0", ran.out + ran.err).lower().split()}
+    return {word.rstrip(":") for word in re.sub(r"\d+", "0", ran.out + ran.messages).lower().split()}
 
 
 def add_events(club):
@@ -55,7 +55,7 @@ def test_no_word_is_broken(club, command):
     add_events(club)
     whole = club(*shlex.split(command), code=None)
     narrow = club(*shlex.split(command), code=None, env=NARROW)
-    for line in (narrow.out + narrow.err).splitlines():
+    for line in (narrow.out + narrow.messages).splitlines():
         assert len(line) <= 80 or len(line.split()) == 1, line
     assert words(narrow) <= words(whole) | {"\\"}
     assert "site-packages" not in narrow.out
@@ -67,8 +67,8 @@ def test_slow_work_gets_a_progress_line_in_a_log(club, monkeypatch):
     monkeypatch.setattr(live, "_QUIET_S", 0)
     monkeypatch.setattr(Context, "session", lambda *arguments: time.sleep(0.3) or session(*arguments))
     slow = club("doctor", code=None)
-    assert " ...  Checking the rig (" in slow.whole_err
-    assert slow.err == usual.err
+    assert " ...  Checking the rig (" in slow.err
+    assert slow.messages == usual.messages
 
 
 @pytest.mark.parametrize("columns", ["0", "80"], ids=["pipe", "terminal"])

@@ -35,12 +35,12 @@ _PROGRESS_LINE = re.compile(r"^ \.\.\.  .*\n", re.MULTILINE)
 class Ran:
     code: int
     out: str
-    whole_err: str
+    err: str
 
     @property
-    def err(self):
-        """Without the progress lines, which only a slow machine prints."""
-        return _PROGRESS_LINE.sub("", self.whole_err)
+    def messages(self):
+        """Standard error without its progress lines, which come and go with the machine's speed."""
+        return _PROGRESS_LINE.sub("", self.err)
 
     @property
     def json(self):

@@ -37,7 +37,7 @@ def test_thinking_is_read_wherever_the_server_puts_it(club, llama, flags):
 
 def test_a_pipe_gets_the_answer_alone(club, llama):
     ran = club("ask", "hi", "--url", llama(*MTP), *SHORT)
-    assert ran.err.startswith("PLAN: ")
+    assert ran.messages.startswith("PLAN: ")
     assert "PLAN" not in ran.out
     assert re.search(r"\d+ think tokens, 400 in all, .* tokens/s, \d+% of drafts accepted", ran.err)
     assert "cut off" in ran.err

@@ -91,7 +91,7 @@ def test_a_file_that_outranks_the_variables_is_named(connect, user):
     user(CLAUDE, '{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}')
     assert "settings.json sets env.ANTHROPIC_BASE_URL" in connect("claude-code").err
     connect("claude-code", "--write")
-    assert connect("claude-code").err == ""
+    assert connect("claude-code").messages == ""
 
 
 @pytest.mark.parametrize(
