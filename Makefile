@@ -30,7 +30,7 @@ test-agents: .venv/installed-dev
 	$(BIN)/pytest -m agents
 
 test-current: .venv/installed-dev
-	TEST_ENGINE=current $(BIN)/pytest -n 3 --dist worksteal -m 'llamacpp and not vllm and not model and not agents and not kubernetes'
+	TEST_ENGINE=current $(BIN)/pytest -n 3 --dist worksteal -m 'llamacpp and not vllm and not vulkan and not model and not agents and not kubernetes'
 
 test-model: .venv/installed-dev
 	$(BIN)/pytest -m model

@@ -17,7 +17,7 @@ from support.vllm_real import cpu_vllm
 pytestmark = pytest.mark.slow
 
 CONTEXT = 2048
-THINKING = ["Let me", " see.", "\n</think>\n\n"]
+THINKING = ["Let me", " see.", "</think>", "\n\n"]  # a current llama.cpp knows the tag only as its own token
 ANSWER = "It is three."
 # Each piece follows the one before it, so the last is said only after a prompt that asks to fill in a gap.
 TALKER = [*THINKING, "It is ", "three.", "<|im_end|>", "<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "the gap"]
