@@ -10,7 +10,7 @@ from benchmarks import qwen
 from club.engines.client import Client
 
 from support.gateway import HELLO, TOOLS, gateway_for, message, thinking
-from support.qwen import tiny_checkpoint
+from support.qwen import tekken_checkpoint, tiny_checkpoint
 from support.rendering import built_in_variants, command, resolver
 from support.servers import chat
 from support.vllm_real import cpu_build, cpu_vllm
@@ -105,8 +105,8 @@ def test_speed_and_live_figures(club):
 
 def test_mistrals_tokenizer_takes_no_template_options_and_still_serves(club, tmp_path):
     """The tokenizer is the real one, from the package that vLLM reads it with."""
-    model = shutil.copytree(tiny_checkpoint(), tmp_path / "model")
-    shutil.copy(next(cpu_build().glob("lib/*/site-packages/mistral_common/data/tekken_*.json")), model / "tekken.json")
+    [tekken] = cpu_build().glob("lib/*/site-packages/mistral_common/data/tekken_240911.json")
+    model = tekken_checkpoint(tmp_path / "model", tekken)
     settings = {"draft": 0, "reasoning_parser": "none", "tool_parser": "none", "extra_args": "--tokenizer-mode mistral"}
     with cpu_vllm(command("vllm/long-text", **ON_CPU, **settings), model) as url:
         assert chat(url, model="qwen3.6-27b", chat_template_kwargs={"enable_thinking": False}).status_code == 400

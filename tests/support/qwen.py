@@ -1,6 +1,7 @@
 """Tiny models with random weights, and Qwen3.6's real vocabulary and chat template."""
 
 import json
+import shutil
 from functools import cache
 from itertools import pairwise
 
@@ -53,6 +54,15 @@ def template_file(name="qwen3_6"):
 def tiny_checkpoint():
     """Qwen3's architecture, which vLLM runs on a CPU."""
     return made_once("tiny-qwen-1", lambda folder: write_checkpoint(folder, _tensors(), vocabulary()))
+
+
+def tekken_checkpoint(folder, tekken):
+    """The same, cut to the size of Mistral's tokenizer: vLLM dies on a token that it cannot decode."""
+    size = json.loads(tekken.read_bytes())["config"]["default_vocab_size"]
+    tensors = {name: tensor[:size] for name, tensor in _tensors().items()}
+    write_checkpoint(folder, tensors, vocabulary(), vocab_size=size, eos_token_id=2)
+    shutil.copy(tekken, folder / "tekken.json")
+    return folder
 
 
 def write_checkpoint(folder, tensors, words, **config):
