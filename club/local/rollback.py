@@ -28,11 +28,11 @@ def rollback(session: Session, name: str | None, options: SwitchOptions) -> Swit
             if undone and undone.problems:
                 problem = undone.problems[0]
                 raise NothingServes(problem.code, problem.message, problem.hint)
+            if undone and killed:
+                back = undone.serving if undone.serving or killed.leaving else session.read_stacks().running
+                if back:  # undoing the killed switch was the rollback
+                    return SwitchResult(names(back), back[0].url, changed=True, downtime_s=None, stacks=addresses(back))
             snapshot = session.read_stacks()
-        if undone and killed:
-            back = undone.serving if undone.serving or killed.leaving else snapshot.running
-            if back:  # undoing the killed switch was the rollback
-                return SwitchResult(names(back), back[0].url, changed=True, downtime_s=None, stacks=addresses(back))
         keys = snapshot.select(name)
         if name is None and killed and killed.may_have_stopped:  # the stacks that it spared are not meant
             keys = [key for key in keys if key in (*killed.leaving, *killed.incoming, *killed.restore)]
