@@ -2,11 +2,14 @@
 
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Error, sync_playwright
+
+from club.base.waiting import wait_until
 
 from support.tools import needs_program
 
 _FLAGS = ["--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+_NETWORK_CHANGED = "net::ERR_NETWORK_CHANGED"
 
 
 @contextmanager
@@ -27,6 +30,20 @@ def dashboard(browser, gate, view="overview", **options):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda request: request.url.startswith(gate.url) or faults.append(request.url))
-        page.goto(f"{gate.url}/club#{view}")
+        assert wait_until(lambda: _loads_whole(page, f"{gate.url}/club#{view}"), 60)
         yield page
     assert faults == []
+
+
+def _loads_whole(page, url):
+    """Chromium drops the requests that are connecting whenever another test's container joins or leaves a network."""
+    failures = []
+    page.goto("about:blank")
+    page.on("requestfailed", lambda request: failures.append(request.failure))
+    try:
+        page.goto(url)
+    except Error as error:
+        if _NETWORK_CHANGED not in error.message:
+            raise
+        return False
+    return _NETWORK_CHANGED not in failures
