@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from club.errors import NothingServes
 from club.local import failure
 
 from support.faults import POINTS, STEPS, expected_end
@@ -83,6 +84,19 @@ def test_a_rollback_that_has_undone_a_killed_switch_needs_docker_no_more(memory,
 
     memory.runtime.after = lose_docker
     assert (exit_code(memory.club.rollback), memory.served()) == (0, "old")
+
+
+@pytest.mark.parametrize(("kind", "step", "when"), [("good", "start", "after")])
+def test_a_killed_switch_whose_previous_container_was_removed_leaves_no_untested_stack(memory, strike, tmp_path):
+    [old] = [container.id for container in memory.runtime.by_id.values() if container.is_up]
+    kill(memory, strike, tmp_path)
+    del memory.runtime.by_id[old]
+    assert memory.served() == "new"
+    with pytest.raises(NothingServes, match="previous container was removed"):
+        memory.club.rollback()
+    assert memory.served() is None
+    memory.switch("next")
+    memory.assert_tidy("next")
 
 
 @at_every_point

@@ -4,7 +4,9 @@ import random
 
 from club.base.waiting import wait_until
 from club.stacks.diagnosis import KEPT_LOGS
+from club.stacks.journal import Journal
 from club.stacks.lock import holder
+from club.stacks.stack import Stack
 
 from support import faults
 from support.faults import IS_WHOLE, assert_tidy, run_with, served
@@ -24,6 +26,12 @@ def meddle(chance, rig, daemon):
             state.write_bytes(state.read_bytes()[: chance.randrange(60)])
 
 
+def has_a_way_back(rig):
+    """The untested stack of a killed switch is stopped even if what it replaced is gone."""
+    killed = Journal(rig.home).unfinished()
+    return killed is None or any(Stack.of(container).key in killed.restore for container in rig.containers())
+
+
 def test_nothing_is_left_behind_and_what_is_kept_is_bounded(rig, proxy, daemon):
     chance = random.Random(faults.SEED)
     rig.switch("demo/mtp")
@@ -32,7 +40,7 @@ def test_nothing_is_left_behind_and_what_is_kept_is_bounded(rig, proxy, daemon):
         flags = chance.choice(([], [], [], ["--now"], ["--no-rollback"]))
         switch = rig.switch_arguments("demo/mtp", *flags, served_names=f"m{number}", **chance.choice(SPOILERS))
         arguments, fault = chance.choice((switch, switch, switch, ["rollback"])), chance.choice(FAULTS)
-        before = served(rig)
+        before = has_a_way_back(rig) and served(rig)
         _, ran = run_with(
             rig, proxy, arguments, fault, chance.randrange(8) if fault else 99, chance.choice(("before", "after"))
         )
