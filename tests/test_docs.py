@@ -42,6 +42,16 @@ def test_a_problem_of_ones_own(tmp_path):
     assert [problem.key for problem in load(str(tmp_path / "mine.jsonl"), None, None, Progress())] == ["mine/double"]
 
 
+def test_the_accuracy_table_is_that_of_the_recorded_replies(club):
+    arms = club.json("bench", "report", ROOT / "benchmarks/results/smollm3").json["arms"]
+    rows = [
+        "| `{name}` | {passed} of {total} | {interval[0]:.0%} to {interval[1]:.0%} | {mean_think_tokens:.0f} "
+        "| {mean_answer_tokens:.0f} | {mean_seconds:.0f} |".format(**arm)
+        for arm in arms
+    ]
+    assert re.findall(r"^\| `.*` \| \d+ of \d+ \|.*", page("thinking"), re.MULTILINE) == rows
+
+
 def test_the_tables_hold_every_setting_and_variant():
     for key, field in FIELDS.items():
         assert re.search(rf"^\| `{key}` \|.*{re.escape(field.metadata['meaning'])} \|$", page("settings"), re.MULTILINE)
