@@ -1,6 +1,7 @@
 """The manual's examples and tables, followed as written."""
 
 import re
+from collections import Counter
 
 from club.base.progress import Progress
 from club.commands.bench.sources import load
@@ -50,6 +51,24 @@ def test_the_accuracy_table_is_that_of_the_recorded_replies(club):
         for arm in arms
     ]
     assert re.findall(r"^\| `.*` \| \d+ of \d+ \|.*", page("thinking"), re.MULTILINE) == rows
+
+
+def test_the_table_of_what_went_wrong_is_that_of_the_recorded_replies(club):
+    prompts = club.json("bench", "report", ROOT / "benchmarks/results/smollm3").json["prompts"]
+    replies = [reply for prompt in prompts for reply in prompt["answers"]]
+    signs = {
+        "A wrong number": lambda r: r["verdict"] != "pass" and re.fullmatch(r"Answer: \$?[\d.,]+\s*", r["content"]),
+        "The question repeated": lambda r: "End your answer with" in r["content"],
+        "The plan written again": lambda r: re.search(r"^(Q=|PLAN:|GOAL:)", r["content"], re.MULTILINE),
+        "loops until the cap": lambda r: r["hit_cap"],
+        "`</think>` in the answer": lambda r: "</think>" in r["content"],
+        "the limit of 600": lambda r: re.search(r"^[A-Z]+: .{600}", r["reasoning"], re.MULTILINE),
+        "An empty answer": lambda r: not r["content"].strip(),
+    }
+    for words, shows in signs.items():
+        cell = re.search(rf"^\|.*{words}.*\| (.*) \|$", page("thinking"), re.MULTILINE)[1]
+        stated = {arm: int(count) for count, arm in re.findall(r"(\d+) `(\S+)`", cell)}
+        assert stated == Counter(reply["arm"] for reply in replies if shows(reply)), words
 
 
 def test_the_tables_hold_every_setting_and_variant():
